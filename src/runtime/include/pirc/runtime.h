@@ -1,0 +1,151 @@
+/* The C interface to models compiled by pirc.
+ *
+ * No function here throws, prints or exits. All mutable state is in a context: use one context from
+ * one thread at a time (it may move between threads), and as many contexts of a model as you like.
+ *
+ * This ABI only grows. Functions are added, enumerations gain values, pirc_options gains fields at
+ * its end, and reserved fields, which must be zero, gain meanings. */
+#ifndef PIRC_RUNTIME_H
+#define PIRC_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PIRC_ABI_VERSION 1
+#define PIRC_MAX_RANK 12
+
+typedef int32_t pirc_status;
+enum {
+  PIRC_OK = 0,
+  PIRC_INVALID_ARGUMENT = 1, /* the call is malformed, such as a null pointer or a wrong count */
+  PIRC_INVALID_INPUT = 2,    /* the model does not accept an input's type, shape or contents */
+  PIRC_OUTPUT_TOO_SMALL = 3, /* the outputs' shapes have been filled in all the same */
+  PIRC_OUT_OF_MEMORY = 4,
+  PIRC_UNSUPPORTED = 5, /* this CPU, device or runtime cannot run the model */
+  PIRC_CANCELLED = 6,
+  PIRC_SYSTEM_ERROR = 7
+};
+
+typedef int32_t pirc_dtype;
+enum {
+  PIRC_BOOL = 1, /* one byte, 0 or 1 */
+  PIRC_INT8 = 2,
+  PIRC_UINT8 = 3,
+  PIRC_INT16 = 4,
+  PIRC_INT32 = 5,
+  PIRC_INT64 = 6,
+  PIRC_FLOAT16 = 7,
+  PIRC_BFLOAT16 = 8,
+  PIRC_FLOAT32 = 9,
+  PIRC_FLOAT64 = 10
+};
+
+enum { PIRC_DEVICE_HOST = 0 };
+
+/* Set by pirc_run on an output that it has put in the context's memory. */
+enum { PIRC_TENSOR_IN_CONTEXT = 1 };
+
+/* A dense row-major tensor. Start from all zeros, then set what you need. */
+typedef struct pirc_tensor {
+  void* data; /* needs no special alignment */
+  /* The size of the buffer. An input may leave it 0; any other value is checked. */
+  uint64_t bytes;
+  pirc_dtype dtype;
+  int32_t rank;
+  int64_t shape[PIRC_MAX_RANK];
+  int32_t device; /* where `data` lives: PIRC_DEVICE_HOST */
+  int32_t device_index;
+  uint64_t flags;
+  uint64_t reserved[3];
+} pirc_tensor;
+
+/* One input or output as the model declares it. */
+typedef struct pirc_tensor_info {
+  const char* name;
+  int64_t dtype;
+  int64_t rank;
+  const int64_t* shape;        /* -1 where a size varies */
+  const char* const* formulas; /* each size as text, such as "3", "H" or "(H + 1) // 2" */
+} pirc_tensor_info;
+
+typedef struct pirc_allocator {
+  void* (*allocate)(void* user, size_t bytes, size_t alignment); /* returns NULL on failure */
+  void (*release)(void* user, void* memory, size_t bytes);
+  void* user;
+} pirc_allocator;
+
+/* Start from PIRC_OPTIONS_INIT. Zero is the default of every field. */
+typedef struct pirc_options {
+  uint32_t struct_size;
+  int32_t threads;          /* the caller's own included; 0 means one for each usable CPU */
+  pirc_allocator allocator; /* for all the context's memory; by default the C library's */
+} pirc_options;
+
+#ifdef __cplusplus
+#define PIRC_OPTIONS_INIT                  \
+  ([] {                                    \
+    pirc_options defaults{};               \
+    defaults.struct_size = sizeof defaults; \
+    return defaults;                       \
+  }())
+#else
+#define PIRC_OPTIONS_INIT {.struct_size = sizeof(pirc_options)}
+#endif
+
+/* A compiled model, from the function `NAME_model()` that its header declares. */
+typedef struct pirc_model pirc_model;
+typedef struct pirc_context pirc_context;
+
+/* The PIRC_ABI_VERSION of the linked runtime. */
+int32_t pirc_abi_version(void);
+const char* pirc_status_text(pirc_status status);
+const char* pirc_dtype_name(pirc_dtype dtype);
+/* The size of a tensor's elements by its type and shape; 0 if those are invalid. */
+uint64_t pirc_tensor_bytes(const pirc_tensor* tensor);
+
+const char* pirc_model_name(const pirc_model* model);
+size_t pirc_input_count(const pirc_model* model);
+size_t pirc_output_count(const pirc_model* model);
+/* NULL if the index is out of range. */
+const pirc_tensor_info* pirc_input_info(const pirc_model* model, size_t index);
+const pirc_tensor_info* pirc_output_info(const pirc_model* model, size_t index);
+
+/* `options` may be NULL. On failure `*context` is either NULL or good only for pirc_error and
+ * pirc_context_destroy; both take NULL too, so treat the two cases alike. */
+pirc_status pirc_context_create(const pirc_model* model, const pirc_options* options,
+                                pirc_context** context);
+void pirc_context_destroy(pirc_context* context);
+
+/* Why the context's last call failed, or "" if it did not. Valid until its next call. */
+const char* pirc_error(const pirc_context* context);
+
+/* Checks the inputs' types and shapes, and fills in those of the outputs, without running. No
+ * `data` is read. `workspace_bytes`, unless NULL, receives the scratch memory that a run needs. */
+pirc_status pirc_infer_shapes(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
+                              pirc_tensor* outputs, size_t output_count, uint64_t* workspace_bytes);
+
+/* Runs the model, and fills in each output's type and shape.
+ *
+ * An output whose `data` and `bytes` you have set is written there; it must not overlap an input or
+ * another output. One whose `data` is NULL is put in the context's memory, stays valid until the
+ * context's next run, and is marked PIRC_TENSOR_IN_CONTEXT, so that the same array can be passed
+ * again as it is. The context stays usable after any failure. */
+pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
+                     pirc_tensor* outputs, size_t output_count);
+
+/* Makes the run in progress return PIRC_CANCELLED after its current kernel; does nothing if there
+ * is none. This function alone may be called from another thread while the context is in use. */
+void pirc_cancel(pirc_context* context);
+
+/* Gives back the context's scratch memory and the outputs that it holds. */
+void pirc_release_memory(pirc_context* context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,77 @@
+// The symbols of one program, and all that its ops require of them.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "symbolic/condition.h"
+
+namespace pirc {
+
+enum class SymbolOrigin { Input, Derived, Data, Unknown };
+
+// `trunc(float32(size) * scale)`, multiplied in float32.
+struct ScaledSize {
+  DimExpr size;
+  float scale = 1;
+};
+
+struct SymbolInfo {
+  DimExpr symbol;  // as declared, with none of the facts learnt since
+  SymbolOrigin origin = SymbolOrigin::Input;
+  std::optional<ScaledSize> derivation;  // if the origin is Derived
+};
+
+struct Rule {
+  Condition condition;
+  std::string source;  // who needs it, such as `op 41 (matmul)` or `--assume`
+};
+
+class ShapeContext {
+ public:
+  ShapeContext();
+  ShapeContext(ShapeContext&&) noexcept;
+  ShapeContext& operator=(ShapeContext&&) noexcept;
+  ~ShapeContext();
+
+  // Adds a symbol, or returns the one that already has this name.
+  DimExpr declare(std::string_view name, SymbolOrigin origin, Range range = {0, kMaxDimension});
+  DimExpr declareDerived(std::string_view name, const ScaledSize& derivation);
+  // A name that no symbol has yet: `prefix` and a number.
+  std::string freshName(std::string_view prefix) const;
+  const SymbolInfo* find(std::string_view name) const;
+  // In the order of declaration.
+  const std::vector<SymbolInfo>& symbols() const;
+
+  // A formula where float32 arithmetic is exact, else a derived symbol; the same one each time.
+  DimExpr scaled(DimExpr size, float scale);
+
+  // Records a condition that valid inputs meet. Returns false, and records nothing, if it cannot
+  // hold beside the earlier ones.
+  [[nodiscard]] bool require(const Condition& condition, std::string_view source);
+  // Requires that two sizes broadcast, and gives the result; nothing if they cannot.
+  std::optional<DimExpr> broadcast(DimExpr a, DimExpr b, std::string_view source);
+  // The recorded rules that share a symbol with `condition`, to explain a contradiction.
+  std::vector<Rule> rulesAbout(const Condition& condition) const;
+
+  // The simplest form of `expr` for inputs that meet the rules. Symbols are matched by name, so
+  // `expr` may hold older forms of them. Names that were never declared are left alone.
+  DimExpr simplify(DimExpr expr) const;
+  bool proves(const Condition& condition) const;
+  // Grows whenever `simplify` may start to give other answers.
+  int version() const;
+
+  // A short list that accepts exactly the sizes that meet every recorded condition. To check sizes,
+  // evaluate the rules as written and in order: each may rely on those before it, and on the
+  // declared ranges, but on nothing else.
+  std::vector<Rule> rules() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace pirc
