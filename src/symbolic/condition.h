@@ -16,6 +16,7 @@ struct Condition {
   DimExpr left, right;           // of a comparison
   std::vector<Condition> parts;  // of And (true if empty) and Or (false if empty)
 
+  bool isComparison() const { return kind != Kind::And && kind != Kind::Or; }
   // Python syntax, such as `H <= 4 or H % 32 == 0`.
   std::string str() const;
   bool operator==(const Condition&) const = default;
@@ -27,6 +28,8 @@ Condition atMost(DimExpr a, DimExpr b);
 Condition atLeast(DimExpr a, DimExpr b);
 Condition allOf(std::vector<Condition> parts);
 Condition anyOf(std::vector<Condition> parts);
+// The opposite, with the negation pushed into the comparisons: `not a <= b` is `a >= b + 1`.
+Condition negate(const Condition& condition);
 
 // Each symbol once, in the order of DimExpr's `operator<`.
 Dims symbolsOf(const Condition& condition);

@@ -3,7 +3,9 @@
 // Expressions are immutable, hash-consed and always in normal form, so equal forms are one node.
 // Arithmetic is that of the mathematical integers. Division floors and a remainder takes the sign
 // of its divisor, as in Python. A constant or coefficient that leaves int64 is an InputError, and
-// so is a division by the constant 0; bounds that leave int64 become unbounded.
+// so is a division by the constant 0; bounds that leave int64 become unbounded. Where
+// a symbolic divisor is 0, or the sizes in a broadcast clash, an expression has no value, and its
+// normal form may have any. All of this may be used from several threads at once.
 #pragma once
 
 #include <cstdint>
@@ -37,13 +39,18 @@ struct Congruence {
 // The largest size of one dimension of an input.
 inline constexpr int64_t kMaxDimension = std::numeric_limits<int32_t>::max();
 
+// An expression with more nodes than this when written out, or nested deeper, is an InputError.
+inline constexpr int64_t kMaxExpressionSize = 20'000;
+inline constexpr int kMaxExpressionDepth = 150;
+
 class DimExpr {
  public:
   enum class Kind { Constant, Symbol, Add, Mul, FloorDiv, Mod, Min, Max, Broadcast };
 
   DimExpr(int64_t value = 0);
   // What is known of a symbol is part of its identity: the same name with other bounds is another
-  // symbol. So no operation needs a context.
+  // symbol. So no operation needs a context. The range is narrowed to fit the congruence, and if
+  // that leaves one value or none, the result is a constant.
   static DimExpr symbol(std::string_view name, Range range = {0, kMaxDimension},
                         Congruence congruence = {});
 
@@ -60,7 +67,7 @@ class DimExpr {
   std::span<const DimExpr> symbols() const;
   bool dependsOn(DimExpr symbol) const;
 
-  // Python syntax, such as `(H + 31) // 32`.
+  // Python syntax, such as `(H + 31) // 32`, that parses back to this node.
   std::string str() const;
   // Of the structure, so the same in every run.
   size_t hash() const;
@@ -104,7 +111,8 @@ DimExpr ceilDiv(DimExpr a, DimExpr b);
 DimExpr truncDiv(DimExpr a, DimExpr b);
 
 DimExpr product(std::span<const DimExpr> factors);
-// The `q` with `a == q * b` as polynomials, if there is one.
+// The `q` with `a == q * b` as polynomials, if there is one and `b` is not 0. Congruences count:
+// `H / 4` is `H // 4` if H is a multiple of 4.
 std::optional<DimExpr> exactDiv(DimExpr a, DimExpr b);
 
 using Substitution = std::unordered_map<DimExpr, DimExpr>;

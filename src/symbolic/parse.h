@@ -11,6 +11,9 @@ namespace pirc {
 // Gives the symbol of a name, or throws.
 using SymbolResolver = std::function<DimExpr(std::string_view name)>;
 
+// How deep brackets, calls, signs and `not` may nest.
+inline constexpr int kMaxParseNesting = 200;
+
 // Both read all of `text`. Errors are InputErrors that quote it.
 DimExpr parseDimExpr(std::string_view text, const SymbolResolver& resolve);
 Condition parseCondition(std::string_view text, const SymbolResolver& resolve);

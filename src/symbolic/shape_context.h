@@ -30,6 +30,7 @@ struct Rule {
   std::string source;  // who needs it, such as `op 41 (matmul)` or `--assume`
 };
 
+// The const methods may be called from several threads at once.
 class ShapeContext {
  public:
   ShapeContext();
@@ -37,7 +38,8 @@ class ShapeContext {
   ShapeContext& operator=(ShapeContext&&) noexcept;
   ~ShapeContext();
 
-  // Adds a symbol, or returns the one that already has this name.
+  // Adds a symbol, or returns the one that already has this name. The result is a symbol even if
+  // the range is one value; `simplify` makes it that constant.
   DimExpr declare(std::string_view name, SymbolOrigin origin, Range range = {0, kMaxDimension});
   DimExpr declareDerived(std::string_view name, const ScaledSize& derivation);
   // A name that no symbol has yet: `prefix` and a number.
@@ -46,11 +48,20 @@ class ShapeContext {
   // In the order of declaration.
   const std::vector<SymbolInfo>& symbols() const;
 
-  // A formula where float32 arithmetic is exact, else a derived symbol; the same one each time.
+  // `trunc(float32(size) * scale)`. A scale that is a power of two times an odd number `p < 256`,
+  // such as 2, 3, 0.5 or 1.5, gives a formula. That is exact while `size * p <= 2^24`; past there,
+  // float32 rounds and the formula does not. Any other scale gives a derived symbol, the same one
+  // each time. A scale that is negative or not finite is an InputError.
   DimExpr scaled(DimExpr size, float scale);
+  // The bounds within which all those formulas are exact. No real size comes near them, so they are
+  // not among `rules()`; check them after the rules.
+  std::vector<Rule> exactnessLimits() const;
 
   // Records a condition that valid inputs meet. Returns false, and records nothing, if it cannot
-  // hold beside the earlier ones.
+  // hold beside the earlier ones. (A clash among several symbols may go unnoticed; the rules then
+  // accept nothing.) An equation gives both sides one simplified form if it can be solved for a
+  // symbol, an atom or its leading product. No input is ever expressed through other symbols than
+  // inputs, nor any other symbol through later ones.
   [[nodiscard]] bool require(const Condition& condition, std::string_view source);
   // Requires that two sizes broadcast, and gives the result; nothing if they cannot.
   std::optional<DimExpr> broadcast(DimExpr a, DimExpr b, std::string_view source);
@@ -61,7 +72,8 @@ class ShapeContext {
   // `expr` may hold older forms of them. Names that were never declared are left alone.
   DimExpr simplify(DimExpr expr) const;
   bool proves(const Condition& condition) const;
-  // Grows whenever `simplify` may start to give other answers.
+  // Grows whenever `simplify` may start to give other answers. A repeated or implied condition
+  // leaves it alone, except an implied equation the first time that it unifies its sides.
   int version() const;
 
   // A short list that accepts exactly the sizes that meet every recorded condition. To check sizes,

@@ -1,0 +1,22 @@
+pirc_library(symbolic
+  SOURCES
+    arithmetic.cpp
+    bounds.cpp
+    choice.cpp
+    comparison.cpp
+    condition.cpp
+    describe.cpp
+    division.cpp
+    facts_learn.cpp
+    facts_simplify.cpp
+    node.cpp
+    parse.cpp
+    polynomial.cpp
+    print.cpp
+    recombine.cpp
+    rules.cpp
+    shape_context.cpp
+    sign.cpp
+    solve.cpp
+    value_set.cpp
+  USES support)
