@@ -93,7 +93,8 @@ std::optional<Description> describeBy(const Pattern& pattern, const ValueSet& va
   const ValueSet absent = values.complement();
   const ValueSet regular = setOf(pattern, hull);
   const auto extras = runsAround(*values.intersect(regular.complement()), absent);
-  const auto holes = runsAround(*regular.intersect(absent), values);
+  const ValueSet missing = *regular.intersect(absent);
+  const auto holes = runsAround(missing, values);
   if (!extras || !holes) return std::nullopt;
 
   Description description;
@@ -111,7 +112,11 @@ std::optional<Description> describeBy(const Pattern& pattern, const ValueSet& va
     appendPattern(pattern, symbol, options);
     description.others.push_back(options.size() == 1 ? options[0] : anyOf(std::move(options)));
   }
-  for (const Range hole : *holes) description.others.push_back(negate(inRun(symbol, hole, known)));
+  for (const Range hole : *holes) {
+    const int64_t first = *missing.firstFrom(hole.min);
+    const bool isSingle = first == missing.lastUpTo(hole.max);
+    description.others.push_back(negate(inRun(symbol, isSingle ? Range{first, first} : hole, known)));
+  }
   return description;
 }
 
@@ -119,6 +124,7 @@ std::optional<Description> describeBy(const Pattern& pattern, const ValueSet& va
 
 std::optional<Description> describe(const ValueSet& values, DimExpr symbol) {
   const Range hull = values.hull();
+  if (hull.min == hull.max) return describeBy(Pattern{false}, values, symbol);
   const Wide period = values.period();
   const Wide middle = (Wide{hull.min} + hull.max - period) / 2;
   std::optional<Description> best;

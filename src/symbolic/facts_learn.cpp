@@ -23,6 +23,20 @@ std::optional<DimExpr> solveFor(DimExpr symbol, const Polynomial& margin) {
   return std::nullopt;
 }
 
+// `2 * N == 3 * M` makes N a multiple of 3 and M even, and once that is known it can be solved.
+std::vector<Condition> divisibilityIn(const Condition& equation) {
+  const Polynomial margin = marginOf(equation);
+  std::vector<Condition> consequences;
+  for (const Term& term : margin.terms()) {
+    const Wide divisor = (margin - term).withoutConstant().content();
+    const bool isSymbol = term.monomial.kind() == Kind::Symbol || isUnit(term.monomial);
+    if (!isSymbol || divisor <= 1 || divisor > ValueSet::kMaxPeriod) continue;
+    const DimExpr multiple = (Polynomial(term) + margin.constantTerm()).expr();
+    consequences.push_back(equal(mod(multiple, checked(divisor)), 0));
+  }
+  return consequences;
+}
+
 bool isReplaceable(const Term& term, const Polynomial& margin) {
   const DimExpr monomial = term.monomial;
   if (magnitude(term.coefficient) != 1 || term.isConstant()) return false;
@@ -82,6 +96,9 @@ bool Facts::learn(const Rule& given, Queue& queue) {
       return true;
     }
     if (eliminateSymbol(rule, queue) || addRewrite(rule, queue)) return true;
+    for (const Condition& each : divisibilityIn(rule.condition)) {
+      if (!proves(each)) queue.push_back({each, rule.source});
+    }
   }
   if (narrowing == Narrowing::NotSolved && !proves(rule.condition)) {
     // An open comparison can decide a min or a max.

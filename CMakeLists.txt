@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.25)
+project(pirc VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Ahead-of-time compiler for PaddlePaddle programs")
+
+option(PIRC_TESTS "Build the unit tests" OFF)
+option(PIRC_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE -O2)
+set(CMAKE_C_FLAGS_RELEASE -O2)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${PIRC_WERROR})
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 warns falsely about `"text" + std::string` (GCC bug 105329).
+  add_compile_options(-Wno-restrict)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
+find_package(LLD REQUIRED CONFIG HINTS "${LLVM_DIR}/../lld")
+
+include(cmake/PircLibrary.cmake)
+foreach(layer runtime support symbolic ir ops frontend passes codegen driver)
+  add_subdirectory(src/${layer})
+endforeach()
+add_subdirectory(cli)
+
+if(PIRC_TESTS)
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,300 @@
+// Legacy programs are not in SSA form: ops read and write variables by name, in named slots.
+#include <cctype>
+#include <set>
+
+#include "frontend/annotations.h"
+#include "frontend/legacy_terms.h"
+#include "frontend/translate.h"
+#include "ops/builtin.h"
+#include "ops/paddle/declaration.h"
+#include "program_desc.pb.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+using Names = google::protobuf::RepeatedPtrField<std::string>;
+using paddle::Argument;
+
+constexpr std::string_view kAbsent = "@EMPTY@";
+
+bool isFilled(const desc::Slot& slot) {
+  return std::ranges::any_of(slot.variables(), [](const auto& name) { return name != kAbsent; });
+}
+
+const std::string& onlyVariable(const google::protobuf::RepeatedPtrField<desc::Slot>& slots) {
+  if (slots.size() != 1 || slots[0].variables_size() != 1) fail("expected one variable");
+  return slots[0].variables(0);
+}
+
+int64_t columnOf(const desc::Op& op) {
+  const auto found = std::ranges::find(op.attributes(), "col", &desc::Attribute::name);
+  if (found == op.attributes().end()) fail("the attribute 'col' is missing");
+  return legacyAttribute(*found).asInt();
+}
+
+// How one legacy op type maps onto a declared op.
+struct Spelling {
+  const OpInfo* info;
+  const paddle::Signature* signature;
+  const paddle::LegacyForm* form;
+
+  auto findRename(const std::string& name) const {
+    return std::ranges::find(form->renames, name, [](const auto& entry) { return entry.first; });
+  }
+  std::string ofAttribute(const std::string& name) const {
+    return findRename(name) == form->renames.end() ? name : findRename(name)->second;
+  }
+  std::string ofSlot(const std::string& slot) const {
+    std::string name = ofAttribute(slot);
+    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    return name;
+  }
+};
+
+class LegacyTranslator {
+ public:
+  LegacyTranslator(const desc::Program& source, Program& program)
+      : source_(source), program_(program) {
+    for (const OpInfo* info : program.registry().ops()) {
+      const auto* declaration = info->find<paddle::Declaration>();
+      if (declaration == nullptr) continue;
+      for (const paddle::LegacyForm& form : declaration->legacyForms) {
+        spellings_.emplace(form.type, Spelling{info, &declaration->signature, &form});
+      }
+    }
+  }
+
+  void translate() {
+    block_ = &program_.body();
+    for (const desc::Block& block : source_.blocks()) {
+      for (const desc::Variable& variable : block.variables()) {
+        variables_.emplace(variable.name(), &variable);
+      }
+    }
+    addInputs();
+    addParameters();
+    translateBlock(0);
+    addOutputs(program_, fetches_);
+  }
+
+ private:
+  void addInputs() {
+    std::multimap<int64_t, std::string> feeds;
+    for (const desc::Op& op : source_.blocks(0).ops()) {
+      if (op.type() == "feed") feeds.emplace(columnOf(op), onlyVariable(op.outputs()));
+    }
+    hasFeeds_ = !feeds.empty();
+    for (const auto& [column, name] : feeds) addInput(name);
+  }
+
+  Value* addInput(const std::string& name) {
+    if (!typeOf(name).isTensor()) fail("the input '{}' is not a dense tensor", name);
+    return write(name, program_.addInput(typeOf(name), name));
+  }
+
+  // Used or not, since the weights file holds them all.
+  void addParameters() {
+    for (const auto& [name, variable] : variables_) {
+      if (!variable->persistable() || !typeOf(name).isTensor() || latest_.contains(name)) continue;
+      location_ = {"weight " + name, "parameter"};
+      write(name, insert(kParameterOp, {}, {typeOf(name)}, {{"name", name}}).result());
+    }
+  }
+
+  void translateBlock(int index) {
+    if (index < 0 || index >= source_.blocks_size() || !visitedBlocks_.insert(index).second) {
+      fail("block {} does not exist, or is used twice", index);
+    }
+    constexpr int kMaxDepth = 100;
+    if (++depth_ > kMaxDepth) fail("blocks are nested past the limit of {}", kMaxDepth);
+    int position = 0;
+    for (const desc::Op& op : source_.blocks(index).ops()) {
+      const std::string prefix = index == 0 ? "" : fmt::format("block {}, ", index);
+      const Location location = {fmt::format("{}op {}", prefix, position++), op.type()};
+      location_ = location;
+      withErrorContext([&] { return location.str(); }, [&] { translateOp(op); });
+    }
+    --depth_;
+  }
+
+  void translateOp(const desc::Op& op) {
+    if (op.type() == "feed") return;
+    if (op.type() == "fetch" && block_ == &program_.body()) {
+      const std::string& name = onlyVariable(op.inputs());
+      return fetches_.push_back({columnOf(op), read(name), name});
+    }
+    const auto spelling = spellings_.find(op.type());
+    if (spelling == spellings_.end()) return translateUnknown(op);
+    translateDeclared(op, spelling->second);
+  }
+
+  void translateDeclared(const desc::Op& op, const Spelling& spelling) {
+    const paddle::Signature& signature = *spelling.signature;
+    OpSpec spec = {spelling.info, Values(signature.operandCount), {}, {}, location_};
+    std::vector<const desc::Slot*> inputs = mapTo(op.inputs(), [](auto& slot) { return &slot; });
+    std::ranges::stable_sort(inputs, {}, [&](auto* slot) { return spelling.findRename(slot->name()); });
+    for (const desc::Slot* slot : inputs) {
+      if (isFilled(*slot)) bind(spec, signature, spelling.ofSlot(slot->name()), slot->variables());
+    }
+    for (const desc::Attribute& attribute : op.attributes()) addAttribute(spec, spelling, attribute);
+    while (!spec.operands.empty() && spec.operands.back() == nullptr) spec.operands.pop_back();
+
+    std::vector<const desc::Slot*> outputs(signature.results.size());
+    spec.resultTypes.resize(outputs.size());
+    for (const desc::Slot& slot : op.outputs()) {
+      // XShape only carries a shape to the backward pass.
+      if (!isFilled(slot) || slot.name() == "XShape") continue;
+      const std::optional<size_t> index = signature.resultIndex(spelling.ofSlot(slot.name()));
+      if (!index || (!signature.results[*index].isList && slot.variables_size() > 1)) {
+        spec.attributes.emplace("output " + slot.name(), slot.variables(0));
+        continue;
+      }
+      outputs[*index] = &slot;
+      const std::vector<Type> types = typesOf(slot.variables());
+      spec.resultTypes[*index] = signature.results[*index].isList ? Type::list(types) : types[0];
+    }
+    const Operation& created = block_->insert(std::move(spec));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i] != nullptr) writeSlot(*outputs[i], created.result(i));
+    }
+  }
+
+  // A slot that fits no argument is kept as an attribute, to be reported with all else unsupported.
+  void bind(OpSpec& spec, const paddle::Signature& signature, const std::string& name,
+            const Names& variables) {
+    const Argument* argument = signature.find(name);
+    const bool isList = argument != nullptr && (argument->kind == Argument::Kind::TensorList ||
+                                                argument->kind == Argument::Kind::IntArray);
+    if (argument == nullptr || !argument->operandIndex || (!isList && variables.size() > 1)) {
+      spec.attributes.emplace("input " + name, variables[0]);
+      return;
+    }
+    Value*& operand = spec.operands[*argument->operandIndex];
+    if (operand != nullptr) return;
+    const Values values = mapTo(variables, [&](const std::string& v) { return read(v); });
+    const bool needsList = argument->kind == Argument::Kind::TensorList || values.size() > 1;
+    operand = needsList ? insert(kCombineOp, values, {Type::list(typesOf(variables))}).result()
+                        : values[0];
+  }
+
+  void addAttribute(OpSpec& spec, const Spelling& spelling, const desc::Attribute& attribute) {
+    const std::string name = spelling.ofAttribute(attribute.name());
+    const auto kind = static_cast<LegacyAttributeKind>(attribute.kind());
+    if (kind == LegacyAttributeKind::Variable || kind == LegacyAttributeKind::VariableList) {
+      Names variables = attribute.variables();
+      if (attribute.has_variable()) *variables.Add() = attribute.variable();
+      if (!variables.empty()) bind(spec, *spelling.signature, name, variables);
+      return;
+    }
+    const Argument* argument = spelling.signature->find(name);
+    Attribute value = legacyAttribute(attribute);
+    if (argument == nullptr && isAnnotation(name, value)) return;
+    if (argument != nullptr && argument->kind == Argument::Kind::DataType) {
+      if (value.asInt() < 0) return;
+      value = legacyDType(value.asInt());
+    }
+    spec.attributes.insert_or_assign(name, std::move(value));
+  }
+
+  // Kept with its dataflow and its blocks, so that the program can still be printed and surveyed.
+  void translateUnknown(const desc::Op& op) {
+    Values operands;
+    std::vector<std::string> written;
+    for (const desc::Slot& slot : op.inputs()) {
+      for (const std::string& name : slot.variables()) {
+        operands.push_back(latest_.contains(name) || !hasFeeds_ ? read(name) : nullptr);
+      }
+    }
+    for (const desc::Slot& slot : op.outputs()) {
+      written.insert(written.end(), slot.variables().begin(), slot.variables().end());
+    }
+    Operation& created =
+        insert(fmt::format("{}.{}", paddle::kLegacyDialect, op.type()), operands, typesOf(written));
+    for (const desc::Attribute& attribute : op.attributes()) {
+      const Attribute value = legacyAttribute(attribute);
+      if (static_cast<LegacyAttributeKind>(attribute.kind()) == LegacyAttributeKind::Block) {
+        translateNested(attribute.block(), created.regions.emplace_back().emplace_back());
+      } else if (!isAnnotation(attribute.name(), value)) {
+        created.attributes.emplace(attribute.name(), value);
+      }
+    }
+    for (size_t i = 0; i < written.size(); ++i) write(written[i], created.result(i));
+  }
+
+  void translateNested(int index, Block& block) {
+    const auto outerValues = latest_;
+    Block* outerBlock = std::exchange(block_, &block);
+    translateBlock(index);
+    block_ = outerBlock;
+    latest_ = outerValues;
+  }
+
+  Operation& insert(std::string_view name, Values operands, std::vector<Type> types,
+                    Attributes attributes = {}) {
+    return block_->insert({&program_.registry().intern(name), std::move(operands),
+                           std::move(attributes), std::move(types), location_});
+  }
+
+  Type typeOf(const std::string& name) const {
+    const auto found = variables_.find(name);
+    return found == variables_.end() ? Type() : legacyType(*found->second);
+  }
+
+  template <typename List>
+  std::vector<Type> typesOf(const List& names) const {
+    return mapTo(names, [&](const std::string& name) { return typeOf(name); });
+  }
+
+  Value* read(const std::string& name) {
+    if (name == kAbsent) return nullptr;
+    if (const auto found = latest_.find(name); found != latest_.end()) return found->second;
+    // A training program has no feed ops: its inputs are what it reads without writing.
+    if (!hasFeeds_ && depth_ == 1 && typeOf(name).isTensor()) return addInput(name);
+    Operation& unset = insert("legacy.unset", {}, {typeOf(name)});
+    unset.location.opType = "a variable that is read before it is written";
+    return write(name, unset.result());
+  }
+
+  Value* write(const std::string& name, Value* value) {
+    if (name == kAbsent) return value;
+    const int earlier = writeCounts_[name]++;
+    value->name = earlier == 0 ? name : fmt::format("{}#{}", name, earlier);
+    return latest_[name] = value;
+  }
+
+  void writeSlot(const desc::Slot& slot, Value* result) {
+    const Values values = result->type.isList()
+                              ? insert(kListSplitOp, {result}, result->type.elements).results()
+                              : Values{result};
+    for (int i = 0; i < slot.variables_size(); ++i) write(slot.variables(i), values[i]);
+  }
+
+  const desc::Program& source_;
+  Program& program_;
+  std::map<std::string, Spelling> spellings_;
+  std::map<std::string, const desc::Variable*> variables_;
+  std::unordered_map<std::string, Value*> latest_;
+  std::unordered_map<std::string, int> writeCounts_;
+  std::set<int> visitedBlocks_;
+  std::vector<Fetch> fetches_;
+  Block* block_ = nullptr;
+  Location location_;
+  int depth_ = 0;
+  bool hasFeeds_ = false;
+};
+
+}  // namespace
+
+void translateLegacy(std::string_view bytes, Program& program) {
+  desc::Program source;
+  if (bytes.size() > std::numeric_limits<int>::max() ||
+      !source.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
+      !source.IsInitialized() || source.blocks().empty()) {
+    fail("the program is truncated or corrupt: its {} bytes do not parse as a ProgramDesc",
+         bytes.size());
+  }
+  LegacyTranslator(source, program).translate();
+}
+
+}  // namespace pirc

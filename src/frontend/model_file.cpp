@@ -1,0 +1,81 @@
+#include "frontend/model_file.h"
+
+#include "frontend/file_kind.h"
+#include "frontend/translate.h"
+#include "ir/text.h"
+#include "ir/verifier.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+namespace fs = std::filesystem;
+
+// In order of preference, for one model saved in several formats.
+constexpr std::string_view kExtensions[] = {".json", ".pdmodel", ".pir"};
+
+std::optional<Path> withAnyExtension(const Path& prefix) {
+  for (const std::string_view extension : kExtensions) {
+    const Path file = Path(prefix) += extension;
+    if (fs::is_regular_file(file)) return file;
+  }
+  return std::nullopt;
+}
+
+bool isProgramFile(const Path& file) {
+  if (!fs::is_regular_file(file) || file.filename().string().starts_with('.')) return false;
+  // A model's folder often holds other JSON, such as config.json.
+  if (file.extension() == ".json") {
+    return fs::exists(Path(file).replace_extension(".pdiparams")) ||
+           readFile(file).find("\"base_code\"") != std::string::npos;
+  }
+  return contains(kExtensions, file.extension().string()) || file.filename() == "__model__" ||
+         file.filename() == "model";
+}
+
+Path findInFolder(const Path& folder) {
+  std::map<Path, Path> byStem;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (!isProgramFile(entry)) continue;
+    const auto preference = [](const Path& file) {
+      return std::ranges::find(kExtensions, file.extension().string());
+    };
+    Path& chosen = byStem.try_emplace(entry.path().stem(), entry).first->second;
+    if (preference(entry) < preference(chosen)) chosen = entry;
+  }
+  if (byStem.empty()) {
+    fail("{} holds no program (.json, .pdmodel, .pir or __model__)", folder.string());
+  }
+  if (byStem.size() > 1) {
+    fail("{} holds several programs; name one of {}", folder.string(),
+         join(byStem, ", ", [](const auto& entry) { return entry.second.filename().string(); }));
+  }
+  return byStem.begin()->second;
+}
+
+}  // namespace
+
+Path findProgramFile(const Path& model) {
+  if (fs::is_regular_file(model)) return model;
+  if (const std::optional<Path> file = withAnyExtension(model)) return *file;
+  if (fs::is_directory(model)) return findInFolder(model);
+  if (!fs::exists(model)) fail("{}: there is no such file, folder or model prefix", model.string());
+  return model;
+}
+
+Program readProgram(const Path& file, OpRegistry& registry) {
+  const std::string bytes = readFile(file);
+  const FileKind kind = kindOf(bytes);
+  if (!isProgram(kind)) fail("{}: this is {}, not a Paddle program", file.string(), describe(kind));
+  if (kind == FileKind::ProgramText) return parseProgram(bytes, file.filename(), registry);
+
+  Program program(registry);
+  program.sourceName = file.filename();
+  withErrorContext([&] { return file.string(); }, [&] {
+    (kind == FileKind::JsonProgram ? translateJson : translateLegacy)(bytes, program);
+  });
+  verify(program);
+  return program;
+}
+
+}  // namespace pirc

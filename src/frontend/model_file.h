@@ -1,0 +1,15 @@
+// From what the user calls MODEL to a program.
+#pragma once
+
+#include "ir/program.h"
+#include "support/files.h"
+
+namespace pirc {
+
+// `model` is a program file, the folder that holds one, or its path without the extension.
+Path findProgramFile(const Path& model);
+
+// Reads any of the formats, told apart by content, and verifies the result.
+Program readProgram(const Path& file, OpRegistry& registry);
+
+}  // namespace pirc

@@ -1,0 +1,150 @@
+#include "frontend/weights.h"
+
+#include <cstring>
+
+#include "frontend/file_kind.h"
+#include "frontend/legacy_terms.h"
+#include "ir/rewriter.h"
+#include "ops/builtin.h"
+#include "ops/prim.h"
+#include "program_desc.pb.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Sorted by name, which is their order in a combined file.
+using Parameters = std::map<std::string, Type>;
+
+constexpr std::string_view kForeign = "these weights belong to another program";
+
+class RecordReader {
+ public:
+  explicit RecordReader(const Path& file) : file_(file), bytes_(readFile(file)), rest_(bytes_) {
+    const FileKind kind = kindOf(bytes_);
+    if (kind != FileKind::Weights) {
+      fail("{}: this is {}, not a weights file", file.string(), describe(kind));
+    }
+  }
+
+  Literal read(const std::string& name, const Type& expected) {
+    return withErrorContext([&] { return fmt::format("{}: weight '{}'", file_.string(), name); },
+                            [&] { return record(expected); });
+  }
+
+  void expectEnd() const {
+    if (rest_.empty()) return;
+    fail("{}: {} are left after the program's last weight; {}", file_.string(),
+         counted(rest_.size(), "byte"), kForeign);
+  }
+
+ private:
+  std::string_view take(uint64_t count) {
+    if (count > rest_.size()) fail("the file is truncated");
+    const std::string_view taken = rest_.substr(0, count);
+    rest_.remove_prefix(count);
+    return taken;
+  }
+
+  template <typename Integer>
+  Integer number() {
+    Integer value = 0;
+    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    return value;
+  }
+
+  Literal record(const Type& expected) {
+    if (rest_.empty()) fail("the file ends before it; it is truncated, or {}", kForeign);
+    if (number<uint32_t>() != 0) fail("its record is corrupt");
+    for (auto levels = number<uint64_t>(); levels > 0; --levels) take(number<uint64_t>());
+    if (number<uint32_t>() != 0) fail("its record is corrupt");
+    const std::string_view header = take(number<uint32_t>());
+    desc::Tensor tensor;
+    if (!tensor.ParsePartialFromArray(header.data(), static_cast<int>(header.size())) ||
+        !tensor.IsInitialized()) {
+      fail("its record is corrupt");
+    }
+    const Ints shape(tensor.sizes().begin(), tensor.sizes().end());
+    const Type found = Type::tensor(legacyDType(tensor.element_type()), toDims(shape));
+    // Releases disagree on whether a scalar has the shape [] or [1].
+    const bool bothScalars = elementCount(shape) == 1 && expected.count() == 1;
+    if (found.dtype != expected.dtype || (found.shape != expected.shape && !bothScalars)) {
+      fail("the program needs {}, but the file holds {}; {}", expected.str(), found.str(), kForeign);
+    }
+    return {found.dtype, *constantsOf(expected.shape),
+            std::string(take(elementCount(shape) * sizeOf(found.dtype)))};
+  }
+
+  Path file_;
+  std::string bytes_;
+  std::string_view rest_;
+};
+
+Weights readCombined(const Path& file, const Parameters& parameters) {
+  RecordReader reader(file);
+  Weights weights;
+  for (const auto& [name, type] : parameters) weights.emplace(name, reader.read(name, type));
+  reader.expectEnd();
+  return weights;
+}
+
+Path fileOfParameter(const Path& folder, const std::string& name) {
+  const Path relative = Path(name).lexically_normal();
+  if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") {
+    fail("the weight {} would be read from outside the model's folder", inQuotes(name));
+  }
+  return folder / relative;
+}
+
+Weights readSeparate(const Path& folder, const Parameters& parameters) {
+  Weights weights;
+  for (const auto& parameter : parameters) {
+    weights.merge(readCombined(fileOfParameter(folder, parameter.first), {parameter}));
+  }
+  return weights;
+}
+
+// A combined file in `folder`, or else the folder itself if it has a file for each parameter.
+Path findIn(const Path& folder, const Path& programFile, const Parameters& parameters) {
+  const Path usual = folder / programFile.filename().replace_extension(".pdiparams");
+  for (const Path& file : {usual, folder / "__params__", folder / "params"}) {
+    if (fs::is_regular_file(file)) return file;
+  }
+  if (!fs::exists(fileOfParameter(folder, parameters.begin()->first))) {
+    fail("the program needs {}, but there is no {}; name the file with --params",
+         counted(parameters.size(), "weight"), usual.string());
+  }
+  return folder.empty() ? "." : folder;
+}
+
+}  // namespace
+
+Weights readWeights(const Program& program, const Path& programFile,
+                    const std::optional<Path>& location) {
+  Parameters parameters;
+  walk(program.body(), [&](const Operation& op) {
+    if (!op.is(kParameterOp)) return;
+    const Type& type = op.result()->type;
+    const Type& first = parameters.emplace(op.attr("name").asString(), type).first->second;
+    if (!constantsOf(type.shape) || first.str() != type.str()) {
+      fail("{}: a weight needs one fixed shape, but this is {}", program.describe(op), type.str());
+    }
+  });
+  if (parameters.empty()) return {};
+  Path source = location.value_or(programFile.parent_path());
+  if (!location || fs::is_directory(source)) source = findIn(source, programFile, parameters);
+  return fs::is_directory(source) ? readSeparate(source, parameters)
+                                  : readCombined(source, parameters);
+}
+
+void bindWeights(Program& program, const Weights& weights) {
+  for (Operation* op : program.body().snapshot()) {
+    if (!op->is(kParameterOp)) continue;
+    Builder builder(program, *op);
+    replaceOp(*op, {prim::constant(builder, weights.at(op->attr("name").asString())).value()});
+  }
+}
+
+}  // namespace pirc

@@ -1,0 +1,22 @@
+// Paddle's weights files. They hold no names, so they are checked against the program.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "ir/program.h"
+#include "support/files.h"
+
+namespace pirc {
+
+using Weights = std::map<std::string, Literal>;
+
+// Reads every parameter of the program. `location` is a combined file, or a folder with one file for
+// each parameter; by default they are looked for beside `programFile`.
+Weights readWeights(const Program& program, const Path& programFile,
+                    const std::optional<Path>& location);
+
+// Replaces the parameters by constants.
+void bindWeights(Program& program, const Weights& weights);
+
+}  // namespace pirc

@@ -1,0 +1,22 @@
+// Symbolic shape inference.
+#pragma once
+
+#include "ops/interfaces.h"
+
+namespace pirc {
+
+// Sets the result types of one op from its operands. An op without a rule keeps the types that its
+// file declares, and each open size in them becomes a symbol of unknown origin.
+void inferOp(Program& program, Operation& op);
+void inferBlock(Program& program, Block& block);
+
+// Infers every type, and records the rules that the ops need. Afterwards all sizes are in their
+// simplest form under those rules, so equal sizes are the same DimExpr.
+void inferShapes(Program& program);
+
+// Whether the op has an evaluator, and no attribute that only the run can tell.
+bool canEvaluate(const Operation& op);
+// The tensor, if the type holds all of its elements as constants.
+std::optional<Literal> knownContents(const Type& type);
+
+}  // namespace pirc

@@ -1,0 +1,52 @@
+// One use of a Paddle op, as its decomposition sees it: arguments by name, whether the file gives
+// them as operands or attributes or leaves them to their defaults.
+#pragma once
+
+#include "ops/builder.h"
+#include "ops/paddle/signature.h"
+
+namespace pirc::paddle {
+
+class Call {
+ public:
+  Call(const Signature& signature, const Operation& op, Builder& builder)
+      : signature_(signature), op_(op), builder_(builder) {}
+
+  Builder& builder() const { return builder_; }
+  ShapeRules rules() const { return builder_.rules(); }
+
+  bool has(std::string_view name) const;
+  bool isOperand(std::string_view name) const { return operand(name) != nullptr; }
+  Tensor tensor(std::string_view name) const;
+  Tensor x() const { return tensor("x"); }
+  Tensors tensors(std::string_view name) const;
+  // A Scalar as a tensor of rank 0, so its value may be left to the run.
+  Tensor scalar(std::string_view name, DType dtype) const;
+
+  // These must follow from the inputs' shapes.
+  Dims dims(std::string_view name) const;
+  DimExpr dim(std::string_view name) const;
+
+  // These must be known at compile time.
+  Ints ints(std::string_view name) const;
+  int64_t integer(std::string_view name) const;
+  std::vector<double> reals(std::string_view name) const;
+  double real(std::string_view name) const;
+  bool flag(std::string_view name) const;
+  DType dtype(std::string_view name) const;
+  std::string text(std::string_view name) const;
+  std::string oneOf(std::string_view name, std::initializer_list<std::string_view> choices) const;
+
+ private:
+  const Argument& argument(std::string_view name) const;
+  Value* operand(std::string_view name) const;
+  const Attribute* findAttribute(std::string_view name) const;
+  template <typename Read>
+  auto readAttribute(std::string_view name, const Read& read) const;
+
+  const Signature& signature_;
+  const Operation& op_;
+  Builder& builder_;
+};
+
+}  // namespace pirc::paddle

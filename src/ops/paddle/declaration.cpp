@@ -1,0 +1,66 @@
+#include "ops/paddle/declaration.h"
+
+#include "ir/verifier.h"
+#include "ops/prim.h"
+#include "support/text.h"
+
+namespace pirc::paddle {
+namespace {
+
+void verifyCall(const Operation& op) {
+  const Signature& signature = op.find<Declaration>()->signature;
+  if (op.operands().size() > signature.operandCount) {
+    fail("takes at most {}, but has {}", counted(signature.operandCount, "operand"),
+         op.operands().size());
+  }
+  for (const Argument& argument : signature.arguments) {
+    if (argument.isTensor() && !argument.optional && !op.operand(*argument.operandIndex)) {
+      fail("'{}' is missing", argument.name);
+    }
+  }
+}
+
+// The shapes are those of the decomposition, built aside and thrown away.
+std::vector<Type> inferByDecomposing(Operation& op, const ShapeRules& rules) {
+  Block scratch;
+  Builder builder(rules.program(), scratch, op.location);
+  return mapTo(op.find<Declaration>()->decompose(op, builder), std::mem_fn(&Tensor::type));
+}
+
+}  // namespace
+
+Tensors Declaration::decompose(const Operation& op, Builder& builder) const {
+  Tensors results = decomposition(Call(signature, op, builder));
+  // Up to Paddle 2.4 a scalar had the shape [1], and only the declared type tells such a file.
+  for (size_t i = 0; i < std::min(results.size(), op.results().size()); ++i) {
+    const Type& computed = results[i].type();
+    if (computed.isTensor() && computed.rank() == 0 && op.result(i)->type.shape == Dims(1, 1)) {
+      results[i] = prim::reshape(results[i], Dims(1, 1));
+    }
+  }
+  return results;
+}
+
+Declarer::Draft::Draft(OpInfo& info, std::string_view signature)
+    : info_(info), declaration_{Signature::parse(signature)} {}
+
+Declarer::Draft& Declarer::Draft::legacy(std::string type, std::string_view renames) {
+  LegacyForm& form = declaration_.legacyForms.emplace_back(LegacyForm{std::move(type)});
+  for (const std::string& rename : splitList(renames)) {
+    const size_t equals = rename.find('=');
+    const std::string target = rename.substr(equals + 1);
+    const Signature& signature = declaration_.signature;
+    invariant(signature.find(target) || signature.resultIndex(target), "a rename leads nowhere");
+    form.renames.emplace_back(rename.substr(0, equals), target);
+  }
+  return *this;
+}
+
+void Declarer::Draft::expands(std::function<Results(const Call&)> decomposition) {
+  declaration_.decomposition = std::move(decomposition);
+  info_.attach(std::move(declaration_))
+      .attach(Verify{verifyCall})
+      .attach(InferSymbolicShape{inferByDecomposing});
+}
+
+}  // namespace pirc::paddle

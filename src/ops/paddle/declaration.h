@@ -1,0 +1,77 @@
+// A Paddle op is one declaration: its signature, its legacy spellings and its decomposition.
+//
+//   ops.define("leaky_relu", "Tensor x, float negative_slope=0.02 -> Tensor(out)")
+//       .legacy("leaky_relu", "alpha=negative_slope")
+//       .expands([](const Call& c) { return select(isLess(c.x(), 0), ..., c.x()); });
+//
+// Its verifier, its shape rule and its entry in `pirc ops` follow from that. Defaults are those
+// that old files leave out; files in the JSON format state every attribute.
+#pragma once
+
+#include "ops/paddle/call.h"
+
+namespace pirc::paddle {
+
+inline constexpr std::string_view kDialect = "pd_op";
+// Holds the ops of legacy files that no declaration claims.
+inline constexpr std::string_view kLegacyDialect = "legacy";
+
+struct LegacyForm {
+  std::string type;
+  // From a slot or attribute to an argument or result. A slot that is not listed stands for its name
+  // in lower case. Where two filled slots stand for one argument, the first listed wins.
+  std::vector<std::pair<std::string, std::string>> renames;
+};
+
+// The leading results of an op. Those left out exist only in training.
+struct Results : Tensors {
+  Results(Tensor only) : Tensors(1, only) {}
+  Results(std::initializer_list<Tensor> all) : Tensors(all) {}
+};
+
+// The interface that every Paddle op has.
+struct Declaration {
+  Signature signature;
+  std::vector<LegacyForm> legacyForms;
+  // Sees only the operands' types, never the ops that made them.
+  std::function<Results(const Call&)> decomposition;
+
+  // Builds primitives that compute the results of `op`.
+  Tensors decompose(const Operation& op, Builder& builder) const;
+};
+
+class Declarer {
+ public:
+  class Draft {
+   public:
+    Draft(OpInfo& info, std::string_view signature);
+    // `renames` is a list such as "Input=x, ksize=kernel_size".
+    Draft& legacy(std::string type, std::string_view renames = "");
+    void expands(std::function<Results(const Call&)> decomposition);
+
+   private:
+    OpInfo& info_;
+    Declaration declaration_;
+  };
+
+  explicit Declarer(OpRegistry& registry) : dialect_(registry.dialect(std::string(kDialect))) {}
+  [[nodiscard]] Draft define(std::string_view name, std::string_view signature) {
+    return {dialect_.define(name), signature};
+  }
+
+ private:
+  Dialect dialect_;
+};
+
+void declareActivations(Declarer& ops);
+void declareArithmetic(Declarer& ops);
+void declareConvolutions(Declarer& ops);
+void declareCreation(Declarer& ops);
+void declareInterpolation(Declarer& ops);
+void declareManipulation(Declarer& ops);
+void declareMatmul(Declarer& ops);
+void declareNormalization(Declarer& ops);
+void declarePooling(Declarer& ops);
+void declareReductions(Declarer& ops);
+
+}  // namespace pirc::paddle

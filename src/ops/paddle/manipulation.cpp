@@ -1,0 +1,220 @@
+#include "ops/builtin.h"
+#include "ops/paddle/declaration.h"
+#include "ops/prim.h"
+#include "support/text.h"
+
+namespace pirc::paddle {
+namespace {
+
+using namespace prim;
+
+// A 0 copies the input's size at that place; after that, a -1 takes what is left.
+Tensor reshapeAsAsked(const Call& c) {
+  const Tensor x = c.x();
+  const Dims asked = c.dims("shape");
+  const auto complaint = [&] {
+    return fmt::format("cannot reshape {} to {}", str(x.shape()), str(asked));
+  };
+  Dims shape = asked;
+  for (size_t axis = 0; axis < shape.size() && x.type().count() != 0; ++axis) {
+    if (shape[axis] != 0) continue;
+    if (axis >= x.shape().size()) fail("{}", complaint());
+    shape[axis] = x.shape()[axis];
+  }
+  const auto open = std::ranges::find(shape, -1);
+  if (open == shape.end()) return reshape(x, shape);
+  if (std::ranges::count(shape, -1) > 1) fail("{}: only one size may be -1", complaint());
+
+  Dims left = x.shape();
+  DimExpr divisor = 1;
+  for (const DimExpr size : shape) {
+    const auto match = std::ranges::find(left, size);
+    if (match != left.end()) {
+      left.erase(match);
+    } else if (size != -1) {
+      divisor = divisor * size;
+    }
+  }
+  std::optional<DimExpr> rest = divisor == 0 ? std::nullopt : exactDiv(product(left), divisor);
+  if (!rest) {
+    c.rules().require(pirc::atLeast(divisor, 1), complaint);
+    c.rules().require(equal(mod(product(left), divisor), 0), complaint);
+    rest = floorDiv(product(left), divisor);
+  }
+  *open = *rest;
+  return reshape(x, shape);
+}
+
+Tensor flatten(const Call& c) {
+  const Tensor x = c.x();
+  if (x.rank() == 0) return reshape(x, Dims(1, 1));
+  const int64_t first = x.axis(c.integer("start_axis"));
+  const int64_t last = x.axis(c.integer("stop_axis"));
+  if (last < first) fail("stop_axis comes before start_axis");
+  Dims shape = x.shape();
+  shape[first] = product(std::span(shape).subspan(first, last - first + 1));
+  shape.erase(shape.begin() + first + 1, shape.begin() + last + 1);
+  return reshape(x, shape);
+}
+
+// Paddle keeps a named axis whose size is not 1. A rank cannot wait for the run, so a dynamic size
+// must be 1 if it is named and can be, and must not be 1 if no axis is named.
+Tensor squeeze(const Call& c) {
+  const Tensor x = c.x();
+  if (x.rank() == 0) return x;
+  const Ints named = mapTo(c.ints("axis"), [&](int64_t axis) { return x.axis(axis); });
+  Dims shape;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const DimExpr size = x.dim(axis);
+    const bool asked = named.empty() || contains(named, axis);
+    const bool dropped =
+        asked && (named.empty() ? size == 1 : !c.rules().context().proves(notEqual(size, 1)));
+    if (asked) {
+      c.rules().require(dropped ? equal(size, 1) : notEqual(size, 1), [&] {
+        return fmt::format("cannot tell whether axis {} of {} is squeezed", axis, str(x.shape()));
+      });
+    }
+    if (!dropped) shape.push_back(size);
+  }
+  return reshape(x, shape);
+}
+
+Tensor withNewAxes(Tensor x, const Ints& axes) {
+  Dims shape = x.shape();
+  for (const int64_t axis : axes) {
+    shape.insert(shape.begin() + normalizeAxis(axis, std::ssize(shape) + 1), 1);
+  }
+  return reshape(x, shape);
+}
+
+// A negative position counts from the end. The sign may be left to the run.
+DimExpr fromFront(DimExpr position, DimExpr size) {
+  if (position.range().min >= kMaxDimension) return size;
+  if (position.range().max <= -kMaxDimension) return 0;
+  return position + min(max(-position, 0), 1) * size;
+}
+
+Tensor sliceAsAsked(const Call& c) {
+  Tensor x = c.x();
+  const auto axesOf = [&](std::string_view name) {
+    return mapTo(c.ints(name), [&](int64_t axis) { return x.axis(axis); });
+  };
+  const Ints axes = axesOf("axes");
+  const Ints dropped = axesOf("decrease_axis");
+  const Dims starts = c.dims("starts");
+  const Dims ends = c.dims("ends");
+  if (starts.size() != axes.size() || ends.size() != axes.size()) {
+    fail("starts and ends need one entry for each of the axes {}", listText(axes));
+  }
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const DimExpr size = x.dim(axes[i]);
+    const DimExpr start = fromFront(starts[i], size);
+    if (contains(dropped, axes[i])) {
+      c.rules().require(allOf({pirc::atLeast(start, 0), pirc::atMost(start + 1, size)}), [&] {
+        return fmt::format("there is no index {} in a size of {}", starts[i].str(), size.str());
+      });
+      x = slice(x, axes[i], start, 1);
+    } else {
+      const DimExpr first = max(start, 0);
+      x = slice(x, axes[i], first, max(min(fromFront(ends[i], size), size) - first, 0));
+    }
+  }
+  return dropAxes(x, dropped);
+}
+
+// Into `num` equal parts, or else into `sections`, of which one may be -1.
+Tensor split(const Call& c, int64_t parts) {
+  const Tensor x = c.x();
+  const int64_t axis = x.axis(c.integer("axis"));
+  constexpr int64_t kMaxParts = 1 << 16;
+  if (parts > kMaxParts) fail("{} parts are past the limit of {}", parts, kMaxParts);
+  Dims sizes = parts > 0 ? Dims(parts, floorDiv(x.dim(axis), parts)) : c.dims("sections");
+  const auto total = [&] { return std::accumulate(sizes.begin(), sizes.end(), DimExpr(0)); };
+  if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
+    *open = x.dim(axis) - total() - 1;
+  }
+  c.rules().require(parts > 0 ? equal(mod(x.dim(axis), parts), 0) : equal(total(), x.dim(axis)), [&] {
+    return fmt::format("axis {} of {} does not split into {}", axis, str(x.shape()),
+                       parts > 0 ? counted(parts, "equal part") : str(sizes));
+  });
+  Tensors pieces;
+  DimExpr start = 0;
+  for (const DimExpr size : sizes) {
+    pieces.push_back(slice(x, axis, start, size));
+    start = start + size;
+  }
+  return combine(c.builder(), pieces);
+}
+
+Tensor expand(const Call& c) {
+  const Tensor x = c.x();
+  Dims shape = c.dims("shape");
+  const int64_t added = std::ssize(shape) - x.rank();
+  for (int64_t axis = 0; added >= 0 && axis < x.rank(); ++axis) {
+    if (shape[added + axis] == -1) shape[added + axis] = x.dim(axis);
+  }
+  return broadcastTo(x, shape);
+}
+
+}  // namespace
+
+void declareManipulation(Declarer& ops) {
+  ops.define("reshape", "Tensor x, IntArray shape -> Tensor(out)")
+      .legacy("reshape2", "ShapeTensor=shape, Shape=shape")
+      .legacy("reshape", "ShapeTensor=shape, Shape=shape")
+      .expands(reshapeAsAsked);
+
+  ops.define("flatten", "Tensor x, int start_axis=1, int stop_axis=1 -> Tensor(out)")
+      .legacy("flatten_contiguous_range")
+      .expands(flatten);
+
+  ops.define("squeeze", "Tensor x, IntArray axis=[] -> Tensor(out)")
+      .legacy("squeeze2", "axes=axis")
+      .expands(squeeze);
+
+  ops.define("unsqueeze", "Tensor x, IntArray axis=[] -> Tensor(out)")
+      .legacy("unsqueeze2", "AxesTensorList=axis, AxesTensor=axis, axes=axis")
+      .expands([](const Call& c) { return withNewAxes(c.x(), c.ints("axis")); });
+
+  ops.define("transpose", "Tensor x, int[] perm -> Tensor(out)")
+      .legacy("transpose2", "axis=perm")
+      .legacy("transpose", "axis=perm")
+      .expands([](const Call& c) {
+        return transpose(c.x(), mapTo(c.ints("perm"), [&](int64_t a) { return c.x().axis(a); }));
+      });
+
+  ops.define("slice",
+             "Tensor x, int[] axes, IntArray starts, IntArray ends, int[] infer_flags=[], "
+             "int[] decrease_axis=[] -> Tensor(out)")
+      .legacy("slice",
+              "Input=x, StartsTensor=starts, StartsTensorList=starts, EndsTensor=ends, "
+              "EndsTensorList=ends")
+      .expands(sliceAsAsked);
+
+  ops.define("concat", "Tensor[] x, Scalar axis=0 -> Tensor(out)")
+      .legacy("concat", "AxisTensor=axis")
+      .expands([](const Call& c) { return concat(c.tensors("x"), c.integer("axis")); });
+
+  ops.define("stack", "Tensor[] x, int axis=0 -> Tensor(out)")
+      .legacy("stack", "Y=out")
+      .expands([](const Call& c) {
+        const int64_t axis = c.integer("axis");
+        return concat(mapTo(c.tensors("x"), [&](Tensor x) { return withNewAxes(x, {axis}); }), axis);
+      });
+
+  ops.define("split", "Tensor x, IntArray sections=[], Scalar axis=0, int num=0 -> Tensor[](out)")
+      .legacy("split", "SectionsTensorList=sections, AxisTensor=axis")
+      .expands([](const Call& c) { return split(c, c.integer("num")); });
+
+  ops.define("split_with_num", "Tensor x, int num, Scalar axis -> Tensor[](out)")
+      .expands([](const Call& c) {
+        if (c.integer("num") < 1) fail("num must be positive");
+        return split(c, c.integer("num"));
+      });
+
+  ops.define("expand", "Tensor x, IntArray shape=[] -> Tensor(out)")
+      .legacy("expand_v2", "Shape=shape, expand_shapes_tensor=shape")
+      .expands(expand);
+}
+
+}  // namespace pirc::paddle

@@ -1,0 +1,26 @@
+// How the files of this folder register their primitives.
+#pragma once
+
+#include "ops/prim.h"
+
+namespace pirc::prim {
+
+inline constexpr int kOneOrMore = -1;
+using TypeRule = std::function<Type(Operation&, const ShapeRules&)>;
+
+// A pure op with `arity` tensor operands and one result.
+OpInfo& define(OpRegistry& registry, std::string_view name, int arity, TypeRule rule);
+
+void defineSources(OpRegistry& registry);
+void defineElementwise(OpRegistry& registry);
+void defineIndexMaps(OpRegistry& registry);
+void defineConcatAndGather(OpRegistry& registry);
+void defineReductions(OpRegistry& registry);
+void defineContractions(OpRegistry& registry);
+
+// For Evaluate, where the result's shape is fixed.
+Ints fixedShape(const Operation& op);
+void expectSameDType(const Type& a, const Type& b);
+void requireSizes(const ShapeRules& rules, const Dims& shape);
+
+}  // namespace pirc::prim

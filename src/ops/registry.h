@@ -1,0 +1,27 @@
+// All the ops that pirc knows, and what a program needs beyond them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace pirc {
+
+void registerOps(OpRegistry& registry);
+
+struct Unsupported {
+  std::string op;      // as the file spells it
+  std::string detail;  // empty if the whole op is unknown; else, say, `attribute fuse_relu`
+  int count = 0;
+  std::string firstPlace;
+
+  std::string str() const;
+};
+
+// Sorted by op.
+std::vector<Unsupported> findUnsupported(const Program& program);
+// Throws one InputError that lists them all.
+void checkSupported(const Program& program);
+
+}  // namespace pirc

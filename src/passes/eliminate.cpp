@@ -1,0 +1,39 @@
+#include <unordered_set>
+
+#include "passes/passes.h"
+
+namespace pirc {
+namespace {
+
+struct HashComputation {
+  size_t operator()(const Operation* op) const {
+    size_t hash = std::hash<std::string>()(op->name());
+    for (Value* operand : op->operands()) hash = hash * 31 + std::hash<Value*>()(operand);
+    for (const auto& [name, value] : op->attributes) hash = hash * 31 + value.hash();
+    return hash;
+  }
+};
+
+struct SameComputation {
+  bool operator()(const Operation* a, const Operation* b) const {
+    const auto sameLayout = [](Value* x, Value* y) { return x->type.layout == y->type.layout; };
+    return &a->info() == &b->info() && a->operands() == b->operands() &&
+           a->attributes == b->attributes &&
+           std::ranges::equal(a->results(), b->results(), sameLayout);
+  }
+};
+
+}  // namespace
+
+void eliminateCommonSubexpressions(Program& program) {
+  std::unordered_set<Operation*, HashComputation, SameComputation> seen;
+  for (Operation* op : program.body().snapshot()) {
+    if (!op->info().has(Trait::Pure) || !op->regions.empty()) continue;
+    const auto [first, isNew] = seen.insert(op);
+    if (!isNew) replaceOp(*op, (*first)->results());
+  }
+}
+
+void eliminateDeadCode(Program& program) { eraseDeadOps(program.body()); }
+
+}  // namespace pirc

@@ -1,0 +1,59 @@
+#include "ops/inference.h"
+#include "ops/prim.h"
+#include "passes/passes.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+// Ops that give many elements from few. They are computed only on behalf of a user that folds.
+bool expands(const Operation& op) {
+  return op.is(prim::kIota) || (op.is(prim::kBroadcast) && prim::repeatsElements(op));
+}
+
+bool hasFixedShape(const Operation& op) {
+  return canEvaluate(op) && constantsOf(op.result()->type.shape).has_value();
+}
+
+// How many stored elements stand behind a value, if it is constant.
+std::optional<int64_t> storedElements(const Value* value) {
+  const Operation* op = value->definingOp();
+  if (op == nullptr) return std::nullopt;
+  if (op->is(prim::kConstant)) return op->attr("value").asLiteral().count();
+  if (!expands(*op) || !hasFixedShape(*op)) return std::nullopt;
+  return op->operands().empty() ? 0 : storedElements(op->operand(0));
+}
+
+Literal compute(const Operation& op) {
+  if (op.is(prim::kConstant)) return op.attr("value").asLiteral();
+  const auto operands = mapTo(op.operands(), [](Value* v) { return compute(*v->definingOp()); });
+  return op.find<Evaluate>()->evaluate(op, operands);
+}
+
+Value* fold(Program& program, Operation& op) {
+  if (!hasFixedShape(op) || expands(op) || !op.result()->type.layout.empty()) return nullptr;
+  int64_t stored = 0;
+  int64_t largest = *op.result()->type.count().constant();
+  for (const Value* operand : op.operands()) {
+    const std::optional<int64_t> elements = storedElements(operand);
+    if (!elements) return nullptr;
+    stored += *elements;
+    largest = std::max(largest, *operand->type.count().constant());
+  }
+  // Padding one channel to a panel must pass; an outer product of two long vectors must not.
+  constexpr int64_t kAlwaysSmall = 1 << 14;
+  if (largest > std::max(kAlwaysSmall, stored * prim::kPanelWidth)) return nullptr;
+  Builder builder(program, op);
+  return prim::constant(builder, compute(op)).value();
+}
+
+}  // namespace
+
+Pattern constantFolder(Program& program) { return std::bind_front(fold, std::ref(program)); }
+
+void foldConstants(Program& program) {
+  const Pattern patterns[] = {constantFolder(program)};
+  applyPatterns(program.body(), patterns);
+}
+
+}  // namespace pirc

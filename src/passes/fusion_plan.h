@@ -1,0 +1,24 @@
+// Fusion as one decision: which values are stored in memory. Each stored value is then one kernel,
+// which recomputes whatever lies between it and other stored values.
+#pragma once
+
+#include <unordered_set>
+
+#include "ir/program.h"
+
+namespace pirc {
+
+struct FusionPlan {
+  std::unordered_set<const Value*> stored;
+  // Those stored values that are another's memory under a new shape, and so need no kernel.
+  std::unordered_set<const Value*> aliases;
+};
+
+// A constant, or a parameter that is yet to become one.
+bool isWeight(const Operation& op);
+
+// Assumes that each output and each operand of a concat is a value that a kernel can write there.
+// Without `fusing`, all is stored but broadcasts and scalar constants.
+FusionPlan planFusion(Program& program, bool fusing);
+
+}  // namespace pirc

@@ -1,0 +1,115 @@
+#include "passes/memory_plan.h"
+
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+struct Item {
+  int buffer;
+  int firstUse, lastUse;
+  DimExpr bytes;
+  int64_t size;
+  int64_t offset = 0;
+
+  bool livesWith(const Item& other) const {
+    return firstUse <= other.lastUse && other.firstUse <= lastUse;
+  }
+};
+
+// Puts each item, in the given order, in the lowest gap that holds it. Returns the total size.
+int64_t firstFit(std::vector<Item>& items) {
+  int64_t total = 0;
+  for (auto item = items.begin(); item != items.end(); ++item) {
+    std::vector<const Item*> neighbours;
+    for (auto placed = items.begin(); placed != item; ++placed) {
+      if (placed->livesWith(*item)) neighbours.push_back(&*placed);
+    }
+    std::ranges::sort(neighbours, {}, &Item::offset);
+    item->offset = 0;
+    for (const Item* neighbour : neighbours) {
+      if (item->offset + item->size <= neighbour->offset) break;
+      item->offset = std::max(item->offset, neighbour->offset + neighbour->size);
+    }
+    total = std::max(total, item->offset + item->size);
+  }
+  return total;
+}
+
+// Largest first is usually best, but no one order always is.
+std::vector<Item> bestPacking(const std::vector<Item>& items) {
+  const std::function<double(const Item&)> priorities[] = {
+      [](const Item& item) { return -static_cast<double>(item.size); },
+      [](const Item& item) {
+        return -static_cast<double>(item.size) * (item.lastUse - item.firstUse + 1);
+      },
+      [](const Item& item) { return item.firstUse; },
+      [](const Item& item) { return -item.lastUse; },
+  };
+  std::vector<Item> best;
+  int64_t bestTotal = Range::kNoMax;
+  for (const auto& priority : priorities) {
+    std::vector<Item> candidate = items;
+    std::ranges::stable_sort(candidate, {}, priority);
+    if (const int64_t total = firstFit(candidate); total < bestTotal) {
+      bestTotal = total;
+      best = std::move(candidate);
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+MemoryPlan planMemory(std::span<const Buffer> buffers, const SymbolValues& typical) {
+  std::vector<Item> items;
+  for (int i = 0; i < std::ssize(buffers); ++i) {
+    const Buffer& buffer = buffers[i];
+    if (buffer.kind != Buffer::Kind::Scratch) continue;
+    const DimExpr bytes = ceilDiv(buffer.bytes, kBufferAlignment) * kBufferAlignment;
+    items.push_back({i, buffer.firstUse, buffer.lastUse, bytes,
+                     std::max<int64_t>(evaluate(bytes, typical), 1)});
+  }
+  items = bestPacking(items);
+  std::ranges::stable_sort(items, {}, &Item::offset);
+
+  MemoryPlan plan;
+  for (int i = 0; i < std::ssize(items); ++i) {
+    std::vector<int> above;
+    for (int lower = i - 1; lower >= 0; --lower) {
+      // Lying above one buffer implies lying above the lower ones that live with it.
+      const auto covers = [&](int higher) { return items[higher].livesWith(items[lower]); };
+      if (items[lower].livesWith(items[i]) && std::ranges::none_of(above, covers)) {
+        above.push_back(lower);
+      }
+    }
+    plan.push_back({items[i].buffer, items[i].bytes, above});
+  }
+  return plan;
+}
+
+SymbolValues typicalSizes(const Program& program) {
+  // A leading size is a batch. Others are made a multiple of every usual stride, and smaller where
+  // an input has many of them.
+  std::unordered_map<std::string, int64_t> likely;
+  for (const Dims& shape : program.declaredInputShapes) {
+    const auto open = std::ranges::count_if(shape, [](DimExpr size) { return !size.constant(); });
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis].constant()) continue;
+      likely.emplace(shape[axis].name(), axis == 0 && shape.size() > 1 ? 1 : open > 3 ? 8 : 256);
+    }
+  }
+  const ShapeContext& shapes = program.shapes;
+  const auto valueOf = [likely, &shapes](const auto& self, DimExpr symbol) -> int64_t {
+    const SymbolInfo* info = shapes.find(symbol.name());
+    if (info != nullptr && info->derivation) {
+      const int64_t size = evaluate(info->derivation->size, std::bind_front(self, self));
+      return static_cast<int64_t>(static_cast<float>(size) * info->derivation->scale);
+    }
+    const int64_t wanted = likely.contains(symbol.name()) ? likely.at(symbol.name()) : 1;
+    return std::clamp(wanted, symbol.range().min, symbol.range().max);
+  };
+  return std::bind_front(valueOf, valueOf);
+}
+
+}  // namespace pirc

@@ -1,0 +1,3 @@
+pirc_library(support
+  SOURCES dtype.cpp files.cpp literal.cpp npy.cpp progress.cpp text.cpp
+  LINKS fmt::fmt Threads::Threads)

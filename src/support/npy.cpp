@@ -1,0 +1,116 @@
+#include "support/npy.h"
+
+#include <array>
+#include <charconv>
+#include <cstring>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+
+constexpr std::array<std::pair<std::string_view, DType>, 11> kTypeCodes = {{
+    {"b1", DType::Bool},
+    {"i1", DType::Int8},
+    {"u1", DType::UInt8},
+    {"i2", DType::Int16},
+    {"i4", DType::Int32},
+    {"i8", DType::Int64},
+    {"f2", DType::Float16},
+    {"f4", DType::Float32},
+    {"f8", DType::Float64},
+    {"c8", DType::Complex64},
+    {"c16", DType::Complex128},
+}};
+
+// The text inside a pair of quotes or brackets.
+std::string_view inner(std::string_view text) {
+  if (text.size() < 2) fail("its header is malformed");
+  return text.substr(1, text.size() - 2);
+}
+
+// The header is a Python dictionary.
+std::string field(std::string_view header, std::string_view key) {
+  for (const std::string& entry : splitList(inner(trim(header)))) {
+    const size_t colon = entry.find(':');
+    if (colon != std::string::npos && inner(trim(entry.substr(0, colon))) == key) {
+      return std::string(trim(entry.substr(colon + 1)));
+    }
+  }
+  fail("its header lacks '{}'", key);
+}
+
+DType parseType(std::string_view description) {
+  for (const auto& [code, dtype] : kTypeCodes) {
+    if (description.empty() || description.substr(1) != code) continue;
+    if (description[0] == '>') fail("it is big-endian; save it in little-endian order");
+    return dtype;
+  }
+  fail("its element type '{}' is not supported", description);
+}
+
+Ints parseShape(std::string_view tuple) {
+  Ints shape;
+  for (const std::string& piece : splitList(inner(tuple))) {
+    if (piece.empty()) continue;
+    if (std::from_chars(piece.data(), piece.data() + piece.size(), shape.emplace_back()).ec !=
+        std::errc()) {
+      fail("its shape {} is malformed", tuple);
+    }
+  }
+  return shape;
+}
+
+}  // namespace
+
+Literal parseNpy(std::string_view bytes) {
+  if (bytes.starts_with("PK")) fail("this is a zip archive (.npz), not a .npy file");
+  if (!bytes.starts_with(kMagic)) fail("this is not a .npy file");
+  if (bytes.size() < 12) fail("it is truncated");
+  const int version = static_cast<unsigned char>(bytes[6]);
+  if (version < 1 || version > 3) fail(".npy version {} is not supported", version);
+  const size_t lengthBytes = version == 1 ? 2 : 4;
+  uint32_t headerBytes = 0;
+  std::memcpy(&headerBytes, &bytes[8], lengthBytes);
+  bytes.remove_prefix(8 + lengthBytes);
+  if (bytes.size() < headerBytes) fail("it is truncated");
+
+  const std::string_view header = bytes.substr(0, headerBytes);
+  const DType dtype = parseType(inner(field(header, "descr")));
+  const Ints shape = parseShape(field(header, "shape"));
+  const std::string_view data = bytes.substr(headerBytes);
+  const size_t expected = elementCount(shape) * sizeOf(dtype);
+  if (data.size() != expected) {
+    fail("it is {}: {}{} takes {} bytes, but it holds {}",
+         data.size() < expected ? "truncated" : "too long", nameOf(dtype), listText(shape),
+         expected, data.size());
+  }
+  Literal stored(dtype, shape, std::string(data));
+  if (field(header, "fortran_order") != "True") return stored;
+  Ints strides(shape.size(), 1);
+  for (size_t axis = 1; axis < shape.size(); ++axis) {
+    strides[axis] = strides[axis - 1] * shape[axis - 1];
+  }
+  return stored.strided(shape, strides, 0);
+}
+
+std::string formatNpy(const Literal& tensor) {
+  const auto* type = std::ranges::find(kTypeCodes, tensor.dtype(), [](auto& t) { return t.second; });
+  if (type == kTypeCodes.end()) fail(".npy cannot hold {}", nameOf(tensor.dtype()));
+  std::string header = fmt::format(
+      "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+      sizeOf(tensor.dtype()) == 1 ? '|' : '<', type->first,
+      join(tensor.shape(), " ", [](int64_t size) { return fmt::format("{},", size); }));
+  constexpr size_t kPrefixBytes = 10;
+  constexpr size_t kAlignment = 64;
+  header.append(kAlignment - 1 - (kPrefixBytes + header.size()) % kAlignment, ' ').append("\n");
+
+  std::string bytes(kMagic);
+  bytes.append({1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)});
+  return bytes.append(header).append(tensor.bytes());
+}
+
+}  // namespace pirc

@@ -1,0 +1,1 @@
+"""The differential cases: a module for each family of ops."""

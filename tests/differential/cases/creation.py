@@ -1,0 +1,76 @@
+"""Ops that make a tensor from attributes or from other tensors' sizes."""
+
+import numpy as np
+import paddle
+
+from harness.building import integers, legacy_op, size
+from harness.case import Family
+from harness.saved_program import LEGACY
+
+cases = Family(__name__)
+
+
+def shape32(x):
+    return paddle.shape(x) if LEGACY else paddle._C_ops.shape(x)
+
+
+cases.add("shape", lambda x: [paddle.shape(x), shape32(x)], "N,6,H,W")
+cases.add("shape_of_rank0", paddle.shape, "")
+cases.add("shape_element", lambda x: paddle.shape(x)[-1], "H,W")
+cases.add("shape_of_computed", lambda x: paddle.shape(paddle.concat([x, x], 1)), "H,W")
+
+
+@cases.case("H,W")
+def shape_arithmetic(x):
+    height, width = size(x, 0), size(x, 1)
+    return [height * width - 3, paddle.maximum(height, width), paddle.prod(paddle.shape(x))]
+
+
+@cases.case("H,W")
+def size_as_a_number(x):
+    return x / paddle.sqrt(paddle.cast(size(x, 1), "float32"))
+
+
+@cases.case("N,H,W")
+def reshape_to_product_of_sizes(x):
+    return paddle.reshape(x, paddle.concat([size(x, 0) * size(x, 1), size(x, 2)]))
+
+
+# A program must have an input, so the constants stand beside one.
+CONSTANTS = {"bool": True, "int32": -7, "int64": 2**40 + 1, "float32": 0.1, "float64": 0.1}
+for dtype, value in CONSTANTS.items():
+    cases.add(f"full_{dtype}", lambda x, v=value, t=dtype: [x, paddle.full([2, 3], v, t)], "1")
+    cases.add(
+        f"full_like_shape_{dtype}",
+        lambda x, t=dtype: paddle.full(paddle.shape(x), 1, t),
+        "H,W",
+    )
+cases.add("full_rank0", lambda x: x + paddle.full([], 2.5), "W")
+cases.add("full_not_finite", lambda x: [x + paddle.full([1], v) for v in (np.inf, -np.inf)], "W")
+cases.add("full_by_list", lambda x: paddle.full([size(x, 0), 3], -1.5), "H")
+cases.add("full_of_input", lambda x, value: paddle.full(paddle.shape(x), value), "H,W", "1")
+
+
+@cases.case("W", only="legacy")
+def fill_constant_text_beats_number(x):
+    float32 = int(paddle.float32)
+    constant = legacy_op("fill_constant", {}, ("Out",), "float32", shape=[1], value=1.0, str_value="2.5")
+    assert constant.block.ops[-1].attr("dtype") == float32
+    return x * constant
+
+
+def arange(start, end, step, dtype):
+    def as_tensor(value):
+        is_number = isinstance(value, int | float)
+        return paddle.full([1], value, dtype) if is_number else paddle.cast(value, dtype)
+
+    return paddle.arange(as_tensor(start), as_tensor(end), as_tensor(step), dtype)
+
+
+for dtype in ("int32", "int64", "float32", "float64"):
+    cases.add(f"arange_to_size_{dtype}", lambda x, t=dtype: arange(0, size(x, 0), 1, t), "W")
+cases.add("arange_stepped", lambda x: arange(1, size(x, 0) * 2, 3, "int64"), "W")
+cases.add("arange_downwards", lambda x: arange(size(x, 0), -1, -2, "int64"), "W")
+cases.add("arange_to_empty", lambda x: arange(1, size(x, 0), 1, "int64"), "W")
+cases.add("arange_fractions", lambda x: x * arange(0.5, 2.1, 0.25, "float32"), "H,1")
+cases.add("arange_as_shape", lambda x: paddle.expand(x, arange(2, integers(5), 1, "int32")), "1")

@@ -1,0 +1,89 @@
+"""Nearest and bilinear resizing."""
+
+import paddle
+
+from harness.building import integers, legacy_op, size
+from harness.case import Family, Input
+from harness.saved_program import LEGACY
+
+# A source coordinate near 50 is rounded to 4e-6 in float32, and neighbouring noise differs by 1.
+cases = Family(__name__, tolerance=3e-5)
+
+AT_LEAST_2 = {"H": (13, 2, 6, 35), "W": (19, 2, 37, 50)}
+
+
+def resize(method, x, out_size=None, size_list=None, scale_tensor=None, **options):
+    """The op itself: the public API reaches only some combinations of its attributes."""
+    attributes = {
+        "data_layout": "NCHW",
+        "out_d": -1,
+        "out_h": -1,
+        "out_w": -1,
+        "scale": [],
+        "interp_method": method,
+        "align_corners": False,
+        "align_mode": 0,
+    } | options
+    if LEGACY:
+        inputs = {"X": x, "OutSize": out_size, "SizeTensor": size_list, "Scale": scale_tensor}
+        return legacy_op(f"{method}_interp_v2", inputs, **attributes)
+    op = getattr(paddle._C_ops, f"{method}_interp")
+    return op(x, out_size, size_list, scale_tensor, *attributes.values())
+
+
+def sizes_of(other):
+    return [paddle.cast(size(other, axis), "int32") for axis in (0, 1)]
+
+
+def scales(*values):
+    return paddle.concat([paddle.full([1], value, "float32") for value in values])
+
+
+def add_cases(method):
+    def add(name, shape="N,3,H,W", sizes=None, tensors=dict, **options):
+        def build(x):
+            return resize(method, x, **tensors(), **options)
+
+        cases.add(f"{method}_{name}", build, shape, sizes=sizes or {})
+
+    alignments = {"centres": {}, "origin": {"align_mode": 1}, "corners": {"align_corners": True}}
+    for name, alignment in alignments.items():
+        add(f"{name}_to_size", out_h=9, out_w=23, **alignment)
+        add(f"{name}_doubled", "N,22,H,W", scale=[2.0, 2.0], **alignment)
+        add(f"{name}_by_fractions", sizes=AT_LEAST_2, scale=[1.3, 0.75], **alignment)
+    add("to_one_pixel", out_h=1, out_w=1)
+    add("corners_to_one_row", out_h=1, out_w=4, align_corners=True)
+    add("unchanged", scale=[1.0, 1.0])
+    add("size_unchanged_by_scale", sizes={"H": (3, 1, 13), "W": (5, 1, 6)}, scale=[1.1, 1.1])
+    add("by_8_and_4", "N,6,H,W", scale=[8.0, 4.0])
+    add("halved", sizes=AT_LEAST_2, scale=[0.5, 0.5])
+    add("nhwc", "N,H,W,10", scale=[2.0, 3.0], data_layout="NHWC")
+    add("dynamic_channels", "N,C,H,W", out_h=5, out_w=8)
+    add("scale_beats_size", out_h=5, out_w=8, scale=[2.0, 3.0])
+    add("out_size", tensors=lambda: {"out_size": integers(7, 10)})
+    add("out_size_beats_size", tensors=lambda: {"out_size": integers(7, 10)}, out_h=3, out_w=4)
+    add("out_size_beats_scale", tensors=lambda: {"out_size": integers(7, 10)}, scale=[2.0, 2.0])
+    add("size_list", tensors=lambda: {"size_list": [integers(7), integers(10)]})
+    add("scale_tensor", tensors=lambda: {"scale_tensor": scales(2.0, 1.5)})
+    add("scale_tensor_of_one", tensors=lambda: {"scale_tensor": paddle.full([1], 3.0)})
+    cases.add(
+        f"{method}_out_size_from_shape",
+        lambda x, other: resize(method, x, out_size=paddle.concat(sizes_of(other))),
+        "N,3,H,W",
+        "M,P",
+    )
+    cases.add(
+        f"{method}_size_list_from_shape",
+        lambda x, other: resize(method, x, size_list=sizes_of(other)),
+        "N,3,H,W",
+        "M,P",
+    )
+    cases.add(
+        f"{method}_float64",
+        lambda x: resize(method, x, scale=[2.0, 4.0]),
+        Input("N,3,H,W", "float64"),
+    )
+
+
+add_cases("nearest")
+add_cases("bilinear")

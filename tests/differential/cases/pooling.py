@@ -1,0 +1,78 @@
+"""pool2d."""
+
+import paddle
+import paddle.nn.functional as F
+
+from harness.building import integers, legacy_op, size
+from harness.case import Family, Input, uniform
+from harness.saved_program import LEGACY
+
+cases = Family(__name__)
+
+AT_LEAST_3 = {"H": (13, 3, 6, 35), "W": (19, 3, 37, 50)}
+
+
+def pool(x, kind, kernel, stride=(1, 1), padding=(0, 0), **options):
+    """The op itself: the public API reaches only some combinations of its attributes."""
+    algorithm, padding = (padding, (0, 0)) if isinstance(padding, str) else ("EXPLICIT", padding)
+    attributes = {
+        "ksize": list(kernel) if isinstance(kernel, tuple) else kernel,
+        "strides": list(stride),
+        "paddings": list(padding),
+        "ceil_mode": False,
+        "exclusive": True,
+        "data_format": "NCHW",
+        "pooling_type": kind,
+        "global_pooling": False,
+        "adaptive": False,
+        "padding_algorithm": algorithm,
+    } | options
+    if LEGACY:
+        return legacy_op("pool2d", {"X": x}, **attributes)
+    return paddle._C_ops.pool2d(x, *attributes.values())
+
+
+def add(name, *arguments, kinds=("max", "avg"), channels=6, sizes=None, dtype="float32", **options):
+    shape = f"N,H,W,{channels}" if "data_format" in options else f"N,{channels},H,W"
+    for kind in kinds:
+        cases.add(
+            f"{kind}_{name}",
+            lambda x, kind=kind: pool(x, kind, *arguments, **options),
+            Input(shape, dtype, uniform(-2, 1)),  # mostly negative: padding is not zero to `max`
+            sizes=sizes or {},
+        )
+
+
+# Over a height of 1, Paddle's division truncates and leaves one row.
+add("2x2", (2, 2), (2, 2), channels=22)
+add("padded", (3, 3), (2, 2), (1, 1), channels=10)
+add("unit_stride", (5, 3), (1, 1), (2, 1), channels=3)
+add("stride_past_kernel", (1, 2), (2, 3), sizes=AT_LEAST_3, channels=1)
+add("four_paddings", (3, 3), (2, 1), (0, 2, 1, 1))
+add("ceil_mode", (3, 3), (2, 2), sizes=AT_LEAST_3, ceil_mode=True)
+add("ceil_mode_padded", (3, 3), (2, 2), (1, 1), ceil_mode=True)
+add("same", (3, 2), (2, 2), "SAME")
+add("valid", (3, 2), (2, 1), "VALID", sizes=AT_LEAST_3)
+add("nhwc", (3, 3), (2, 2), (1, 1), channels=22, data_format="NHWC")
+add("float64", (3, 3), (2, 2), (1, 1), dtype="float64")
+add("global", (2, 2), (2, 2), (1, 1), channels=40, global_pooling=True)
+add("global_nhwc", (1, 1), channels=10, global_pooling=True, data_format="NHWC")
+add("adaptive_to_one", (1, 1), channels=100, adaptive=True)
+add("adaptive", (3, 5), adaptive=True)
+add("adaptive_nhwc", (2, 1), adaptive=True, data_format="NHWC")
+
+INCLUSIVE = {"kinds": ["avg"], "exclusive": False}
+add("inclusive", (3, 3), (2, 2), (1, 1), **INCLUSIVE)
+add("inclusive_ceil_mode", (3, 3), (2, 2), (1, 1), ceil_mode=True, **INCLUSIVE)
+add("inclusive_four_paddings", (3, 3), (2, 1), (0, 2, 2, 0), **INCLUSIVE)
+add("inclusive_same", (3, 2), (2, 2), "SAME", **INCLUSIVE)
+add("inclusive_adaptive", (3, 5), adaptive=True, **INCLUSIVE)
+
+cases.add("dynamic_channels", lambda x: F.max_pool2d(x, 3, 2, 1), "N,C,H,W")
+cases.add("static_sizes", lambda x: F.adaptive_avg_pool2d(x, (2, 3)), "2,6,8,9")
+cases.add("kernel_tensor", lambda x: pool(x, "avg", integers(2, 3), adaptive=True), "N,6,H,W")
+
+
+@cases.case("N,6,H,W", "M,K")
+def adaptive_to_another_shape(x, other):
+    return pool(x, "avg", paddle.concat([size(other, 0), size(other, 1)]), adaptive=True)

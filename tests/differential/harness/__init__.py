@@ -1,0 +1,1 @@
+"""Runs a program in Paddle and in pirc, and compares the two."""

@@ -1,0 +1,124 @@
+"""ctypes bindings of <pirc/runtime.h>, for a model compiled to a shared library."""
+
+import ctypes
+from collections.abc import Sequence
+from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from harness.compare import Array
+
+MODEL_NAME = "compiled"
+MAX_RANK = 12
+INVALID_INPUT = 2
+DTYPE_CODES = {
+    "bool": 1,
+    "int8": 2,
+    "uint8": 3,
+    "int16": 4,
+    "int32": 5,
+    "int64": 6,
+    "float16": 7,
+    "float32": 9,
+    "float64": 10,
+}
+DTYPE_NAMES = {code: name for name, code in DTYPE_CODES.items()}
+
+AllocateFunction = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_size_t, c_size_t)
+ReleaseFunction = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_size_t)
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = [
+        ("data", c_void_p),
+        ("bytes", c_uint64),
+        ("dtype", c_int32),
+        ("rank", c_int32),
+        ("shape", c_int64 * MAX_RANK),
+        ("device", c_int32),
+        ("device_index", c_int32),
+        ("flags", c_uint64),
+        ("reserved", c_uint64 * 3),
+    ]
+
+
+class Allocator(ctypes.Structure):
+    _fields_ = [("allocate", AllocateFunction), ("release", ReleaseFunction), ("user", c_void_p)]
+
+
+class Options(ctypes.Structure):
+    _fields_ = [("struct_size", ctypes.c_uint32), ("threads", c_int32), ("allocator", Allocator)]
+
+
+_CALL = [c_void_p, POINTER(Tensor), c_size_t, POINTER(Tensor), c_size_t]
+_SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
+    f"{MODEL_NAME}_model": (c_void_p, []),
+    "pirc_output_count": (c_size_t, [c_void_p]),
+    "pirc_context_create": (c_int32, [c_void_p, POINTER(Options), POINTER(c_void_p)]),
+    "pirc_context_destroy": (None, [c_void_p]),
+    "pirc_error": (c_char_p, [c_void_p]),
+    "pirc_infer_shapes": (c_int32, [*_CALL, POINTER(c_uint64)]),
+    "pirc_run": (c_int32, _CALL),
+    "pirc_release_memory": (None, [c_void_p]),
+}
+
+
+class StatusError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"status {status}: {message}")
+        self.status = status
+
+
+def describe(arrays: Sequence[Array]) -> ctypes.Array[Tensor]:
+    """Tensors that point into `arrays`, which the caller keeps alive."""
+    tensors = (Tensor * len(arrays))()
+    for tensor, array in zip(tensors, arrays, strict=True):
+        assert array.flags.c_contiguous
+        tensor.data = array.ctypes.data
+        tensor.bytes = array.nbytes
+        tensor.dtype = DTYPE_CODES[array.dtype.name]
+        tensor.rank = array.ndim
+        tensor.shape[: array.ndim] = array.shape
+    return tensors
+
+
+class Context:
+    """A pirc_context of the model in a library that was compiled with `--name MODEL_NAME`."""
+
+    def __init__(self, library: Path, threads: int, allocator: Allocator | None = None) -> None:
+        self._api = ctypes.CDLL(str(library))
+        for name, (result, arguments) in _SIGNATURES.items():
+            function = getattr(self._api, name)
+            function.restype, function.argtypes = result, arguments
+        self._model = getattr(self._api, f"{MODEL_NAME}_model")()
+        self._handle = c_void_p()
+        options = Options(ctypes.sizeof(Options), threads, allocator or Allocator())
+        self._check(self._api.pirc_context_create(self._model, byref(options), byref(self._handle)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._api.pirc_context_destroy(self._handle)
+
+    def empty_outputs(self, inputs: ctypes.Array[Tensor]) -> list[Array]:
+        """Arrays of the types and shapes that a run on `inputs` would give."""
+        outputs = (Tensor * self._api.pirc_output_count(self._model))()
+        self._check(
+            self._api.pirc_infer_shapes(
+                self._handle, inputs, len(inputs), outputs, len(outputs), None
+            )
+        )
+        return [np.empty(t.shape[: t.rank], DTYPE_NAMES[t.dtype]) for t in outputs]
+
+    def run(self, inputs: ctypes.Array[Tensor], outputs: ctypes.Array[Tensor]) -> None:
+        self._check(self._api.pirc_run(self._handle, inputs, len(inputs), outputs, len(outputs)))
+
+    def release_memory(self) -> None:
+        self._api.pirc_release_memory(self._handle)
+
+    def _check(self, status: int) -> None:
+        if status != 0:
+            raise StatusError(status, self._api.pirc_error(self._handle).decode())

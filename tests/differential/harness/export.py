@@ -1,0 +1,39 @@
+"""Builds cases into one Paddle program and saves it."""
+
+from unittest import mock
+
+import paddle
+
+from harness.building import weights_of
+from harness.case import find_case
+from harness.saved_program import SUFFIX, executor, fresh_scope
+
+
+def export_cases(case_ids, folder):
+    """Returns the program's file, and how many of its outputs each case has."""
+    program = paddle.static.Program()
+    with fresh_scope(), paddle.static.program_guard(program, paddle.static.Program()):
+        built = [_build(find_case(case_id)) for case_id in case_ids]
+        inputs = [value for values, _ in built for value in values]
+        outputs = [value for _, values in built for value in values]
+        # The saver would put a `scale` by 1 before each output. Without it, an input can be an
+        # output, and an op under test writes to the caller's buffer.
+        with mock.patch("paddle.scale", lambda value, *args, **kwargs: value):
+            paddle.static.save_inference_model(
+                str(folder / "model"), inputs, outputs, executor(), program=program
+            )
+    return folder / f"model{SUFFIX}", [len(values) for _, values in built]
+
+
+def _build(case):
+    inputs = []
+    for index, spec in enumerate(case.inputs):
+        shape = [-1 if isinstance(size, str) else size for size in spec.dimensions()]
+        name = f"{case.family}_{case.name}_{spec.name}{index}"
+        inputs.append(paddle.static.data(name, shape, spec.dtype))
+    try:
+        with weights_of(case.id):
+            outputs = case.build(*inputs)
+    except Exception as error:
+        raise RuntimeError(f"Paddle cannot build {case.id}: {error}") from None
+    return inputs, list(outputs) if isinstance(outputs, list | tuple) else [outputs]

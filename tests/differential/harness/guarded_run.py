@@ -1,0 +1,65 @@
+"""Runs a compiled model under guard, in a process of its own."""
+
+from dataclasses import dataclass
+
+from harness import c_api
+from harness.guarded_memory import GuardedAllocator, guarded_input, guarded_output
+from harness.worker import Worker
+
+# Thread counts, each with the edge at which its buffers touch their guard.
+VARIANTS = ((1, "end"), (1, "start"), (2, "end"))
+
+
+@dataclass
+class Refusal:
+    """The model said that it does not accept the inputs."""
+
+    message: str
+
+
+def run_guarded(library, runs):
+    """For each list of inputs in `runs`, the list of outputs or a Refusal.
+
+    Raises WorkerError on a crash, a leak, or results that are not bitwise equal in all VARIANTS.
+    """
+    with Worker() as worker:
+        return worker.call(_run_variants, library, runs)
+
+
+def _run_variants(library, runs):
+    first = _run_variant(library, runs, *VARIANTS[0])
+    for variant in VARIANTS[1:]:
+        for run, results in enumerate(_run_variant(library, runs, *variant)):
+            assert _bits(results) == _bits(first[run]), (
+                f"run {run} differs between (threads, guarded edge) {VARIANTS[0]} and {variant}"
+            )
+    return first
+
+
+def _bits(results):
+    return results if isinstance(results, Refusal) else [array.tobytes() for array in results]
+
+
+def _run_variant(library, runs, threads, edge):
+    allocator = GuardedAllocator(edge)
+    with c_api.Context(library, threads, allocator.callbacks) as context:
+        results = [_run_once(context, inputs, edge) for inputs in runs]
+    allocator.assert_all_released()
+    return results
+
+
+def _run_once(context, arrays, edge):
+    shapes = [list(array.shape) for array in arrays[:4]]
+    print(f"running on {shapes}, guarded at the {edge}", flush=True)  # shown after a crash
+    inputs = [guarded_input(array, edge) for array in arrays]
+    input_tensors = c_api.describe(inputs)
+    try:
+        outputs = [guarded_output(array, edge) for array in context.empty_outputs(input_tensors)]
+        context.run(input_tensors, c_api.describe(outputs))
+    except c_api.StatusError as error:
+        if error.status != c_api.INVALID_INPUT:
+            raise
+        return Refusal(str(error))
+    finally:
+        context.release_memory()  # so that the next run's is poisoned and of exact size too
+    return [array.copy() for array in outputs]

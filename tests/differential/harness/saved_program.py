@@ -1,0 +1,148 @@
+"""Loads and runs a saved program in Paddle: legacy under Paddle 2, JSON under Paddle 3.
+
+The plain executor runs op by op, with neither oneDNN nor the inference optimisation passes.
+"""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import paddle
+
+LEGACY = paddle.__version__.startswith("2.")
+SUFFIX = ".pdmodel" if LEGACY else ".json"
+
+paddle.enable_static()
+paddle.set_flags({"FLAGS_use_mkldnn": False})
+
+
+def fresh_scope():
+    return paddle.static.scope_guard(paddle.static.Scope())
+
+
+def executor():
+    return paddle.static.Executor(paddle.CPUPlace())
+
+
+def set_weight(name, array):
+    paddle.static.global_scope().var(name).get_tensor().set(array, paddle.CPUPlace())
+
+
+@dataclass
+class Op:
+    """Values go by the names that `pirc --outputs` takes; weights by their own."""
+
+    type: str
+    inputs: dict  # by slot in a legacy program, by position in a JSON one
+    outputs: dict
+
+
+class SavedProgram:
+    """A program without its weights, which it takes from the current scope when it runs."""
+
+    def __init__(self, path):
+        self.ops = []
+        self.weight_shapes = {}
+        self.input_names = []
+        self.output_names = []
+        self._values = {}
+        self._executor = executor()
+        if LEGACY:
+            self._read_legacy(path)
+        else:
+            self._read_json(path)
+
+    def load_weights(self, path):
+        """Has Paddle read the weights that lie beside the program file at `path`."""
+        if path.name == "__model__":
+            paddle.static.load_inference_model(
+                str(path.parent), self._executor, model_filename=path.name
+            )
+        elif self.weight_shapes:
+            paddle.static.load_inference_model(str(path.with_suffix("")), self._executor)
+
+    def run(self, inputs, outputs=None):
+        feed = dict(zip(self.input_names, inputs, strict=True))
+        names = outputs or self.output_names
+        distinct = list(dict.fromkeys(names))
+        fetched = [self._values[name] for name in distinct]
+        arrays = self._executor.run(self._program, feed=feed, fetch_list=fetched)
+        return [np.array(arrays[distinct.index(name)]) for name in names]
+
+    def _read_legacy(self, path):
+        self._program = paddle.static.Program.parse_from_string(path.read_bytes())
+        block = self._program.global_block()
+        for op in block.ops:
+            assert not (op.has_attr("use_mkldnn") and op.attr("use_mkldnn"))
+            inputs = {slot: op.input(slot)[0] for slot in op.input_names if op.input(slot)}
+            outputs = {slot: op.output(slot)[0] for slot in op.output_names if op.output(slot)}
+            self.ops.append(Op(op.type, inputs, outputs))
+        by_column = sorted((op for op in block.ops if op.has_attr("col")), key=_column)
+        self.input_names = [op.output("Out")[0] for op in by_column if op.type == "feed"]
+        self.output_names = [op.input("X")[0] for op in by_column if op.type == "fetch"]
+        for index in reversed(range(len(block.ops))):
+            if block.ops[index].type in ("feed", "fetch"):
+                block._remove_op(index, sync=False)
+        for name, variable in block.vars.items():
+            self._values[name] = variable
+            variable.desc.set_need_check_feed(False)  # so that a declared size can be overridden
+            if variable.persistable and name not in ("feed", "fetch"):
+                self.weight_shapes[name] = list(variable.shape)
+
+    def _read_json(self, path):
+        self._program = paddle.static.Program()
+        paddle.base.core.deserialize_pir_program(str(path), self._program)
+        block = self._program.global_block()
+        stored_ops = json.loads(path.read_text())["program"]["regions"][0]["blocks"][0]["ops"]
+        weight_names, fetches = {}, []
+        for op, stored in zip(block.ops, stored_ops, strict=True):
+            op_type = op.name().split(".")[1].removesuffix("_")
+            results = [stored["O"]] if op_type == "parameter" else stored["O"]
+            outputs = [f"%{result['%']}" for result in results]
+            inputs = [f"%{operand['%']}" for operand in stored.get("I", [])]
+            inputs = [weight_names.get(name, name) for name in inputs]
+            self._values.update(zip(outputs, op.results(), strict=True))
+            self.ops.append(Op(op_type, dict(enumerate(inputs)), dict(enumerate(outputs))))
+            if op_type == "parameter":
+                name = weight_names[outputs[0]] = op.attrs()["parameter_name"]
+                self.weight_shapes[name] = list(op.result(0).shape)
+                self._values[name] = op.result(0)
+            elif op_type == "data":
+                self.input_names.append(op.attrs()["name"])
+            elif op_type == "fetch":
+                fetches.append((op.attrs()["col"], inputs[0], op))
+        for _, name, op in sorted(fetches):
+            self.output_names.append(name)
+            block.remove_op(op)
+
+
+def _column(op):
+    return op.attr("col")
+
+
+def op_types(path):
+    return {op.type for op in SavedProgram(path).ops}
+
+
+def reference_outputs(path, runs, outputs=None):
+    """Paddle's outputs for each list of inputs in `runs`."""
+    with fresh_scope():
+        program = SavedProgram(path)
+        program.load_weights(path)
+        return [program.run(inputs, outputs) for inputs in runs]
+
+
+def accepts(path, runs):
+    """Whether Paddle runs to the end on each list of inputs in `runs`."""
+    with fresh_scope():
+        program = SavedProgram(path)
+        program.load_weights(path)
+        return [_completes(program, inputs) for inputs in runs]
+
+
+def _completes(program, inputs):
+    try:
+        program.run(inputs)
+    except ValueError:  # how Paddle's InvalidArgument reaches Python
+        return False
+    return True

@@ -1,0 +1,66 @@
+"""Runs every case of `cases/`. A test's id is `family.case-format-check`.
+
+Only the selected cases are exported and compiled, so `-k` on one name gives a small program.
+"""
+
+import collections
+import zlib
+
+import pytest
+
+from harness import tool
+from harness.case import all_families
+from harness.environment import FORMATS
+
+BATCH_SIZE = 40
+ALWAYS = ("shapes", "native")
+IN_TURN = [name for name in tool.CONFIGURATIONS if name not in ALWAYS]
+
+
+def in_default_run(family, case, format, check):
+    """The formats share code generation, so they divide the other configurations between them.
+
+    Tiled cases meet each configuration, and the rest meet half of them.
+    """
+    if check in ALWAYS:
+        return True
+    turn = zlib.crc32(case.name.encode()) + IN_TURN.index(check)
+    period = len(case.formats) * (1 if family.tiled else 2)
+    return turn % period == case.formats.index(format)
+
+
+def parameters():
+    for family in all_families():
+        for format in FORMATS:
+            for check in (*ALWAYS, *IN_TURN):
+                for case in family.by_name.values():
+                    if format in case.formats:
+                        marks = () if in_default_run(family, case, format, check) else pytest.mark.long
+                        name = f"{case.id}-{format}-{check}"
+                        yield pytest.param(case, format, check, id=name, marks=marks)
+
+
+@pytest.fixture(scope="module")
+def problems_of(request, checker):
+    """Checks a case together with the selected ones that follow it in its family."""
+    waiting = collections.defaultdict(list)
+    for item in request.session.items:
+        if getattr(item, "function", None) is test_case:
+            case, format, check = (item.callspec.params[key] for key in ("case", "format", "check"))
+            waiting[case.family, format, check].append(case)
+    found = collections.defaultdict(dict)
+
+    def look_up(case, format, check):
+        if case not in found[format, check]:
+            cases = waiting[case.family, format, check]
+            start = cases.index(case) // BATCH_SIZE * BATCH_SIZE
+            found[format, check] |= checker.problems(cases[start:][:BATCH_SIZE], format, check)
+        return found[format, check][case]
+
+    return look_up
+
+
+@pytest.mark.parametrize(("case", "format", "check"), list(parameters()))
+def test_case(problems_of, case, format, check):
+    if problems := problems_of(case, format, check):
+        pytest.fail("\n".join(problems), pytrace=False)

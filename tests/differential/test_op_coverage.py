@@ -1,0 +1,24 @@
+"""Every op that pirc claims to support must occur in a program that the cases export."""
+
+from harness import tool
+from harness.case import all_families
+from harness.saved_program import op_types
+
+
+def exported_ops(checker, paddles, format):
+    found = set()
+    for family in all_families():
+        cases = [case for case in family.by_name.values() if format in case.formats]
+        found |= paddles[format].call(op_types, checker.export(cases, format).path)
+    return found
+
+
+def test_every_op_has_a_case(checker, paddles):
+    supported = tool.supported_ops()
+    in_json = exported_ops(checker, paddles, "json")
+    in_legacy = exported_ops(checker, paddles, "legacy")
+    lacking = [op["name"] for op in supported if op["name"] not in in_json]
+    lacking += [
+        f"legacy {name}" for op in supported for name in op["legacy_names"] if name not in in_legacy
+    ]
+    assert not lacking, f"no case uses {', '.join(lacking)}"
