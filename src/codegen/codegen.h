@@ -1,0 +1,45 @@
+// From a fused program to machine code.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+#include "support/files.h"
+#include "support/progress.h"
+
+namespace pirc {
+
+struct CodegenOptions {
+  // A C identifier. The objects define `NAME_model`, and hidden symbols that start with `NAME.`.
+  std::string modelName;
+  // Empty for this machine.
+  std::string triple;
+  // `native`, an x86-64 level, or one of LLVM's names. Empty for the triple's portable choice.
+  std::vector<std::string> cpus;
+  // For tests: shapes the loops for this CPU, whatever instructions carry them out.
+  std::string scheduleFor;
+  // Without a plan, each intermediate is allocated by itself.
+  bool planMemory = true;
+  // Receives the loop IR and LLVM IR.
+  std::optional<Path> dumpDirectory;
+};
+
+struct GeneratedCode {
+  // ELF objects, to be linked into one.
+  std::vector<std::string> objects;
+  std::string triple;
+  std::vector<std::string> instructionSets;
+  size_t launches = 0;
+  size_t distinctKernels = 0;
+  size_t weightBytes = 0;
+  // At `typicalSizes`.
+  int64_t typicalWorkspaceBytes = 0;
+};
+
+// An unknown CPU or triple is a UsageError.
+GeneratedCode generateCode(const Program& program, const CodegenOptions& options,
+                           Progress& progress);
+
+}  // namespace pirc

@@ -1,0 +1,104 @@
+/* What the compiler writes into an object, and how that code and the runtime call each other.
+ *
+ * Objects outlive the compiler that made them, so these structs only grow, at their ends, and
+ * `format` says how far. Every field is eight bytes wide. */
+#ifndef PIRC_MODEL_H
+#define PIRC_MODEL_H
+
+#include <pirc/runtime.h>
+
+#define PIRC_MODEL_MAGIC 0x4c444f4d43524950 /* "PIRCMODL" */
+#define PIRC_MODEL_FORMAT 1
+#define PIRC_WORKSPACE_ALIGNMENT 64
+
+/* Computes the tasks from `begin` up to `end`, where begin < end. Tasks are independent, and no
+ * result depends on how they are divided among calls. Neighbours share the most data. */
+typedef pirc_status (*pirc_kernel)(const int64_t* arguments, int64_t begin, int64_t end);
+
+typedef struct pirc_launch {
+  pirc_kernel kernel;
+  const int64_t* arguments;
+  int64_t step; /* an index into the model's `steps` */
+  int64_t tasks; /* may be 0 */
+  int64_t flops; /* of all tasks together */
+  int64_t bytes; /* read and written, each counted once */
+} pirc_launch;
+
+/* One run. The generated code returns the first status that is not PIRC_OK. */
+typedef struct pirc_frame {
+  const int64_t* symbols;
+  void* const* inputs;
+  void* const* outputs;
+  void* workspace;
+  pirc_status (*launch)(struct pirc_frame* frame, const pirc_launch* launch);
+  /* Memory outside the workspace, aligned to `alignment` alone. What is still held when the run
+   * ends is released by the runtime. A request for 0 bytes succeeds. */
+  pirc_status (*acquire)(struct pirc_frame* frame, int64_t bytes, int64_t alignment, void** memory);
+  void (*release)(struct pirc_frame* frame, void* memory);
+} pirc_frame;
+
+enum {
+  PIRC_ISA_X86_64 = 1, /* SSE2 */
+  PIRC_ISA_X86_64_V2 = 2,
+  PIRC_ISA_X86_64_V3 = 3, /* AVX2 and FMA */
+  PIRC_ISA_X86_64_V4 = 4, /* AVX-512 */
+  PIRC_ISA_AARCH64 = 5    /* NEON */
+};
+
+typedef struct pirc_variant {
+  int64_t isa;
+  pirc_status (*run)(pirc_frame* frame);
+} pirc_variant;
+
+/* A named size. */
+typedef struct pirc_symbol {
+  const char* name;
+  int64_t min;
+  int64_t max;
+} pirc_symbol;
+
+/* A condition on the sizes. */
+typedef struct pirc_rule {
+  const char* text;   /* such as "H % 32 == 0" */
+  const char* source; /* who needs it, such as "op 41 (matmul)" */
+  int64_t symbol_count;
+  const int64_t* symbols; /* those in `text`, as indices into the model's `symbols` */
+} pirc_rule;
+
+/* One kernel launch of a run, for profiles and messages. */
+typedef struct pirc_step {
+  const char* kind;   /* such as "depthwise 3x3" */
+  const char* source; /* the user's ops in it */
+} pirc_step;
+
+enum { PIRC_PLAN_OK = -1, PIRC_PLAN_OVERFLOW = -2 };
+
+struct pirc_model {
+  int64_t magic;
+  int64_t format;
+  const char* name;
+  const char* compiler_version;
+
+  int64_t input_count;
+  const pirc_tensor_info* inputs;
+  /* For each input and axis whose size varies, the index of the symbol that it binds; else -1. A
+   * symbol may stand on several axes, whose sizes must then be equal. */
+  const int64_t* const* input_symbols;
+  int64_t output_count;
+  const pirc_tensor_info* outputs;
+  int64_t symbol_count;
+  const pirc_symbol* symbols;
+  int64_t rule_count;
+  const pirc_rule* rules;
+  int64_t step_count;
+  const pirc_step* steps;
+
+  /* Takes the symbols that the inputs bind, each within its range, and computes the others. Returns
+   * the index of the first broken rule, PIRC_PLAN_OVERFLOW if a size leaves int64, or PIRC_PLAN_OK
+   * after writing the outputs' shapes (PIRC_MAX_RANK apart) and the size of the workspace. */
+  int64_t (*plan)(int64_t* symbols, int64_t* output_shapes, int64_t* workspace_bytes);
+  int64_t variant_count;
+  const pirc_variant* variants; /* the best first */
+};
+
+#endif
