@@ -1,0 +1,21 @@
+// From generated code to the file that a user links.
+#pragma once
+
+#include <string>
+
+#include "codegen/codegen.h"
+
+namespace pirc {
+
+enum class OutputKind { Object, Archive, SharedLibrary };
+
+// By the extension: `.o`, `.a` or `.so`. Any other is a UsageError.
+OutputKind outputKindOf(const Path& path);
+
+// Every shared library exports `NAME_model` under this name too.
+inline constexpr const char* kModelAlias = "pirc_library_model";
+
+// The bytes of the file. An archive and a shared library include the runtime.
+std::string linkModel(const GeneratedCode& code, const std::string& modelName, OutputKind kind);
+
+}  // namespace pirc
