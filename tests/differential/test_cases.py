@@ -35,7 +35,9 @@ def parameters():
             for check in (*ALWAYS, *IN_TURN):
                 for case in family.by_name.values():
                     if format in case.formats:
-                        marks = () if in_default_run(family, case, format, check) else pytest.mark.long
+                        marks = (
+                            () if in_default_run(family, case, format, check) else pytest.mark.long
+                        )
                         name = f"{case.id}-{format}-{check}"
                         yield pytest.param(case, format, check, id=name, marks=marks)
 

@@ -13,7 +13,9 @@ cases = Family(__name__, tiled=True)
 AT_LEAST_5 = {"H": (13, 5, 6, 35), "W": (19, 5, 37, 50)}
 
 
-def convolve(op, x, w, stride=(1, 1), padding=(0, 0), dilation=(1, 1), groups=1, layout="NCHW", **transposed):
+def convolve(
+    op, x, w, stride=(1, 1), padding=(0, 0), dilation=(1, 1), groups=1, layout="NCHW", **transposed
+):
     """The op itself: the public API picks the op and rewrites the padding as it sees fit."""
     algorithm, padding = (padding, (0, 0)) if isinstance(padding, str) else ("EXPLICIT", padding)
     attributes = {"strides": list(stride), "paddings": list(padding)}
@@ -45,14 +47,25 @@ def dense(name, *arguments, **options):
 
 
 def depthwise(name, channels, kernel, multiplier=1, op="depthwise_conv2d", **options):
-    add(f"depthwise_{name}", op, channels, channels * multiplier, kernel, groups=channels, **options)
+    add(
+        f"depthwise_{name}", op, channels, channels * multiplier, kernel, groups=channels, **options
+    )
 
 
 def transposed(name, *arguments, **options):
     add(f"transposed_{name}", "conv2d_transpose", *arguments, **options)
 
 
-for channels, filters in ((1, 1), (3, 10), (6, 22), (22, 6), (24, 40), (40, 1), (100, 24), (10, 100)):
+for channels, filters in (
+    (1, 1),
+    (3, 10),
+    (6, 22),
+    (22, 6),
+    (24, 40),
+    (40, 1),
+    (100, 24),
+    (10, 100),
+):
     dense(f"pointwise_{channels}_to_{filters}", channels, filters, (1, 1))
     dense(f"dense_{channels}_to_{filters}", channels, filters, (3, 3), padding=(1, 1))
 dense("pointwise_strided", 10, 24, (1, 1), stride=(2, 3))
@@ -113,7 +126,9 @@ transposed("output_size", 6, 3, (3, 3), FOR_8_BY_12, stride=(2, 2), output_size=
 TRANSPOSE = "depthwise_conv2d_transpose"
 depthwise("transposed", 10, (4, 4), op=TRANSPOSE, stride=(2, 2), padding=(1, 1))
 depthwise("transposed_nhwc", 6, (3, 3), op=TRANSPOSE, stride=(2, 1), layout="NHWC")
-depthwise("transposed_output_padding", 3, (3, 3), op=TRANSPOSE, stride=(2, 2), output_padding=[1, 0])
+depthwise(
+    "transposed_output_padding", 3, (3, 3), op=TRANSPOSE, stride=(2, 2), output_padding=[1, 0]
+)
 
 
 @cases.case("N,6,H,W", sizes=FOR_8_BY_12)

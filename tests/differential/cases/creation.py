@@ -54,7 +54,9 @@ cases.add("full_of_input", lambda x, value: paddle.full(paddle.shape(x), value),
 @cases.case("W", only="legacy")
 def fill_constant_text_beats_number(x):
     float32 = int(paddle.float32)
-    constant = legacy_op("fill_constant", {}, ("Out",), "float32", shape=[1], value=1.0, str_value="2.5")
+    constant = legacy_op(
+        "fill_constant", {}, ("Out",), "float32", shape=[1], value=1.0, str_value="2.5"
+    )
     assert constant.block.ops[-1].attr("dtype") == float32
     return x * constant
 

@@ -43,7 +43,9 @@ cases.add("norm_before_padded_conv", lambda x: conv(batch_norm(x, 10)), IMAGE)
 cases.add("sigmoid_before_padded_conv", lambda x: conv(F.sigmoid(x), groups=10), IMAGE)
 cases.add("norm_over_width", lambda x: batch_norm(conv(x), 10, data_format="NHWC"), "N,10,H,10")
 cases.add("scale_by_channel", lambda x: conv(x, bias=True) * weight(10, 1, 1) + weight(1), IMAGE)
-cases.add("scale_by_scalar", lambda x: paddle.scale(conv(x, bias=True) * weight(1), 2.0, 1.0), IMAGE)
+cases.add(
+    "scale_by_scalar", lambda x: paddle.scale(conv(x, bias=True) * weight(1), 2.0, 1.0), IMAGE
+)
 cases.add("scale_over_width", lambda x: conv(x) * weight(10), "N,10,H,10")
 cases.add("bias_over_height", lambda x: conv(x) + weight(10, 1), "N,10,10,W")
 cases.add("scale_widens_channels", lambda x: conv(x, filters=1) * weight(6, 1, 1), IMAGE)

@@ -65,7 +65,9 @@ cases.add("slice_start_is_clamped", sliced([1], [-20], [INT32_MAX]), "H,W")
 cases.add("slice_to_empty", sliced([1], [1], [INT32_MAX]), "H,W")
 cases.add("slice_drops_axes", lambda x: [x[:, 2], x[-1], x[0, :, -1]], "N,6,W")
 cases.add("slice_to_rank0", lambda x: x[0, 0], "H,W")
-cases.add("slice_by_tensors", lambda x: paddle.slice(x, [0, 1], integers(0, 1), integers(1, 4)), "H,6")
+cases.add(
+    "slice_by_tensors", lambda x: paddle.slice(x, [0, 1], integers(0, 1), integers(1, 4)), "H,6"
+)
 cases.add("slice_by_shape", lambda x, y: paddle.slice(x, [1], [0], [size(y, 0)]), "H,W", "K")
 cases.add("slice_from_shape", lambda x: paddle.slice(x, [1], [size(x, 1) - 1], [INT32_MAX]), "H,W")
 

@@ -71,7 +71,9 @@ cases.add("alpha_dot", with_alpha, "22", "22", only="legacy")
 
 def flattened(x, y, x_columns=1, y_columns=1):
     if LEGACY:
-        return legacy_op("mul", {"X": x, "Y": y}, x_num_col_dims=x_columns, y_num_col_dims=y_columns)
+        return legacy_op(
+            "mul", {"X": x, "Y": y}, x_num_col_dims=x_columns, y_num_col_dims=y_columns
+        )
     return paddle._C_ops.matmul_with_flatten(x, y, x_columns, y_columns)
 
 

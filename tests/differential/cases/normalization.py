@@ -18,7 +18,13 @@ cases.add("batch_norm_epsilon", lambda x: batch_norm(x, 6, epsilon=1e-3), "N,6,H
 cases.add("batch_norm_global_stats", lambda x: batch_norm(x, 6, use_global_stats=True), "N,6,H,W")
 for shape in ("M,6", "N,6,W", "N,6,3,H,W"):
     cases.add(f"batch_norm_rank{shape.count(',') + 1}", lambda x: batch_norm(x, 6), shape)
-cases.add("batch_norm_no_scale", lambda x, *stats: F.batch_norm(x, *stats, None, None), "N,6,H,W", "6", Input("6", values=uniform(0.5, 2)))
+cases.add(
+    "batch_norm_no_scale",
+    lambda x, *stats: F.batch_norm(x, *stats, None, None),
+    "N,6,H,W",
+    "6",
+    Input("6", values=uniform(0.5, 2)),
+)
 
 for dtype in ("float32", "float64"):
     cases.add(
@@ -44,9 +50,16 @@ cases.add("layer_norm_two_axes", layer_norm(3, 10), "N,M,3,10")
 cases.add("layer_norm_no_scale", layer_norm(22, scale=False), "M,22")
 cases.add("layer_norm_no_bias", layer_norm(22, bias=False), "M,22")
 cases.add("layer_norm_plain", layer_norm(22, scale=False, bias=False, epsilon=1e-3), "M,22")
-cases.add("layer_norm_float64", layer_norm(22, epsilon=2**-12, dtype="float64"), Input("M,22", "float64"))
+cases.add(
+    "layer_norm_float64", layer_norm(22, epsilon=2**-12, dtype="float64"), Input("M,22", "float64")
+)
 # The mean of squares less the square of the mean would lose every digit here.
-cases.add("layer_norm_far_from_zero", layer_norm(40), Input("M,40", values=uniform(99, 101)), tolerance=1e-4)
+cases.add(
+    "layer_norm_far_from_zero",
+    layer_norm(40),
+    Input("M,40", values=uniform(99, 101)),
+    tolerance=1e-4,
+)
 
 
 @cases.case("N,H,W")
@@ -66,7 +79,9 @@ def masked(random, shape):
 for function in (F.softmax, F.log_softmax):
     name = function.__name__
     for axis in (0, 1, -2, -1):
-        cases.add(f"{name}_axis_{axis}".replace("-", "minus_"), partial(function, axis=axis), "N,C,H,W")
+        cases.add(
+            f"{name}_axis_{axis}".replace("-", "minus_"), partial(function, axis=axis), "N,C,H,W"
+        )
     for width in (1, 2, 100):
         cases.add(f"{name}_width_{width}", function, f"M,{width}")
     cases.add(f"{name}_large_values", function, Input("M,K", values=uniform(970, 1000)))

@@ -65,7 +65,9 @@ cases.add("max_axis_tensor", lambda x: paddle.max(x, integers(1, dtype="int64"))
 
 @cases.case(OFF_CENTRE, only="legacy")
 def reduce_all_overrides_dim(x):
-    return [legacy_op(op, {"X": x}, dim=[1], reduce_all=True) for op in ("reduce_sum", "reduce_max")]
+    return [
+        legacy_op(op, {"X": x}, dim=[1], reduce_all=True) for op in ("reduce_sum", "reduce_max")
+    ]
 
 
 @cases.case(OFF_CENTRE)

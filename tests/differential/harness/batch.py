@@ -78,7 +78,9 @@ class Checker:
 
     def batch_problems(self, batch, check):
         expected = self.expected(batch)
-        comparisons = _shape_comparisons(batch) if check == "shapes" else _value_comparisons(batch, check)
+        comparisons = (
+            _shape_comparisons(batch) if check == "shapes" else _value_comparisons(batch, check)
+        )
         problems = {case: [] for case in batch.cases}
         for run, compare in enumerate(comparisons):
             for case, indices in batch.output_ranges().items():
@@ -104,7 +106,9 @@ def _value_comparisons(batch, configuration):
     for outputs in run_guarded(library, batch.runs()):
         if isinstance(outputs, Refusal):
             raise BatchError(f"{batch.path}: refused inputs that Paddle accepts: {outputs.message}")
-        yield lambda case, index, expected, outputs=outputs: _compare(case, outputs[index], expected)
+        yield lambda case, index, expected, outputs=outputs: _compare(
+            case, outputs[index], expected
+        )
 
 
 def _compare(case, actual, expected):
