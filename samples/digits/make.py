@@ -89,6 +89,7 @@ def export(weights: Path) -> None:
 
 def remove_call_stacks(path: Path) -> None:
     """Paddle 2 stores with each op the Python stack that made it, with this machine's paths."""
+    paddle.enable_static()
     program = paddle.static.Program.parse_from_string(path.read_bytes())
     for op in program.global_block().ops:
         op.desc.remove_attr("op_callstack")
