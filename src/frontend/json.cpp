@@ -26,10 +26,10 @@ std::string tagOf(const Json& node) {
 
 Type parseType(const Json& node) {
   static const std::map<std::string, DType> kElements = {
-      {"t_bool", DType::Bool},     {"t_i8", DType::Int8},        {"t_ui8", DType::UInt8},
-      {"t_i16", DType::Int16},     {"t_i32", DType::Int32},      {"t_i64", DType::Int64},
-      {"t_index", DType::Int64},   {"t_f16", DType::Float16},    {"t_bf16", DType::BFloat16},
-      {"t_f32", DType::Float32},   {"t_f64", DType::Float64},    {"t_c64", DType::Complex64},
+      {"t_bool", DType::Bool},      {"t_i8", DType::Int8},     {"t_ui8", DType::UInt8},
+      {"t_i16", DType::Int16},      {"t_i32", DType::Int32},   {"t_i64", DType::Int64},
+      {"t_index", DType::Int64},    {"t_f16", DType::Float16}, {"t_bf16", DType::BFloat16},
+      {"t_f32", DType::Float32},    {"t_f64", DType::Float64}, {"t_c64", DType::Complex64},
       {"t_c128", DType::Complex128}};
   const std::string tag = tagOf(node);
   if (tag == "NULL") return {};
@@ -145,7 +145,8 @@ class JsonTranslator {
         name.ends_with('_') ? program_.registry().find(name.substr(0, name.size() - 1)) : nullptr;
     const OpInfo& info = outOfPlace != nullptr ? *outOfPlace : program_.registry().intern(name);
     const auto* declaration = info.find<paddle::Declaration>();
-    if (attributes.contains("struct_name")) location.label = attributes.at("struct_name").asString();
+    if (attributes.contains("struct_name"))
+      location.label = attributes.at("struct_name").asString();
     std::erase_if(attributes, [&](const auto& entry) {
       const bool declared = declaration != nullptr && declaration->signature.find(entry.first);
       return !declared && isAnnotation(entry.first, entry.second);

@@ -133,11 +133,13 @@ class LegacyTranslator {
     const paddle::Signature& signature = *spelling.signature;
     OpSpec spec = {spelling.info, Values(signature.operandCount), {}, {}, location_};
     std::vector<const desc::Slot*> inputs = mapTo(op.inputs(), [](auto& slot) { return &slot; });
-    std::ranges::stable_sort(inputs, {}, [&](auto* slot) { return spelling.findRename(slot->name()); });
+    std::ranges::stable_sort(inputs, {},
+                             [&](auto* slot) { return spelling.findRename(slot->name()); });
     for (const desc::Slot* slot : inputs) {
       if (isFilled(*slot)) bind(spec, signature, spelling.ofSlot(slot->name()), slot->variables());
     }
-    for (const desc::Attribute& attribute : op.attributes()) addAttribute(spec, spelling, attribute);
+    for (const desc::Attribute& attribute : op.attributes())
+      addAttribute(spec, spelling, attribute);
     while (!spec.operands.empty() && spec.operands.back() == nullptr) spec.operands.pop_back();
 
     std::vector<const desc::Slot*> outputs(signature.results.size());

@@ -71,9 +71,9 @@ Program readProgram(const Path& file, OpRegistry& registry) {
 
   Program program(registry);
   program.sourceName = file.filename();
-  withErrorContext([&] { return file.string(); }, [&] {
-    (kind == FileKind::JsonProgram ? translateJson : translateLegacy)(bytes, program);
-  });
+  withErrorContext(
+      [&] { return file.string(); },
+      [&] { (kind == FileKind::JsonProgram ? translateJson : translateLegacy)(bytes, program); });
   verify(program);
   return program;
 }

@@ -15,9 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Sorted by name, which is their order in a combined file.
-using Parameters = std::map<std::string, Type>;
-
 constexpr std::string_view kForeign = "these weights belong to another program";
 
 class RecordReader {
@@ -71,7 +68,8 @@ class RecordReader {
     // Releases disagree on whether a scalar has the shape [] or [1].
     const bool bothScalars = elementCount(shape) == 1 && expected.count() == 1;
     if (found.dtype != expected.dtype || (found.shape != expected.shape && !bothScalars)) {
-      fail("the program needs {}, but the file holds {}; {}", expected.str(), found.str(), kForeign);
+      fail("the program needs {}, but the file holds {}; {}", expected.str(), found.str(),
+           kForeign);
     }
     return {found.dtype, *constantsOf(expected.shape),
             std::string(take(elementCount(shape) * sizeOf(found.dtype)))};
@@ -121,8 +119,7 @@ Path findIn(const Path& folder, const Path& programFile, const Parameters& param
 
 }  // namespace
 
-Weights readWeights(const Program& program, const Path& programFile,
-                    const std::optional<Path>& location) {
+Parameters parametersOf(const Program& program) {
   Parameters parameters;
   walk(program.body(), [&](const Operation& op) {
     if (!op.is(kParameterOp)) return;
@@ -132,6 +129,11 @@ Weights readWeights(const Program& program, const Path& programFile,
       fail("{}: a weight needs one fixed shape, but this is {}", program.describe(op), type.str());
     }
   });
+  return parameters;
+}
+
+Weights readWeights(const Parameters& parameters, const Path& programFile,
+                    const std::optional<Path>& location) {
   if (parameters.empty()) return {};
   Path source = location.value_or(programFile.parent_path());
   if (!location || fs::is_directory(source)) source = findIn(source, programFile, parameters);

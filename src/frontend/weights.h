@@ -9,11 +9,15 @@
 
 namespace pirc {
 
+// Sorted by name, which is their order in a combined file.
+using Parameters = std::map<std::string, Type>;
 using Weights = std::map<std::string, Literal>;
 
-// Reads every parameter of the program. `location` is a combined file, or a folder with one file for
-// each parameter; by default they are looked for beside `programFile`.
-Weights readWeights(const Program& program, const Path& programFile,
+Parameters parametersOf(const Program& program);
+
+// `location` is a combined file, or a folder with one file for each parameter; by default they are
+// looked for beside `programFile`.
+Weights readWeights(const Parameters& parameters, const Path& programFile,
                     const std::optional<Path>& location);
 
 // Replaces the parameters by constants.

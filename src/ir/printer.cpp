@@ -31,8 +31,8 @@ class Printer {
     for (const SymbolInfo& info : program.shapes.symbols()) {
       text_ += fmt::format("symbol {} {}", info.symbol.name(), nameOf(info.origin));
       if (info.derivation) {
-        text_ += fmt::format("({}, {})", info.derivation->size.str(),
-                             realText(info.derivation->scale));
+        text_ +=
+            fmt::format("({}, {})", info.derivation->size.str(), realText(info.derivation->scale));
       }
       text_ += '\n';
     }

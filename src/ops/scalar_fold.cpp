@@ -80,7 +80,8 @@ Literal evaluateElementwise(ScalarOp op, DType result, std::span<const Literal> 
     return Literal::ofReals(result, shape,
                             computeAll(op, mapTo(operands, std::mem_fn(&Literal::reals))));
   }
-  return Literal::ofInts(result, shape, computeAll(op, mapTo(operands, std::mem_fn(&Literal::ints))));
+  return Literal::ofInts(result, shape,
+                         computeAll(op, mapTo(operands, std::mem_fn(&Literal::ints))));
 }
 
 std::optional<DimExpr> applySymbolically(ScalarOp op, DType result, std::span<const DimExpr> args) {

@@ -68,7 +68,8 @@ void assignLayouts(Program& program) {
   for (size_t i = 0; i < outputs.operands().size(); ++i) {
     const Tensor output = builder(outputs.operand(i));
     const Ints rowMajor = sequence(0, output.rank());
-    if (!isStoredAs(output.type(), rowMajor)) outputs.setOperand(i, copyAs(output, rowMajor).value());
+    if (!isStoredAs(output.type(), rowMajor))
+      outputs.setOperand(i, copyAs(output, rowMajor).value());
   }
 }
 

@@ -60,7 +60,8 @@ class Assigner {
     }
     invariant(op.is(kKernelOp) || op.is(prim::kConcat), "an op is outside every kernel");
     const Operation* user = value->soleUser();
-    if (user == nullptr || !user->is(prim::kConcat)) return addBuffer(value, Buffer::Kind::Scratch, 0);
+    if (user == nullptr || !user->is(prim::kConcat))
+      return addBuffer(value, Buffer::Kind::Scratch, 0);
     View part = viewOf(user->result());
     const int64_t axis = user->attr("axis").asInt();
     for (size_t i = 0; user->operand(i) != value; ++i) {

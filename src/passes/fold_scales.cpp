@@ -20,8 +20,8 @@ int64_t channelAxis(const Operation& contraction) {
   return contraction.is(kMatmul) ? contraction.result()->type.rank() - 1 : 1;
 }
 
-// The constant behind `value`, if it varies along `axis` at most. An infinite factor must not meet a
-// zero weight.
+// The constant behind `value`, if it varies along `axis` at most. An infinite factor must not meet
+// a zero weight.
 Value* finiteChannelConstant(Value* value, int64_t axis) {
   const Operation* spread = definedBy(value, kBroadcast);
   Value* source = spread != nullptr ? spread->operand(0) : value;
@@ -30,7 +30,8 @@ Value* finiteChannelConstant(Value* value, int64_t axis) {
   const int64_t ownAxis = axis - (value->type.rank() - source->type.rank());
   if (source->type.count() != (ownAxis < 0 ? 1 : source->type.shape[ownAxis])) return nullptr;
   const std::vector<double> elements = stored->attr("value").asLiteral().reals();
-  return std::ranges::all_of(elements, [](double x) { return std::isfinite(x); }) ? source : nullptr;
+  return std::ranges::all_of(elements, [](double x) { return std::isfinite(x); }) ? source
+                                                                                  : nullptr;
 }
 
 // `value` as a private contraction, perhaps with a private per-channel bias.
@@ -61,7 +62,8 @@ Tensor scaleWeights(const Operation& contraction, Tensor weights, Tensor factors
   const int64_t groups = ConvGeometry::of(contraction).groups;
   const DimExpr perGroup = weights.dim(1);
   const DimExpr taps = product(std::span(weights.shape()).subspan(2));
-  const Tensor grouped = reshape(weights, {groups, floorDiv(weights.dim(0), groups), perGroup, taps});
+  const Tensor grouped =
+      reshape(weights, {groups, floorDiv(weights.dim(0), groups), perGroup, taps});
   return reshape(grouped * reshape(factors, {groups, 1, perGroup, 1}), weights.shape());
 }
 
@@ -76,8 +78,8 @@ Value* absorb(Program& program, Operation& op, const Linear& linear, Value* cons
     return (builder(contraction.result()) + (perChannel(linear.bias) + given)).value();
   }
   const Tensor weights = scaleWeights(contraction, builder(contraction.operand(1)), given);
-  const Tensor scaled = builder.create(contraction.name(), {builder(contraction.operand(0)), weights},
-                                       contraction.attributes);
+  const Tensor scaled = builder.create(
+      contraction.name(), {builder(contraction.operand(0)), weights}, contraction.attributes);
   scaled.value()->definingOp()->location = contraction.location;
   return (linear.bias != nullptr ? scaled + perChannel(linear.bias) * given : scaled).value();
 }

@@ -34,12 +34,14 @@ class KernelMaker {
   void make() {
     collect(root_);
     Operation& kernel = root_.block().insert(
-        {&program_.registry().at(kKernelOp), inputs_, {}, {root_.result()->type}, location_}, &root_);
+        {&program_.registry().at(kKernelOp), inputs_, {}, {root_.result()->type}, location_},
+        &root_);
     Block& body = kernel.regions.emplace_back().emplace_back();
     ValueMap mapping;
     for (Value* input : inputs_) mapping[input] = body.addArgument(input->type);
     for (const Operation* member : members_) body.clone(*member, mapping);
-    body.insert({&program_.registry().at(kYieldOp), {mapping.at(root_.result())}, {}, {}, location_});
+    body.insert(
+        {&program_.registry().at(kYieldOp), {mapping.at(root_.result())}, {}, {}, location_});
     plan_.stored.erase(root_.result());
     plan_.stored.insert(kernel.result());
     replaceOp(root_, kernel.results());
@@ -73,7 +75,8 @@ void makeKernels(Program& program, bool fusing) {
   eraseDeadOps(program.body());
   for (const Operation& op : program.body()) {
     const bool isPrimitive = op.info().isRegistered() && op.info().dialect() == "prim";
-    if (!op.is(kOutputOp) && !op.is(kParameterOp) && (!isPrimitive || op.is(prim::kConvTranspose))) {
+    if (!op.is(kOutputOp) && !op.is(kParameterOp) &&
+        (!isPrimitive || op.is(prim::kConvTranspose))) {
       fail("{}: {} must be lowered before kernels are formed", program.describe(op), op.name());
     }
   }

@@ -69,7 +69,8 @@ class Planner {
     storeWhatMustBe();
     if (!fusing) {
       for (const Operation* op : ops_) {
-        if (!op->is(prim::kBroadcast) && !op->is(prim::kConstant)) plan_.stored.insert(op->result());
+        if (!op->is(prim::kBroadcast) && !op->is(prim::kConstant))
+          plan_.stored.insert(op->result());
       }
       return plan_;
     }
@@ -88,8 +89,8 @@ class Planner {
     positions_.emplace(&op, positions_.size());
     const auto isIn = [](const auto& set) { return [&](Value* v) { return set.contains(v); }; };
     const Type& type = op.result()->type;
-    const bool source = op.is(prim::kIota) || op.is(prim::kDims) ||
-                        (op.is(prim::kConstant) && type.count() == 1);
+    const bool source =
+        op.is(prim::kIota) || op.is(prim::kDims) || (op.is(prim::kConstant) && type.count() == 1);
     const bool simple = op.find<IndexMap>() != nullptr ||
                         (isElementwise(op) && (isInteger(type.dtype) || type.count() == 1));
     if (source || (simple && std::ranges::all_of(op.operands(), isIn(formulas_)))) {
@@ -191,7 +192,8 @@ class Planner {
   }
 
   bool canJoin(const Operation& op, const std::vector<Read>& reads) {
-    if (inTail_.contains(&op) || formulas_.contains(op.result()) || op.is(prim::kBroadcast)) return true;
+    if (inTail_.contains(&op) || formulas_.contains(op.result()) || op.is(prim::kBroadcast))
+      return true;
     return std::ranges::all_of(reads, [&](const Read& read) {
       if (kernels_[read.kernel].ops >= kMaxKernelOps) return false;
       // Index maps cost only addressing, so every user may have its own.
@@ -211,7 +213,8 @@ class Planner {
     if (read.kind != Read::Kind::Row) return !read.insideReduction && !kernel.rowAxes;
     if (!op.is(prim::kReduce)) return false;
     const Ints axes = op.attr("axes").asInts();
-    if (spreadAxes(*read.via) != axes || read.via->result()->type.shape != op.operand(0)->type.shape) {
+    if (spreadAxes(*read.via) != axes ||
+        read.via->result()->type.shape != op.operand(0)->type.shape) {
       return false;
     }
     if (read.insideReduction) return read.frame->attr("axes").asInts() == axes;

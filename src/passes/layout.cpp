@@ -13,7 +13,7 @@ Ints withoutUnitAxes(Ints order, const Dims& shape) {
 
 // The groups in the order in which they lie in memory, if each lies there in one piece.
 std::optional<Ints> groupOrder(const Ints& order, const std::vector<prim::ReshapeGroup>& groups,
-                                   Ints prim::ReshapeGroup::* side) {
+                               Ints prim::ReshapeGroup::* side) {
   Ints starts;
   for (const prim::ReshapeGroup& group : groups) {
     const auto found = std::ranges::search(order, group.*side);

@@ -1,6 +1,6 @@
-// Along one axis, output `o` gets input `i` through tap `k` where o + pad = i * stride + k * dilation.
-// Write o + pad = q * stride + phase. The taps of one phase are evenly spaced, and read inputs at
-// fixed distances before q: an ordinary convolution over q, with those taps reversed.
+// Along one axis, output `o` gets input `i` through tap `k` where o + pad = i * stride + k *
+// dilation. Write o + pad = q * stride + phase. The taps of one phase are evenly spaced, and read
+// inputs at fixed distances before q: an ordinary convolution over q, with those taps reversed.
 #include <numeric>
 
 #include "ops/prim.h"

@@ -1,8 +1,8 @@
 // Packs the scratch buffers into one workspace, for every input shape at once.
 //
 // The plan is an order, not numbers: each buffer starts where the highest of certain others ends.
-// Buffers that are live together are always ordered, so no sizes can make them overlap. The order is
-// chosen to be tight at typical sizes, and stays so while the buffers grow in proportion.
+// Buffers that are live together are always ordered, so no sizes can make them overlap. The order
+// is chosen to be tight at typical sizes, and stays so while the buffers grow in proportion.
 #pragma once
 
 #include "passes/buffers.h"

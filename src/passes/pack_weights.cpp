@@ -52,7 +52,8 @@ Value* pack(Program& program, Operation& op) {
   Builder builder(program, op);
   const Tensor x = builder(op.operand(0));
   const Tensor weights = builder(op.operand(1));
-  return (op.is(kConv) ? packConv(x, weights, ConvGeometry::of(op)) : packMatmul(x, weights)).value();
+  return (op.is(kConv) ? packConv(x, weights, ConvGeometry::of(op)) : packMatmul(x, weights))
+      .value();
 }
 
 }  // namespace

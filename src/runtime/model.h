@@ -9,7 +9,6 @@
 
 #define PIRC_MODEL_MAGIC 0x4c444f4d43524950 /* "PIRCMODL" */
 #define PIRC_MODEL_FORMAT 1
-#define PIRC_WORKSPACE_ALIGNMENT 64
 
 /* Computes the tasks from `begin` up to `end`, where begin < end. Tasks are independent, and no
  * result depends on how they are divided among calls. Neighbours share the most data. */
@@ -18,7 +17,7 @@ typedef pirc_status (*pirc_kernel)(const int64_t* arguments, int64_t begin, int6
 typedef struct pirc_launch {
   pirc_kernel kernel;
   const int64_t* arguments;
-  int64_t step; /* an index into the model's `steps` */
+  int64_t step;  /* an index into the model's `steps` */
   int64_t tasks; /* may be 0 */
   int64_t flops; /* of all tasks together */
   int64_t bytes; /* read and written, each counted once */

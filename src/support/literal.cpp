@@ -26,7 +26,8 @@ void withStorageType(DType dtype, const Visitor& visit) {
   }
 }
 
-// What x86 does, which is what Paddle computes: a float that no integer can hold becomes the lowest.
+// What x86 does, which is what Paddle computes: a float that no integer can hold becomes the
+// lowest.
 template <typename To, typename From>
 To convert(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&

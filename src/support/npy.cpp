@@ -98,12 +98,13 @@ Literal parseNpy(std::string_view bytes) {
 }
 
 std::string formatNpy(const Literal& tensor) {
-  const auto* type = std::ranges::find(kTypeCodes, tensor.dtype(), [](auto& t) { return t.second; });
+  const auto* type =
+      std::ranges::find(kTypeCodes, tensor.dtype(), [](auto& t) { return t.second; });
   if (type == kTypeCodes.end()) fail(".npy cannot hold {}", nameOf(tensor.dtype()));
-  std::string header = fmt::format(
-      "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-      sizeOf(tensor.dtype()) == 1 ? '|' : '<', type->first,
-      join(tensor.shape(), " ", [](int64_t size) { return fmt::format("{},", size); }));
+  std::string header =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                  sizeOf(tensor.dtype()) == 1 ? '|' : '<', type->first,
+                  join(tensor.shape(), " ", [](int64_t size) { return fmt::format("{},", size); }));
   constexpr size_t kPrefixBytes = 10;
   constexpr size_t kAlignment = 64;
   header.append(kAlignment - 1 - (kPrefixBytes + header.size()) % kAlignment, ' ').append("\n");

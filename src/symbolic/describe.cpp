@@ -115,7 +115,8 @@ std::optional<Description> describeBy(const Pattern& pattern, const ValueSet& va
   for (const Range hole : *holes) {
     const int64_t first = *missing.firstFrom(hole.min);
     const bool isSingle = first == missing.lastUpTo(hole.max);
-    description.others.push_back(negate(inRun(symbol, isSingle ? Range{first, first} : hole, known)));
+    description.others.push_back(
+        negate(inRun(symbol, isSingle ? Range{first, first} : hole, known)));
   }
   return description;
 }

@@ -62,9 +62,11 @@ void declareActivations(Declarer& ops) {
 
   ops.define("hardsigmoid", "Tensor x, float slope=0.2, float offset=0.5 -> Tensor(out)")
       .legacy("hard_sigmoid")
-      .expands([](const Call& c) { return clamp(c.x() * c.real("slope") + c.real("offset"), 0, 1); });
+      .expands(
+          [](const Call& c) { return clamp(c.x() * c.real("slope") + c.real("offset"), 0, 1); });
 
-  ops.define("hardswish", "Tensor x, float threshold=6, float scale=6, float offset=3 -> Tensor(out)")
+  ops.define("hardswish",
+             "Tensor x, float threshold=6, float scale=6, float offset=3 -> Tensor(out)")
       .legacy("hard_swish")
       .expands([](const Call& c) {
         // With the scale moved inside the clamp, this is four instructions.
@@ -74,7 +76,9 @@ void declareActivations(Declarer& ops) {
         return c.x() * clamp(ramp, 0, c.real("threshold") / scale);
       });
 
-  ops.define("gelu", "Tensor x, bool approximate=false -> Tensor(out)").legacy("gelu").expands(gelu);
+  ops.define("gelu", "Tensor x, bool approximate=false -> Tensor(out)")
+      .legacy("gelu")
+      .expands(gelu);
 
   ops.define("dropout",
              "Tensor x, Tensor? seed_tensor, Scalar p=0.5, bool is_test=false, "

@@ -37,8 +37,9 @@ Tensor convolve(const Call& c, Tensor x) {
   Stencil s(c, x, filter);
   for (size_t i = 0; i < kSpatialAxes; ++i) {
     const int64_t stride = s.geometry.strides[i];
-    s.geometry.sizes.push_back(s.same ? ceilDiv(x.shape()[i + 2], stride)
-                                      : windowCount(c, x, i, s.spans[i], stride, s.totalPadding(i)));
+    s.geometry.sizes.push_back(s.same
+                                   ? ceilDiv(x.shape()[i + 2], stride)
+                                   : windowCount(c, x, i, s.spans[i], stride, s.totalPadding(i)));
   }
   return prim::conv(x, filter, s.geometry);
 }
@@ -83,8 +84,9 @@ void declareConvolutions(Declarer& ops) {
           return inChannelsFirst(c, c.x(), [&](Tensor x) { return convolve(c, x); });
         });
 
-    ops.define(name + "_transpose",
-               "Tensor x, Tensor filter, IntArray output_size=[], int[] output_padding=[], " + common)
+    ops.define(
+           name + "_transpose",
+           "Tensor x, Tensor filter, IntArray output_size=[], int[] output_padding=[], " + common)
         .legacy(name + "_transpose", "Input=x, Output=out")
         .expands([](const Call& c) {
           return inChannelsFirst(c, c.x(), [&](Tensor x) { return convolveTransposed(c, x); });

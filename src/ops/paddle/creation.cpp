@@ -39,7 +39,8 @@ DimExpr rangeLength(const Call& c, DType dtype) {
   const auto isKnownInteger = [&](std::string_view name) {
     return c.tensor(name).type().data.has_value();
   };
-  if (isInteger(dtype) || (isKnownInteger("start") && isKnownInteger("end") && step == std::trunc(step))) {
+  if (isInteger(dtype) ||
+      (isKnownInteger("start") && isKnownInteger("end") && step == std::trunc(step))) {
     const DimExpr span = c.dim("end") - c.dim("start");
     return max(ceilDiv(step > 0 ? span : -span, std::abs(c.integer("step"))), 0);
   }
@@ -66,8 +67,9 @@ Tensor shapeOf(DType dtype, const Call& c) {
 }  // namespace
 
 void declareCreation(Declarer& ops) {
-  ops.define("full",
-             "IntArray shape, Scalar value=0, DataType dtype=float32, str str_value='' -> Tensor(out)")
+  ops.define(
+         "full",
+         "IntArray shape, Scalar value=0, DataType dtype=float32, str str_value='' -> Tensor(out)")
       .legacy("fill_constant", "ShapeTensor=shape, ShapeTensorList=shape, ValueTensor=value")
       .expands(full);
 
@@ -79,7 +81,8 @@ void declareCreation(Declarer& ops) {
   ops.define("full_int_array", "int[] value, DataType dtype=int64 -> Tensor(out)")
       .expands([](const Call& c) {
         const Ints values = c.ints("value");
-        return constant(c.builder(), Literal::ofInts(c.dtype("dtype"), {std::ssize(values)}, values));
+        return constant(c.builder(),
+                        Literal::ofInts(c.dtype("dtype"), {std::ssize(values)}, values));
       });
 
   ops.define("arange", "Tensor start, Tensor end, Tensor step, DataType? dtype -> Tensor(out)")

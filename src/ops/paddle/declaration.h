@@ -18,8 +18,8 @@ inline constexpr std::string_view kLegacyDialect = "legacy";
 
 struct LegacyForm {
   std::string type;
-  // From a slot or attribute to an argument or result. A slot that is not listed stands for its name
-  // in lower case. Where two filled slots stand for one argument, the first listed wins.
+  // From a slot or attribute to an argument or result. A slot that is not listed stands for its
+  // name in lower case. Where two filled slots stand for one argument, the first listed wins.
   std::vector<std::pair<std::string, std::string>> renames;
 };
 

@@ -108,7 +108,8 @@ Tensor sampleLinear(const Call& c, Tensor x, const ResizedAxis& a,
 Tensor resize(const Call& c, Tensor x) {
   const bool nearest = c.oneOf("interp_method", {"nearest", "bilinear"}) == "nearest";
   if (!nearest || x.rank() != 5) expectRank(x, 4, "the input");
-  if (!nearest && !isFloat(x.dtype())) fail("linear sampling of {} is not supported", x.type().str());
+  if (!nearest && !isFloat(x.dtype()))
+    fail("linear sampling of {} is not supported", x.type().str());
   requireNonEmptyImage(c, x);
   const std::vector<ResizedAxis> axes = resizedAxes(c, x);
   for (auto a = axes.rbegin(); a != axes.rend(); ++a) {

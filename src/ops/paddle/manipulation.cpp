@@ -133,10 +133,11 @@ Tensor split(const Call& c, int64_t parts) {
   if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
     *open = x.dim(axis) - total() - 1;
   }
-  c.rules().require(parts > 0 ? equal(mod(x.dim(axis), parts), 0) : equal(total(), x.dim(axis)), [&] {
-    return fmt::format("axis {} of {} does not split into {}", axis, str(x.shape()),
-                       parts > 0 ? counted(parts, "equal part") : str(sizes));
-  });
+  c.rules().require(
+      parts > 0 ? equal(mod(x.dim(axis), parts), 0) : equal(total(), x.dim(axis)), [&] {
+        return fmt::format("axis {} of {} does not split into {}", axis, str(x.shape()),
+                           parts > 0 ? counted(parts, "equal part") : str(sizes));
+      });
   Tensors pieces;
   DimExpr start = 0;
   for (const DimExpr size : sizes) {
@@ -199,7 +200,8 @@ void declareManipulation(Declarer& ops) {
       .legacy("stack", "Y=out")
       .expands([](const Call& c) {
         const int64_t axis = c.integer("axis");
-        return concat(mapTo(c.tensors("x"), [&](Tensor x) { return withNewAxes(x, {axis}); }), axis);
+        return concat(mapTo(c.tensors("x"), [&](Tensor x) { return withNewAxes(x, {axis}); }),
+                      axis);
       });
 
   ops.define("split", "Tensor x, IntArray sections=[], Scalar axis=0, int num=0 -> Tensor[](out)")

@@ -15,7 +15,8 @@ constexpr size_t kSpatialAxes = 2;
 std::vector<Window> poolingWindows(const Call& c, Tensor x) {
   const Dims kernel = c.dims("kernel_size");
   const auto complaint = [&] {
-    return fmt::format("kernel_size must be {} positive sizes, but is {}", kSpatialAxes, str(kernel));
+    return fmt::format("kernel_size must be {} positive sizes, but is {}", kSpatialAxes,
+                       str(kernel));
   };
   if (kernel.size() != kSpatialAxes) fail("{}", complaint());
   for (const DimExpr size : kernel) c.rules().require(pirc::atLeast(size, 1), complaint);

@@ -35,7 +35,8 @@ Argument parseArgument(std::string_view text) {
 
 Result parseResult(std::string_view text) {
   const size_t open = text.find('(');
-  return {std::string(text.substr(open + 1, text.find(')') - open - 1)), text.starts_with("Tensor[]")};
+  return {std::string(text.substr(open + 1, text.find(')') - open - 1)),
+          text.starts_with("Tensor[]")};
 }
 
 }  // namespace

@@ -7,7 +7,8 @@ namespace pirc::paddle {
 
 bool isChannelLast(const Call& call) {
   return call
-      .oneOf("data_format", {"NCHW", "NHWC", "NCDHW", "NDHWC", "NCL", "NLC", "NCW", "NWC", "AnyLayout"})
+      .oneOf("data_format",
+             {"NCHW", "NHWC", "NCDHW", "NDHWC", "NCL", "NLC", "NCW", "NWC", "AnyLayout"})
       .ends_with('C');
 }
 

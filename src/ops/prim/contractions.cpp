@@ -36,7 +36,8 @@ Type matmulType(const Factors& factors, const Dims& batch, DimExpr depth, DimExp
 
 void requirePanels(const ShapeRules& rules, const Type& packed, DimExpr panels, DimExpr channels) {
   rules.require(
-      allOf({equal(packed.shape.back(), kPanelWidth), equal(panels, ceilDiv(channels, kPanelWidth))}),
+      allOf(
+          {equal(packed.shape.back(), kPanelWidth), equal(panels, ceilDiv(channels, kPanelWidth))}),
       [&] { return fmt::format("{} does not pack {} channels", packed.str(), channels.str()); });
 }
 
@@ -44,7 +45,8 @@ Type inferMatmul(const Operation& op, const ShapeRules& rules) {
   const Factors factors(op);
   const Dims& right = factors.right.shape;
   factors.expect(right.size() >= 2);
-  return matmulType(factors, {right.begin(), right.end() - 2}, right.end()[-2], right.back(), rules);
+  return matmulType(factors, {right.begin(), right.end() - 2}, right.end()[-2], right.back(),
+                    rules);
 }
 
 Type inferPackedMatmul(const Operation& op, const ShapeRules& rules) {

@@ -24,7 +24,8 @@ std::optional<Dims> symbolicData(ScalarOp scalarOp, const Operation& op, DType d
     return std::nullopt;
   }
   // Constants go to the evaluator, which wraps around as the kernels do.
-  if (std::ranges::all_of(operands, [](Value* v) { return constantsOf(*v->type.data).has_value(); })) {
+  if (std::ranges::all_of(operands,
+                          [](Value* v) { return constantsOf(*v->type.data).has_value(); })) {
     return std::nullopt;
   }
   Dims data;
@@ -85,10 +86,12 @@ Tensor apply(ScalarOp op, const std::vector<Operand>& operands) {
                                   [](const Operand& x) { return x.tensor().has_value(); });
   invariant(model != operands.rend(), "an elementwise op needs a tensor");
   Builder& builder = model->tensor()->builder();
-  const Tensors tensors = mapTo(operands, [&](const Operand& x) { return x.like(*model->tensor()); });
+  const Tensors tensors =
+      mapTo(operands, [&](const Operand& x) { return x.like(*model->tensor()); });
   Dims shape = tensors[0].shape();
   for (const Tensor& x : tensors) shape = builder.rules().broadcast(shape, x.shape());
-  return builder.create(opName(op), mapTo(tensors, [&](Tensor x) { return broadcastTo(x, shape); }));
+  return builder.create(opName(op),
+                        mapTo(tensors, [&](Tensor x) { return broadcastTo(x, shape); }));
 }
 
 Tensor cast(Tensor x, DType dtype) {

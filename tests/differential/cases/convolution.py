@@ -88,7 +88,7 @@ dense("valid", 6, 10, (3, 2), AT_LEAST_5, padding="VALID", stride=(1, 2))
 dense("grouped", 6, 10, (3, 3), padding=(1, 1), groups=2)
 dense("grouped_pointwise", 24, 40, (1, 1), groups=4)
 dense("grouped_to_one_each", 24, 6, (3, 3), padding=(1, 1), groups=6)
-dense("nhwc", 6, 10, (3, 3), padding=(1, 0, 2, 1), stride=(1, 2), layout="NHWC")
+dense("nhwc", 6, 10, (3, 3), padding=(2, 0, 2, 1), stride=(1, 2), layout="NHWC")
 dense("nhwc_grouped_same", 6, 22, (3, 3), padding="SAME", groups=2, layout="NHWC")
 dense("float64", 3, 6, (3, 3), padding=(1, 1), dtype="float64")
 

@@ -39,7 +39,7 @@ def reshape_to_product_of_sizes(x):
 # A program must have an input, so the constants stand beside one.
 CONSTANTS = {"bool": True, "int32": -7, "int64": 2**40 + 1, "float32": 0.1, "float64": 0.1}
 for dtype, value in CONSTANTS.items():
-    cases.add(f"full_{dtype}", lambda x, v=value, t=dtype: [x, paddle.full([2, 3], v, t)], "1")
+    cases.add(f"full_{dtype}", lambda x, v=value, t=dtype: [-x, paddle.full([2, 3], v, t)], "1")
     cases.add(
         f"full_like_shape_{dtype}",
         lambda x, t=dtype: paddle.full(paddle.shape(x), 1, t),

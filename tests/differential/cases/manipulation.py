@@ -110,7 +110,8 @@ def reshape_list_beats_tensor_and_attribute(x):
 
 def rearranged(x):
     left, right = paddle.split(paddle.transpose(x, [1, 0]), 2)
-    return paddle.concat([paddle.reshape(right, [-1]), paddle.expand(left[:1], [2, -1]).flatten()])
+    parts = right, paddle.expand(left[:1], [2, -1])
+    return paddle.concat([paddle.reshape(part, [-1]) for part in parts])
 
 
 for dtype in ("bool", "int32", "int64", "float64"):

@@ -56,8 +56,15 @@ cases.add(
     "B,K,P",
     sizes={"A": (3, 1, 1, 3), "B": (3, 1, 3, 1)},
 )
+
+
+def unchecked(x, y):
+    """Paddle 2 has kernels for integers, but its public API refuses them."""
+    return legacy_op("matmul_v2", {"X": x, "Y": y}) if LEGACY else paddle.matmul(x, y)
+
+
 for dtype in ("float64", "int32", "int64"):
-    cases.add(dtype, paddle.matmul, Input("M,K", dtype), Input("K,P", dtype))
+    cases.add(dtype, unchecked, Input("M,K", dtype), Input("K,P", dtype))
 
 
 def with_alpha(x, y):

@@ -75,9 +75,13 @@ def transposed_conv_size(x):
     return [F.conv2d_transpose(x, w, stride=2, padding=1, **given) for given in sizes]
 
 
-@cases.case("N", sizes={"N": (2, 1)})
-def broadcast_of_related_sizes(x):
+def add_own_tail(x):
     return x + paddle.slice(x, [0], [1], [2147483647])
+
+
+cases.add("broadcast_of_related_sizes", add_own_tail, "N", sizes={"N": (2,)})
+# Paddle 2 cannot broadcast 1 against 0.
+cases.add("broadcast_against_empty", add_own_tail, "N", sizes={"N": (2, 1)}, only="json")
 
 
 # The file holds the weights sorted by name, with w_10 before w_2.
@@ -91,4 +95,4 @@ def order_of_inputs_outputs_and_weights(z, a, m):
 
 @cases.case(Input("2,8", values=uniform(0, 0.02)))
 def epsilon_dominates(x):
-    return F.layer_norm(x, [8], weight(8), epsilon=0.01)
+    return F.layer_norm(x, [8], weight(8), epsilon=1e-3)  # the largest that Paddle allows

@@ -76,8 +76,7 @@ def mean_all(x):
 
 
 TIED = Input("N,H,W", values=one_of(-1, 0, 2))
-for function in (paddle.argmax, paddle.argmin):
-    name = function.__name__
+for name, function in {"argmax": paddle.argmax, "argmin": paddle.argmin}.items():
     cases.add(f"{name}_last", partial(function, axis=-1), "N,H,W")
     cases.add(f"{name}_channels_kept", partial(function, axis=1, keepdim=True), "N,22,H,W")
     cases.add(f"{name}_flattened", function, "N,H,W")

@@ -1,12 +1,10 @@
 """Builds cases into one Paddle program and saves it."""
 
-from unittest import mock
-
 import paddle
 
 from harness.building import weights_of
 from harness.case import find_case
-from harness.saved_program import SUFFIX, executor, fresh_scope
+from harness.saved_program import SUFFIX, fresh_scope, save_program
 
 
 def export_cases(case_ids, folder):
@@ -16,12 +14,7 @@ def export_cases(case_ids, folder):
         built = [_build(find_case(case_id)) for case_id in case_ids]
         inputs = [value for values, _ in built for value in values]
         outputs = [value for _, values in built for value in values]
-        # The saver would put a `scale` by 1 before each output. Without it, an input can be an
-        # output, and an op under test writes to the caller's buffer.
-        with mock.patch("paddle.scale", lambda value, *args, **kwargs: value):
-            paddle.static.save_inference_model(
-                str(folder / "model"), inputs, outputs, executor(), program=program
-            )
+        save_program(folder / "model", inputs, outputs, program)
     return folder / f"model{SUFFIX}", [len(values) for _, values in built]
 
 

@@ -5,6 +5,7 @@ The plain executor runs op by op, with neither oneDNN nor the inference optimisa
 
 import json
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 import paddle
@@ -28,6 +29,15 @@ def set_weight(name, array):
     paddle.static.global_scope().var(name).get_tensor().set(array, paddle.CPUPlace())
 
 
+def save_program(prefix, inputs, outputs, program):
+    # The saver would put a `scale` by 1 before each output. Without it, an input can be an output,
+    # and an op under test writes to the caller's buffer.
+    with mock.patch("paddle.scale", lambda value, *args, **kwargs: value):
+        paddle.static.save_inference_model(
+            str(prefix), inputs, outputs, executor(), program=program
+        )
+
+
 @dataclass
 class Op:
     """Values go by the names that `pirc --outputs` takes; weights by their own."""
@@ -35,6 +45,16 @@ class Op:
     type: str
     inputs: dict  # by slot in a legacy program, by position in a JSON one
     outputs: dict
+
+    def input(self, *slots):
+        """The operand in the first of the slots or positions that the op has, if any."""
+        return next((self.inputs[slot] for slot in slots if slot in self.inputs), None)
+
+    @property
+    def result(self):
+        """The op's main result, if it has any."""
+        slots = ("Out", "Output", "Y", 0)
+        return next((self.outputs[slot] for slot in slots if slot in self.outputs), None)
 
 
 class SavedProgram:

@@ -44,6 +44,7 @@ class Worker:
     ) -> Result:
         process = self._process or self._start()
         assert process.stdin and process.stdout
+        process.send_signal(signal.SIGCONT)
         try:
             process.stdin.write(pickle.dumps((function, args, kwargs)))
             process.stdin.flush()
@@ -58,9 +59,11 @@ class Worker:
             raise WorkerError(result)
         return cast(Result, result)
 
-    def send_signal(self, number: int) -> None:
-        if self._process:
-            self._process.send_signal(number)
+    def pause(self) -> None:
+        """Stops all the process's threads until the next call, even those that wait by spinning."""
+        assert self._process
+        self._process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def close(self) -> None:
         if self._process:

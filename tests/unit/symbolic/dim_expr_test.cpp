@@ -18,8 +18,9 @@ DimExpr pooled(DimExpr extent) { return truncDiv(extent - 2, 2) + 1; }
 
 // H, W >= 1; N, M >= 0; A, B are multiples of 32; `x` is any integer.
 DimExpr read(std::string_view text) {
-  return parseDimExpr(text, among({positive("H"), positive("W"), DimExpr::symbol("N"), DimExpr::symbol("M"),
-                                   positive("A", {32, 0}), positive("B", {32, 0}), DimExpr::symbol("x", {})}));
+  return parseDimExpr(
+      text, among({positive("H"), positive("W"), DimExpr::symbol("N"), DimExpr::symbol("M"),
+                   positive("A", {32, 0}), positive("B", {32, 0}), DimExpr::symbol("x", {})}));
 }
 
 std::string normal(std::string_view text) { return read(text).str(); }
@@ -98,8 +99,10 @@ TEST_CASE("symbolic: a broadcast is decided only where it must be") {
 }
 
 TEST_CASE("symbolic: exact division finds the size that a reshape leaves open") {
-  CHECK(exactDiv(read("6 * N * (H - 2) * (W + 1)"), read("2 * (H - 2)")) == read("3 * N * (W + 1)"));
-  CHECK(exactDiv(read("24 * N * (A // 4) * (B // 4)"), read("24 * (B // 4)")) == read("N * (A // 4)"));
+  CHECK(exactDiv(read("6 * N * (H - 2) * (W + 1)"), read("2 * (H - 2)")) ==
+        read("3 * N * (W + 1)"));
+  CHECK(exactDiv(read("24 * N * (A // 4) * (B // 4)"), read("24 * (B // 4)")) ==
+        read("N * (A // 4)"));
   CHECK(!exactDiv(read("H * W + 1"), read("H")));
   CHECK(!exactDiv(read("3 * H"), 2));
   CHECK(!exactDiv(read("H"), 0));
@@ -126,7 +129,8 @@ TEST_CASE("symbolic: overflow, division by zero and blow-up are input errors") {
 
   const auto grow = [](auto step) {
     DimExpr expr = read("x");
-    for (int round = 0; round < 1000; ++round) expr = step(expr, positive(fmt::format("s{}", round)));
+    for (int round = 0; round < 1000; ++round)
+      expr = step(expr, positive(fmt::format("s{}", round)));
   };
   const auto tooLarge = doctest::Contains("too large");
   CHECK_THROWS_WITH(grow([](DimExpr expr, DimExpr next) { return expr * (next + 1); }), tooLarge);

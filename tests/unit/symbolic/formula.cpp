@@ -91,7 +91,8 @@ std::vector<Variable> randomVariables(Random& random) {
     const auto range = random.pick<Range>(
         {{0, 3}, {0, 7}, {1, 40}, {0, kMaxDimension}, {1, kMaxDimension}, {-9, 9}, {-20, -1}, {}});
     Congruence congruence;
-    if (range.max > 8) congruence = random.pick<Congruence>({{}, {}, {}, {2, 0}, {8, 0}, {4, 1}, {6, 5}});
+    if (range.max > 8)
+      congruence = random.pick<Congruence>({{}, {}, {}, {2, 0}, {8, 0}, {4, 1}, {6, 5}});
     variables.push_back({name, range, congruence});
   }
   return variables;
@@ -121,8 +122,8 @@ Formula randomFormula(Random& random, const std::vector<Variable>& variables, in
                                  Op::Div, Op::Div, Op::Div, Op::Mod, Op::Mod, Op::Min, Op::Max,
                                  Op::Broadcast, Op::Ceil, Op::Trunc, Op::Number});
   const Formula a = next(depth - 1);
-  const bool scales = op != Op::Add && op != Op::Sub && op != Op::Min && op != Op::Max &&
-                      op != Op::Broadcast;
+  const bool scales =
+      op != Op::Add && op != Op::Sub && op != Op::Min && op != Op::Max && op != Op::Broadcast;
   Formula b = scales && (linear || random.between(0, 2) > 0)
                   ? randomConstant(random)
                   : next(static_cast<int>(random.between(0, depth - 1)));

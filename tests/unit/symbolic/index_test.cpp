@@ -11,15 +11,16 @@ DimExpr read(std::string_view text) {
   return parseDimExpr(
       text, among({DimExpr::symbol("x"), DimExpr::symbol("i"), DimExpr::symbol("n"),
                    DimExpr::symbol("j", {0, 3}), DimExpr::symbol("k", {0, 23}),
-                   DimExpr::symbol("lane", {0, 7}), DimExpr::symbol("q", {0, kMaxDimension}, {8, 0}),
-                   DimExpr::symbol("H"), DimExpr::symbol("W"),
-                   DimExpr::symbol("A", {32, kMaxDimension}, {32, 0})}));
+                   DimExpr::symbol("lane", {0, 7}),
+                   DimExpr::symbol("q", {0, kMaxDimension}, {8, 0}), DimExpr::symbol("H"),
+                   DimExpr::symbol("W"), DimExpr::symbol("A", {32, kMaxDimension}, {32, 0})}));
 }
 
 TEST_CASE("symbolic: a split index joins up again") {
-  for (const char* index : {"x", "x + 5", "3 * x + i", "q + lane", "x % 480 + i", "100 - x", "x // 7",
-                            "W * i + x", "4 * x + j"}) {
-    for (const char* divisor : {"2", "24", "W", "24 * W", "H * W", "W - 2", "(W + 1) // 2", "A // 4"}) {
+  for (const char* index : {"x", "x + 5", "3 * x + i", "q + lane", "x % 480 + i", "100 - x",
+                            "x // 7", "W * i + x", "4 * x + j"}) {
+    for (const char* divisor :
+         {"2", "24", "W", "24 * W", "H * W", "W - 2", "(W + 1) // 2", "A // 4"}) {
       for (const char* cofactor : {"1", "-3", "n", "W + 1"}) {
         const DimExpr x = read(index);
         const DimExpr c = read(divisor);

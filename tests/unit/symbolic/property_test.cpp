@@ -126,7 +126,8 @@ struct Program {
     using enum Condition::Kind;
     Demand demand;
     for (int64_t count = random.pick<int64_t>({1, 1, 1, 2, 3}); count > 0; --count) {
-      const auto kind = random.pick<Condition::Kind>({Equal, Equal, NotEqual, LessEqual, GreaterEqual});
+      const auto kind =
+          random.pick<Condition::Kind>({Equal, Equal, NotEqual, LessEqual, GreaterEqual});
       demand.options.push_back({kind, formula(), formula()});
     }
     return demand;

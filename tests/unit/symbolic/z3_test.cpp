@@ -46,17 +46,19 @@ std::string smt(const Formula& formula, std::string& script) {
   if (formula.op == Broadcast) {
     script += fmt::format("(assert (or (= {0} {1}) (= {0} 1) (= {1} 1)))", a, b);
   }
-  const std::map<Formula::Op, const char*> names{
-      {Add, "+"},     {Sub, "-"},        {Mul, "*"},        {Div, "floordiv"},   {Mod, "floormod"},
-      {Min, "least"}, {Max, "greatest"}, {Ceil, "ceildiv"}, {Trunc, "truncdiv"}, {Broadcast, "broadcast"}};
+  const std::map<Formula::Op, const char*> names{{Add, "+"},          {Sub, "-"},
+                                                 {Mul, "*"},          {Div, "floordiv"},
+                                                 {Mod, "floormod"},   {Min, "least"},
+                                                 {Max, "greatest"},   {Ceil, "ceildiv"},
+                                                 {Trunc, "truncdiv"}, {Broadcast, "broadcast"}};
   return fmt::format("({} {} {})", names.at(formula.op), a, b);
 }
 
 std::string bounded(const std::string& term, Range range, Congruence congruence) {
-  std::string text = congruence.modulus == 0
-                         ? fmt::format("(= {} {})", term, literal(congruence.remainder))
-                         : fmt::format("(= (mod {} {}) {})", term, congruence.modulus,
-                                       congruence.remainder);
+  std::string text =
+      congruence.modulus == 0
+          ? fmt::format("(= {} {})", term, literal(congruence.remainder))
+          : fmt::format("(= (mod {} {}) {})", term, congruence.modulus, congruence.remainder);
   if (range.min != Range::kNoMin) text += fmt::format(" (>= {} {})", term, literal(range.min));
   if (range.max != Range::kNoMax) text += fmt::format(" (<= {} {})", term, literal(range.max));
   return fmt::format("(and true {})", text);
@@ -80,12 +82,13 @@ class Solver {
                              DimExpr expr) {
     std::string script;
     for (const auto& [name, range, congruence] : variables) {
-      script += fmt::format("(declare-const {} Int)(assert {})", name,
-                            bounded(name, range, congruence));
+      script +=
+          fmt::format("(declare-const {} Int)(assert {})", name, bounded(name, range, congruence));
     }
     const std::string original = smt(formula, script);
     return run(fmt::format("(push){}(assert (not (and (= {} {}) {})))(check-sat)(pop)", script,
-                           original, smt(expr), bounded(original, expr.range(), expr.congruence())));
+                           original, smt(expr),
+                           bounded(original, expr.range(), expr.congruence())));
   }
 
  private:

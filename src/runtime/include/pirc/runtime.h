@@ -17,6 +17,8 @@ extern "C" {
 
 #define PIRC_ABI_VERSION 1
 #define PIRC_MAX_RANK 12
+#define PIRC_MAX_THREADS 1024
+#define PIRC_WORKSPACE_ALIGNMENT 64
 
 typedef int32_t pirc_status;
 enum {
@@ -78,19 +80,31 @@ typedef struct pirc_allocator {
   void* user;
 } pirc_allocator;
 
+/* The application's own threads. `parallel_for` calls `work(job, index)` once for each index below
+ * `count`, on any threads and in any order, and returns when all those calls have returned. No call
+ * waits for another. */
+typedef struct pirc_thread_pool {
+  void (*parallel_for)(void* user, size_t count, void (*work)(void* job, size_t index), void* job);
+  void* user;
+} pirc_thread_pool;
+
 /* Start from PIRC_OPTIONS_INIT. Zero is the default of every field. */
 typedef struct pirc_options {
   uint32_t struct_size;
   int32_t threads;          /* the caller's own included; 0 means one for each usable CPU */
-  pirc_allocator allocator; /* for all the context's memory; by default the C library's */
+  pirc_allocator allocator; /* for all the context's memory */
+  /* If set, the context starts no thread, and asks for at most `threads` calls at a time. */
+  pirc_thread_pool thread_pool;
+  /* A run that needs more bytes of scratch memory gives PIRC_OUT_OF_MEMORY. 0 means no limit. */
+  uint64_t workspace_limit;
 } pirc_options;
 
 #ifdef __cplusplus
-#define PIRC_OPTIONS_INIT                  \
-  ([] {                                    \
-    pirc_options defaults{};               \
+#define PIRC_OPTIONS_INIT                   \
+  ([] {                                     \
+    pirc_options defaults{};                \
     defaults.struct_size = sizeof defaults; \
-    return defaults;                       \
+    return defaults;                        \
   }())
 #else
 #define PIRC_OPTIONS_INIT {.struct_size = sizeof(pirc_options)}
@@ -108,6 +122,8 @@ const char* pirc_dtype_name(pirc_dtype dtype);
 uint64_t pirc_tensor_bytes(const pirc_tensor* tensor);
 
 const char* pirc_model_name(const pirc_model* model);
+/* The version of pirc that compiled the model, such as "0.1.0". */
+const char* pirc_model_compiler_version(const pirc_model* model);
 size_t pirc_input_count(const pirc_model* model);
 size_t pirc_output_count(const pirc_model* model);
 /* NULL if the index is out of range. */
@@ -133,7 +149,8 @@ pirc_status pirc_infer_shapes(pirc_context* context, const pirc_tensor* inputs, 
  * An output whose `data` and `bytes` you have set is written there; it must not overlap an input or
  * another output. One whose `data` is NULL is put in the context's memory, stays valid until the
  * context's next run, and is marked PIRC_TENSOR_IN_CONTEXT, so that the same array can be passed
- * again as it is. The context stays usable after any failure. */
+ * again as it is; clear that flag to give it a buffer. The context stays usable after any failure.
+ */
 pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
                      pirc_tensor* outputs, size_t output_count);
 
@@ -141,7 +158,12 @@ pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t in
  * is none. This function alone may be called from another thread while the context is in use. */
 void pirc_cancel(pirc_context* context);
 
-/* Gives back the context's scratch memory and the outputs that it holds. */
+/* Makes later runs use `memory`, aligned to PIRC_WORKSPACE_ALIGNMENT, as their scratch memory; one
+ * that needs more gives PIRC_OUT_OF_MEMORY. Nothing is kept there between runs, so contexts that
+ * take turns may share it. With NULL, the context allocates its own again. */
+pirc_status pirc_set_workspace(pirc_context* context, void* memory, uint64_t bytes);
+
+/* Gives back the scratch memory and the outputs that the context has allocated. */
 void pirc_release_memory(pirc_context* context);
 
 #ifdef __cplusplus

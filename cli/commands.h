@@ -1,0 +1,38 @@
+// The commands, as plain functions. Only main.cpp knows how their flags are spelled.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "driver/compile.h"
+
+namespace pirc::cli {
+
+// Each returns its exit status, or throws one of the errors of support/error.h.
+
+int compileCommand(const CompileOptions& options);
+
+struct ShapesOptions {
+  ModelOptions model;
+  std::string format = "text";
+};
+int shapesCommand(const ShapesOptions& options);
+
+int translateCommand(const ModelOptions& options);
+
+struct OptOptions {
+  ModelOptions model;
+  std::vector<std::string> passes;
+  std::optional<Path> dumpDirectory;
+};
+int optCommand(const OptOptions& options);
+
+struct OpsOptions {
+  // With no model, the command lists the supported ops.
+  ModelOptions model;
+  bool json = false;
+};
+int opsCommand(const OpsOptions& options);
+
+}  // namespace pirc::cli

@@ -1,0 +1,37 @@
+// The loop nests of the CPU.
+#pragma once
+
+#include "codegen/cpu/vector_unit.h"
+#include "codegen/loop_builder.h"
+#include "codegen/scalar_body.h"
+
+namespace pirc::cpu {
+
+struct ScheduledKernel {
+  loop::Kernel code;
+  // The arguments that follow the pointers to the operands and the result.
+  Dims sizes;
+  DimExpr tasks;
+};
+
+// The views are those of the kernel's operands, and then of its result.
+ScheduledKernel schedule(const Operation& kernel, std::span<const View> views,
+                         const VectorUnit& unit);
+
+// What the schedules below start from. Each builds the loops, and returns the number of tasks.
+struct Scheduling {
+  const Operation& kernel;
+  std::span<const View> views;
+  VectorUnit unit;
+  ScalarBody body;
+  loop::Builder builder;
+
+  int resultBuffer() const { return static_cast<int>(views.size()) - 1; }
+};
+
+// Elementwise ops, index maps and reductions.
+DimExpr scheduleMap(Scheduling& scheduling);
+// A packed contraction and its tail.
+DimExpr scheduleContraction(Scheduling& scheduling);
+
+}  // namespace pirc::cpu

@@ -1,0 +1,74 @@
+// The loop IR: structured loops over explicit vectors. A kernel in it knows neither tensors nor
+// symbols, only its arguments, so two kernels are interchangeable if they print alike.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ops/scalar_op.h"
+
+namespace pirc::loop {
+
+// An instruction, and the value that it gives.
+using Ref = int;
+inline constexpr Ref kNone = -1;
+
+struct ValueType {
+  DType dtype = DType::Int64;
+  int lanes = 1;
+  bool isPointer = false;
+  auto operator<=>(const ValueType&) const = default;
+};
+inline constexpr ValueType kIndexType = {};
+inline constexpr ValueType kPointerType = {.isPointer = true};
+
+// `n` is the instruction's immediate. A `count` operand says how many lanes, from the first, touch
+// memory; without one, all do. The other lanes of a load are 0.
+enum class Opcode {
+  Argument,   // the kernel's nth
+  FirstTask,  // of this call
+  EndTask,
+  Constant,  // n is the integer, or the bits of a double
+  Apply,     // a ScalarOp, lane by lane
+  Quotient,  // (a, b), where a >= 0 and b > 0
+  Within,    // (a, b): 0 <= a < b, where b >= 0
+  Offset,    // (pointer, index): index * n bytes further
+  Zeros,     // points at n zero bytes
+  Scratch,   // points at n bytes that belong to this call
+  Splat,     // (scalar)
+  Pack,      // (a scalar for each lane)
+  Extract,   // (vector): as many lanes as the result has, from the nth
+  Load,      // (pointer, count?), n bytes past the pointer
+  Store,     // (value, pointer, count?), likewise
+  Prefetch,  // (pointer), likewise; the address may be anywhere
+  Variable,
+  Get,   // (variable)
+  Set,   // (variable, value)
+  Loop,  // (begin, end) in steps of n; gives the counter
+  If,    // (condition)
+};
+
+struct Computation {
+  Opcode opcode;
+  ValueType type;
+  std::vector<Ref> operands;
+  int64_t immediate = 0;
+  ScalarOp scalarOp = ScalarOp::Copy;
+  auto operator<=>(const Computation&) const = default;
+};
+
+struct Instruction : Computation {
+  std::vector<Ref> body;       // of a Loop or an If
+  std::vector<Ref> otherwise;  // of an If
+};
+
+struct Kernel {
+  std::vector<Instruction> instructions;
+  std::vector<Ref> body;
+
+  std::string str() const;
+};
+
+}  // namespace pirc::loop

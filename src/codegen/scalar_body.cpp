@@ -1,0 +1,102 @@
+#include "codegen/scalar_body.h"
+
+#include "codegen/index_symbols.h"
+#include "ops/builtin.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+void addNew(Dims& to, const Dims& more) {
+  for (const DimExpr item : more) {
+    if (!contains(to, item)) to.push_back(item);
+  }
+}
+
+Dims dependenciesOf(const ScalarBody& body, const ScalarNode& node) {
+  Dims indices = body.indicesIn(node.expr);
+  for (const int operand : node.operands) addNew(indices, body.nodes[operand].indices);
+  for (const ReductionLoop& loop : node.loops) {
+    addNew(indices, body.indicesIn(loop.begin));
+    addNew(indices, body.indicesIn(loop.end));
+  }
+  for (const ReductionLoop& loop : node.loops) std::erase(indices, loop.index);
+  return indices;
+}
+
+bool runsOn(DimExpr expr, const Axis& outer, const Axis& inner) {
+  const std::optional<LinearForm> slow = linearIn(expr, outer.index);
+  const std::optional<LinearForm> fast = linearIn(expr, inner.index);
+  return slow && fast && slow->coefficient == fast->coefficient * inner.extent;
+}
+
+}  // namespace
+
+int ScalarBody::add(ScalarNode node) {
+  node.indices = dependenciesOf(*this, node);
+  nodes.push_back(std::move(node));
+  return static_cast<int>(nodes.size()) - 1;
+}
+
+Dims ScalarBody::indicesIn(DimExpr expr) const {
+  Dims indices;
+  for (const DimExpr symbol : expr.symbols()) {
+    if (const auto found = indirect.find(symbol); found != indirect.end()) {
+      addNew(indices, nodes[found->second].indices);
+    } else if (isIndexSymbol(symbol)) {
+      addNew(indices, {symbol});
+    }
+  }
+  return indices;
+}
+
+std::optional<Axis> ScalarBody::merge(const Axis& outer, const Axis& inner,
+                                      std::span<DimExpr> others) {
+  if (outer.extent == 1) return inner;
+  if (inner.extent == 1) return outer;
+  std::vector<DimExpr*> exprs = {&destination};
+  for (DimExpr& other : others) exprs.push_back(&other);
+  for (ScalarNode& node : nodes) {
+    exprs.push_back(&node.expr);
+    for (ReductionLoop& loop : node.loops) exprs.insert(exprs.end(), {&loop.begin, &loop.end});
+  }
+  if (!std::ranges::all_of(exprs, [&](DimExpr* expr) { return runsOn(*expr, outer, inner); })) {
+    return std::nullopt;
+  }
+  const DimExpr extent = outer.extent * inner.extent;
+  const Axis merged = {indexSymbol(inner.index.name().substr(1), rangeBetween(0, max(extent, 2))),
+                       extent};
+  const Substitution renamed = {{outer.index, 0}, {inner.index, merged.index}};
+  for (DimExpr* expr : exprs) *expr = substitute(*expr, renamed);
+  for (ScalarNode& node : nodes) node.indices = dependenciesOf(*this, node);
+  return merged;
+}
+
+int ScalarBody::cost() const {
+  int total = 0;
+  for (const ScalarNode& node : nodes) {
+    if (node.kind == ScalarNode::Kind::Apply) total += infoOf(node.op).cost;
+    if (node.kind == ScalarNode::Kind::Load) ++total;
+  }
+  return total;
+}
+
+DimExpr offsetOf(const Dims& index, const Dims& strides) {
+  DimExpr offset = 0;
+  for (size_t axis = 0; axis < index.size(); ++axis) offset = offset + index[axis] * strides[axis];
+  return offset;
+}
+
+std::optional<int> operandPosition(const Operation& kernel, const Value* value) {
+  const Values& arguments = kernelBody(kernel).arguments();
+  const auto found = std::ranges::find(arguments, value);
+  if (found == arguments.end()) return std::nullopt;
+  return static_cast<int>(found - arguments.begin());
+}
+
+TapRange tapsInside(DimExpr firstInput, int64_t taps, int64_t dilation, DimExpr inputSize) {
+  return {max(ceilDiv(-firstInput, dilation), 0),
+          min(ceilDiv(inputSize - firstInput, dilation), taps)};
+}
+
+}  // namespace pirc

@@ -1,0 +1,79 @@
+// What a kernel computes for one element, with every index map resolved into offsets. It says
+// nothing of loop order or vectors, so all targets share it.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+#include "ops/scalar_op.h"
+#include "passes/buffers.h"
+
+namespace pirc {
+
+struct Axis {
+  DimExpr index;  // a symbol, or 0 if the extent is 1
+  DimExpr extent;
+};
+
+struct ReductionLoop {
+  DimExpr index, begin, end;
+};
+
+struct ScalarNode {
+  enum class Kind {
+    Constant,
+    Index,        // the value of `expr`
+    Load,         // from the kernel's operand `buffer`, at the offset `expr`
+    Apply,        // `op`
+    Reduce,       // the one operand, combined by `op` over `loops`, outermost first
+    Accumulator,  // the result of the kernel's packed contraction
+  };
+  Kind kind;
+  DType dtype;
+  std::vector<int> operands;
+  DimExpr expr;
+  ScalarOp op = ScalarOp::Copy;
+  int buffer = 0;
+  int64_t integer = 0;  // a constant, or `real` if that is a float
+  double real = 0;
+  std::vector<ReductionLoop> loops;
+  // The axes and enclosing reduction loops on which the value depends.
+  Dims indices;
+};
+
+struct ScalarBody {
+  // Each after its operands.
+  std::vector<ScalarNode> nodes;
+  // Symbols that stand for a node's value in an offset, as a gather's index does.
+  std::unordered_map<DimExpr, int> indirect;
+  int result = 0;
+  DimExpr destination;  // the offset at which the result is stored
+
+  // The packed contraction, if there is one. The axes are then its result's, else the kernel's.
+  const Operation* contraction = nullptr;
+  std::vector<Axis> axes;
+
+  int add(ScalarNode node);
+  // The axes and reduction loops on which an offset depends.
+  Dims indicesIn(DimExpr expr) const;
+  // Replaces two axes by one, if every offset, those in `others` too, runs on from one to the next.
+  std::optional<Axis> merge(const Axis& outer, const Axis& inner, std::span<DimExpr> others = {});
+  // Roughly, in vector instructions for one result.
+  int cost() const;
+};
+
+// The views are those of the kernel's operands, and then of its result.
+ScalarBody scalarBodyOf(const Operation& kernel, std::span<const View> views);
+
+DimExpr offsetOf(const Dims& index, const Dims& strides);
+// Where a value in a kernel's body stands among the kernel's operands, if it is one.
+std::optional<int> operandPosition(const Operation& kernel, const Value* value);
+
+// Along one axis of a convolution, the taps of one output that fall inside the input.
+struct TapRange {
+  DimExpr begin, end;
+};
+TapRange tapsInside(DimExpr firstInput, int64_t taps, int64_t dilation, DimExpr inputSize);
+
+}  // namespace pirc

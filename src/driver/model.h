@@ -1,0 +1,31 @@
+// The user's model, cut and constrained as the flags ask. Every command starts here.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+#include "support/files.h"
+
+namespace pirc {
+
+struct ModelOptions {
+  // A program file, its folder, or its prefix.
+  Path model;
+  // Each like `x=[N,3,H,W]`.
+  std::vector<std::string> shapes;
+  // Each like `H % 32 == 0`.
+  std::vector<std::string> assumptions;
+  // Names of values. Empty for the program's own outputs.
+  std::vector<std::string> outputs;
+};
+
+// Makes the named values the outputs, and drops the ops that they do not need. With no names it
+// changes nothing.
+void selectOutputs(Program& program, const std::vector<std::string>& names);
+
+// Applies `options.shapes`, gives a symbol to each size that is still open, and records
+// `options.assumptions` as rules.
+void nameInputSizes(Program& program, const ModelOptions& options);
+
+}  // namespace pirc

@@ -1,0 +1,81 @@
+#include "driver/pipeline.h"
+
+#include "frontend/model_file.h"
+#include "frontend/weights.h"
+#include "ir/text.h"
+#include "ir/verifier.h"
+#include "ops/inference.h"
+#include "ops/registry.h"
+
+namespace pirc {
+namespace {
+
+void verifyAfter(const Pass& pass, const Program& program) {
+  try {
+    verify(program);
+  } catch (const InputError& error) {
+    bug(fmt::format("the pass {} broke the program: {}", pass.name, error.what()));
+  }
+}
+
+}  // namespace
+
+Program translateModel(const ModelOptions& options, OpRegistry& registry) {
+  Program program = readProgram(findProgramFile(options.model), registry);
+  selectOutputs(program, options.outputs);
+  if (!options.shapes.empty() || !options.assumptions.empty()) nameInputSizes(program, options);
+  return program;
+}
+
+Program analyzeModel(const ModelOptions& options, OpRegistry& registry) {
+  Program program = readProgram(findProgramFile(options.model), registry);
+  selectOutputs(program, options.outputs);
+  nameInputSizes(program, options);
+  inferShapes(program);
+  return program;
+}
+
+Program lowerModel(const ModelOptions& options, const LoweringOptions& lowering,
+                   OpRegistry& registry, Progress& progress) {
+  const std::vector<Pass> passes = choosePasses(lowering.optimizations);
+
+  progress.stage("reading the model");
+  const Path file = findProgramFile(options.model);
+  Program program = readProgram(file, registry);
+  // A combined weights file holds every parameter, also those that the outputs do not need.
+  const Parameters parameters = parametersOf(program);
+  selectOutputs(program, options.outputs);
+  nameInputSizes(program, options);
+  checkSupported(program);
+  if (program.outputs().empty()) {
+    fail("{}: the program has no outputs; choose some with --outputs", program.sourceName);
+  }
+  const Weights weights = readWeights(parameters, file, lowering.params);
+
+  progress.stage("inferring shapes");
+  inferShapes(program);
+  bindWeights(program, weights);
+
+  runPasses(program, passes, lowering.dumpDirectory, progress);
+  return program;
+}
+
+void runPasses(Program& program, std::span<const Pass> passes,
+               const std::optional<Path>& dumpDirectory, Progress& progress) {
+  int dumps = 0;
+  const auto dump = [&](std::string_view stage) {
+    if (!dumpDirectory) return;
+    createDirectories(*dumpDirectory);
+    writeFile(*dumpDirectory / fmt::format("{:02}-{}.pir", dumps++, stage), printProgram(program));
+  };
+  progress.stage("optimising", passes.size());
+  dump("input");
+  for (const Pass& pass : passes) {
+    pass.run(program);
+    verifyAfter(pass, program);
+    dump(pass.name);
+    progress.advance();
+  }
+}
+
+}  // namespace pirc

@@ -1,0 +1,34 @@
+// The way from the user's file to a program of kernels, and the stops along it.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "driver/model.h"
+#include "driver/pass_list.h"
+#include "support/progress.h"
+
+namespace pirc {
+
+struct LoweringOptions {
+  // The weights, if they are not beside the program.
+  std::optional<Path> params;
+  Optimizations optimizations;
+  // Receives the IR after each pass.
+  std::optional<Path> dumpDirectory;
+};
+
+// As the file declares it, but for what the options ask.
+Program translateModel(const ModelOptions& options, OpRegistry& registry);
+
+// With every shape inferred. It needs no weights, and keeps the ops that pirc does not know.
+Program analyzeModel(const ModelOptions& options, OpRegistry& registry);
+
+// With its weights, and through every pass: ready for the code generator.
+Program lowerModel(const ModelOptions& options, const LoweringOptions& lowering,
+                   OpRegistry& registry, Progress& progress);
+
+void runPasses(Program& program, std::span<const Pass> passes,
+               const std::optional<Path>& dumpDirectory, Progress& progress);
+
+}  // namespace pirc

@@ -1,0 +1,69 @@
+#include <ranges>
+
+#include "driver/model.h"
+#include "ops/builtin.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+std::map<std::string, Value*> valuesByName(const Program& program) {
+  std::map<std::string, Value*> values;
+  for (size_t i = 0; i < program.outputs().size(); ++i) {
+    values.emplace(program.outputName(i), program.outputs()[i]);
+  }
+  for (Value* input : program.inputs()) values.emplace(input->name, input);
+  for (const Operation& op : program.body()) {
+    for (Value* result : op.results()) values.emplace(result->name, result);
+  }
+  values.erase("");
+  return values;
+}
+
+// An unknown op that works in place matters to whoever else reads its operand.
+bool mayOverwriteLiveValue(const Operation& op) {
+  const Value* target = op.operand(0);
+  if (!op.info().isRegistered() && op.name().ends_with('_') && target != nullptr &&
+      target->soleUser() != &op) {
+    return true;
+  }
+  for (const Block& block : op.regions | std::views::join) {
+    if (std::ranges::any_of(block, mayOverwriteLiveValue)) return true;
+  }
+  return false;
+}
+
+void prune(Block& body) {
+  std::vector<Operation*> ops = body.snapshot();
+  ops.pop_back();
+  bool beforeAnOutput = false;
+  for (Operation* op : std::views::reverse(ops)) {
+    beforeAnOutput |= !op->isUnused();
+    if (op->isUnused() && !(beforeAnOutput && mayOverwriteLiveValue(*op))) op->erase();
+  }
+}
+
+}  // namespace
+
+void selectOutputs(Program& program, const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  const std::map<std::string, Value*> known = valuesByName(program);
+  const Values outputs = mapTo(names, [&](const std::string& name) {
+    const auto found = known.find(name);
+    if (found == known.end()) {
+      fail("{}: no value is called {}; 'pirc shapes' lists the values", program.sourceName,
+           inQuotes(name));
+    }
+    if (!found->second->type.isTensor()) {
+      fail("{}: {} cannot be an output, since it is not a tensor", program.sourceName, name);
+    }
+    return found->second;
+  });
+  const Location location = program.body().back().location;
+  program.body().back().erase();
+  program.body().insert(
+      {&program.registry().at(kOutputOp), outputs, {{"names", names}}, {}, location});
+  prune(program.body());
+}
+
+}  // namespace pirc

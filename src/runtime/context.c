@@ -1,0 +1,155 @@
+/* Making and destroying a context. */
+#include "context.h"
+
+#include <string.h>
+
+#include "cpu.h"
+#include "system.h"
+
+/* The size of pirc_options in the first release. */
+#define FIRST_OPTIONS_SIZE (offsetof(pirc_options, workspace_limit) + sizeof(uint64_t))
+
+static pirc_status check_options(pirc_context* context, const pirc_options* given) {
+  if (given == NULL) return PIRC_OK;
+  if (given->struct_size < FIRST_OPTIONS_SIZE) {
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT,
+                     "the options' struct_size is %" PRIu32 "; start from PIRC_OPTIONS_INIT",
+                     given->struct_size);
+  }
+  for (size_t offset = sizeof *given; offset < given->struct_size; ++offset) {
+    if (((const char*)given)[offset] != 0) {
+      return PIRC_FAIL(context, PIRC_UNSUPPORTED, "an option is set that needs a newer runtime");
+    }
+  }
+  if ((given->allocator.allocate == NULL) != (given->allocator.release == NULL)) {
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT,
+                     "an allocator needs both `allocate` and `release`");
+  }
+  if (given->threads < 0 || given->threads > PIRC_MAX_THREADS) {
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT,
+                     "the number of threads is %" PRId32 ", but must be from 0 to %d",
+                     given->threads, PIRC_MAX_THREADS);
+  }
+  return PIRC_OK;
+}
+
+static pirc_options with_defaults(const pirc_options* given) {
+  pirc_options options = PIRC_OPTIONS_INIT;
+  if (given != NULL && given->struct_size >= FIRST_OPTIONS_SIZE) {
+    memcpy(&options, given,
+           given->struct_size < sizeof options ? given->struct_size : sizeof options);
+  }
+  if (options.allocator.allocate == NULL || options.allocator.release == NULL) {
+    options.allocator = pirc_system_allocator();
+  }
+  if (options.threads == 0) {
+    const int cpus = pirc_usable_cpus();
+    options.threads = cpus < PIRC_MAX_THREADS ? cpus : PIRC_MAX_THREADS;
+  }
+  return options;
+}
+
+static pirc_status check_model(pirc_context* context, const pirc_model* model) {
+  if (model == NULL || model->magic != PIRC_MODEL_MAGIC) {
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT,
+                     "the model is %s; pass the result of NAME_model()",
+                     model == NULL ? "NULL" : "not one that pirc compiled");
+  }
+  if (model->format < 1 || model->format > PIRC_MODEL_FORMAT) {
+    return PIRC_FAIL(context, PIRC_UNSUPPORTED,
+                     "model \"%s\" has format %" PRId64
+                     ", but this runtime reads only up to %d; link the runtime of pirc %s",
+                     model->name, model->format, PIRC_MODEL_FORMAT, model->compiler_version);
+  }
+  return PIRC_OK;
+}
+
+static const char* isa_text(int64_t isa) {
+  switch (isa) {
+    case PIRC_ISA_X86_64: return "x86-64 (SSE2)";
+    case PIRC_ISA_X86_64_V2: return "x86-64-v2 (SSE4.2)";
+    case PIRC_ISA_X86_64_V3: return "x86-64-v3 (AVX2 and FMA)";
+    case PIRC_ISA_X86_64_V4: return "x86-64-v4 (AVX-512)";
+    case PIRC_ISA_AARCH64: return "AArch64 (NEON)";
+    default: return "an instruction set that this runtime does not know";
+  }
+}
+
+static pirc_status choose_variant(pirc_context* context) {
+  const pirc_model* model = context->model;
+  const uint64_t supported = pirc_cpu_instruction_sets();
+  for (int64_t i = 0; i < model->variant_count; ++i) {
+    const uint64_t isa = model->variants[i].isa;
+    if (isa < 64 && (supported >> isa & 1) != 0) {
+      context->variant = &model->variants[i];
+      return PIRC_OK;
+    }
+  }
+  pirc_say(context, "model \"%s\" needs ", model->name);
+  for (int64_t i = 0; i < model->variant_count; ++i) {
+    pirc_say(context, "%s%s", i == 0 ? "" : " or ", isa_text(model->variants[i].isa));
+  }
+  return PIRC_FAIL(context, PIRC_UNSUPPORTED,
+                   ", but this CPU has only %s; compile it without --cpu to run on any",
+                   isa_text(63 - __builtin_clzll(supported)));
+}
+
+static pirc_status allocate_tables(pirc_context* context) {
+  const pirc_model* model = context->model;
+  const size_t numbers = model->symbol_count + model->output_count * PIRC_MAX_RANK;
+  const size_t pointers = model->input_count + model->output_count;
+  const size_t bytes = numbers * sizeof(int64_t) + pointers * sizeof(void*) +
+                       (model->output_count + 1) * sizeof(pirc_block); /* never 0 */
+  const pirc_status status =
+      pirc_reserve(context, &context->tables, bytes, _Alignof(int64_t), "the context");
+  if (status != PIRC_OK) return status;
+  context->symbols = memset(context->tables.memory, 0, bytes);
+  context->output_shapes = context->symbols + model->symbol_count;
+  context->input_data = (void**)(context->symbols + numbers);
+  context->output_data = context->input_data + model->input_count;
+  context->held_outputs = (pirc_block*)(context->input_data + pointers);
+  return PIRC_OK;
+}
+
+static pirc_status start_pool(pirc_context* context) {
+  const int threads = context->options.threads;
+  const pirc_status status = pirc_reserve(context, &context->pool, pirc_pool_bytes(threads),
+                                          PIRC_CACHE_BLOCK, "the thread pool");
+  if (status != PIRC_OK) return status;
+  const int error = pirc_pool_start(context->pool.memory, threads, context->options.thread_pool);
+  if (error == 0) return PIRC_OK;
+  return PIRC_FAIL(context, PIRC_SYSTEM_ERROR, "cannot start %d threads: %s", threads,
+                   strerror(error));
+}
+
+pirc_status pirc_context_create(const pirc_model* model, const pirc_options* options,
+                                pirc_context** context) {
+  if (context == NULL) return PIRC_INVALID_ARGUMENT;
+  const pirc_options chosen = with_defaults(options);
+  pirc_context* made = *context =
+      chosen.allocator.allocate(chosen.allocator.user, sizeof *made, _Alignof(pirc_context));
+  if (made == NULL) return PIRC_OUT_OF_MEMORY;
+  *made = (pirc_context){.model = model, .options = chosen};
+
+  pirc_status status = check_options(made, options);
+  if (status == PIRC_OK) status = check_model(made, model);
+  if (status == PIRC_OK) status = choose_variant(made);
+  if (status == PIRC_OK) status = allocate_tables(made);
+  if (status == PIRC_OK) status = start_pool(made);
+  return made->creation = status;
+}
+
+void pirc_context_destroy(pirc_context* context) {
+  if (context == NULL) return;
+  if (context->pool.memory != NULL) pirc_pool_stop(context->pool.memory);
+  pirc_release_memory(context);
+  pirc_free(context, &context->pool);
+  pirc_free(context, &context->tables);
+  pirc_free(context, &(pirc_block){context, sizeof *context});
+}
+
+pirc_status pirc_begin_call(pirc_context* context) {
+  if (context == NULL) return PIRC_INVALID_ARGUMENT;
+  if (context->creation == PIRC_OK) pirc_clear_message(context);
+  return context->creation;
+}

@@ -1,0 +1,103 @@
+/* A context's state, and the functions that share it. */
+#ifndef PIRC_CONTEXT_H
+#define PIRC_CONTEXT_H
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "model.h"
+#include "observer.h"
+#include "pool.h"
+
+#pragma GCC visibility push(hidden)
+
+typedef struct pirc_block {
+  void* memory;
+  size_t bytes;
+} pirc_block;
+
+enum { PIRC_IDLE, PIRC_RUNNING, PIRC_CANCELLING };
+
+struct pirc_context {
+  pirc_frame frame; /* first, so that a frame leads to its context */
+  const pirc_model* model;
+  const pirc_variant* variant;
+  pirc_options options;
+  pirc_status creation; /* unless PIRC_OK, every call returns it */
+  atomic_int activity;
+  pirc_block pool;
+
+  /* Arrays as long as the model needs, all in `tables`. */
+  pirc_block tables;
+  int64_t* symbols;
+  int64_t* output_shapes;
+  void** input_data;
+  void** output_data;
+  pirc_block* held_outputs;
+
+  pirc_block own_workspace;
+  pirc_block lent_workspace;
+  /* The `pirc_block`s that the current run holds outside its workspace. */
+  pirc_block acquired;
+  size_t acquired_count;
+  uint64_t scratch_bytes; /* those and the workspace together */
+
+  pirc_observer observer;
+  void* observer_user;
+
+  size_t message_length;
+  char message[2048];
+};
+
+/* message.c */
+
+void pirc_clear_message(pirc_context* context);
+/* Each adds to the message. */
+__attribute__((format(printf, 2, 3))) void pirc_say(pirc_context* context, const char* format, ...);
+void pirc_say_shape(pirc_context* context, const int64_t* shape, int64_t rank);
+void pirc_say_declared_shape(pirc_context* context, const pirc_tensor_info* info);
+#define PIRC_FAIL(context, status, ...) (pirc_say(context, __VA_ARGS__), (status))
+
+/* context.c */
+
+/* Starts a call on a context that may be NULL, or may never have been completed. */
+pirc_status pirc_begin_call(pirc_context* context);
+
+/* describe.c */
+
+/* False if the type or shape is invalid, or the size leaves int64. */
+bool pirc_measure(const pirc_tensor* tensor, uint64_t* bytes);
+
+/* memory.c */
+
+/* Makes `block` hold at least `bytes`, dropping its contents if it must grow. */
+pirc_status pirc_reserve(pirc_context* context, pirc_block* block, uint64_t bytes, size_t alignment,
+                         const char* purpose);
+void pirc_free(pirc_context* context, pirc_block* block);
+/* Sets the frame's workspace, `acquire` and `release`. */
+pirc_status pirc_open_scratch(pirc_context* context, uint64_t workspace_bytes);
+void pirc_close_scratch(pirc_context* context);
+
+/* inputs.c */
+
+/* Checks the inputs' types and sizes, and sets the symbols that they bind. */
+pirc_status pirc_bind_inputs(pirc_context* context, const pirc_tensor* inputs);
+
+typedef struct pirc_place {
+  int64_t input; /* -1 if there is none */
+  int64_t axis;
+} pirc_place;
+/* The first dimension of an input that binds `symbol`. */
+pirc_place pirc_place_of(const pirc_model* model, int64_t symbol);
+/* Says `dimension 2 (H) of input "x" is 100`. */
+void pirc_say_dimension(pirc_context* context, pirc_place place, int64_t size);
+
+/* rules.c */
+
+/* Says which sizes break the rule, and which would do. */
+void pirc_explain_rule(pirc_context* context, int64_t rule);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,108 @@
+#define _GNU_SOURCE
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "system.h"
+
+/* Large blocks are mapped in huge pages, which spare the TLB and, being contiguous, fill the caches
+ * evenly. Unlike the heap, a mapping also goes back to the system as soon as it is released. */
+enum { HUGE_PAGE = 2 << 20, LARGE_BLOCK = HUGE_PAGE / 4 };
+
+static size_t in_huge_pages(size_t bytes) { return (bytes + HUGE_PAGE - 1) & -(size_t)HUGE_PAGE; }
+
+static void* allocate(void* user, size_t bytes, size_t alignment) {
+  (void)user;
+  if (bytes < LARGE_BLOCK) {
+    void* memory;
+    if (alignment < sizeof(void*)) alignment = sizeof(void*);
+    return posix_memalign(&memory, alignment, bytes) == 0 ? memory : NULL;
+  }
+  const size_t length = in_huge_pages(bytes);
+  char* mapping =
+      mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return NULL;
+  const size_t lead = -(uintptr_t)mapping % HUGE_PAGE;
+  if (lead != 0) munmap(mapping, lead);
+  munmap(mapping + lead + length, HUGE_PAGE - lead);
+  madvise(mapping + lead, length, MADV_HUGEPAGE);
+  return mapping + lead;
+}
+
+static void release(void* user, void* memory, size_t bytes) {
+  (void)user;
+  if (bytes < LARGE_BLOCK) {
+    free(memory);
+  } else {
+    munmap(memory, in_huge_pages(bytes));
+  }
+}
+
+pirc_allocator pirc_system_allocator(void) { return (pirc_allocator){allocate, release, NULL}; }
+
+/* Moves `*text` past the number and one separator. (strtol would tie us to the build's glibc.) */
+static int64_t read_number(const char** text) {
+  int64_t value = 0;
+  for (; **text >= '0' && **text <= '9'; ++*text) value = value * 10 + (**text - '0');
+  if (**text != '\0') ++*text;
+  return value;
+}
+
+/* The CPUs' worth of time that the control group gets, or 0 if that is unlimited. */
+static int64_t cpu_quota(void) {
+  const int file = open("/sys/fs/cgroup/cpu.max", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return 0;
+  char line[32] = "";
+  const ssize_t length = read(file, line, sizeof line - 1);
+  close(file);
+  const char* text = line;
+  const int64_t quota = read_number(&text);
+  const int64_t period = read_number(&text);
+  return length > 0 && period > 0 ? (quota + period - 1) / period : 0;
+}
+
+int pirc_usable_cpus(void) {
+  cpu_set_t sets[8]; /* Linux supports up to 8,192 CPUs, and a set holds 1,024 */
+  if (sched_getaffinity(0, sizeof sets, sets) != 0) return 1;
+  const int cpus = CPU_COUNT_S(sizeof sets, sets);
+  const int64_t quota = cpu_quota();
+  return quota > 0 && quota < cpus ? (int)quota : cpus;
+}
+
+int pirc_start_thread(pthread_t* thread, void* (*body)(void*), void* argument) {
+  sigset_t blocked, before;
+  sigfillset(&blocked);
+  /* A fault must still reach the application's crash handler. */
+  static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
+  for (size_t i = 0; i < sizeof faults / sizeof faults[0]; ++i) sigdelset(&blocked, faults[i]);
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  const int error = pthread_create(thread, NULL, body, argument);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  return error;
+}
+
+void pirc_join_thread(pthread_t thread) { pthread_join(thread, NULL); }
+
+void pirc_yield(void) { sched_yield(); }
+
+void pirc_sleep_while(atomic_uint* word, unsigned value) {
+  syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
+}
+
+void pirc_wake_all(atomic_uint* word) {
+  syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+int64_t pirc_nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}

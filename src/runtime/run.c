@@ -1,0 +1,245 @@
+/* One call: from the caller's tensors to the model's code. */
+#include <string.h>
+
+#include "context.h"
+#include "cpu.h"
+#include "system.h"
+
+static pirc_status check_count(pirc_context* context, const char* noun, const pirc_tensor* tensors,
+                               size_t given, int64_t declared) {
+  if (given != (size_t)declared) {
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT,
+                     "the model has %" PRId64 " %s%s, but the call has %zu", declared, noun,
+                     declared == 1 ? "" : "s", given);
+  }
+  if (tensors == NULL && given != 0) {
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT, "the array of %ss is NULL", noun);
+  }
+  return PIRC_OK;
+}
+
+static pirc_status too_large(pirc_context* context) {
+  return PIRC_FAIL(context, PIRC_INVALID_INPUT,
+                   "the inputs are too large: a size would not fit in 64 bits");
+}
+
+static pirc_status plan(pirc_context* context, const pirc_tensor* inputs, pirc_tensor* outputs,
+                        uint64_t* workspace_bytes) {
+  const pirc_model* model = context->model;
+  int64_t planned_bytes = 0;
+  const int64_t outcome = model->plan(context->symbols, context->output_shapes, &planned_bytes);
+  if (outcome == PIRC_PLAN_OVERFLOW) return too_large(context);
+  if (outcome != PIRC_PLAN_OK) {
+    pirc_explain_rule(context, outcome);
+    return PIRC_INVALID_INPUT;
+  }
+  uint64_t bytes;
+  for (int64_t i = 0; i < model->input_count; ++i) {
+    if (!pirc_measure(&inputs[i], &bytes)) return too_large(context);
+  }
+  for (int64_t i = 0; i < model->output_count; ++i) {
+    outputs[i].dtype = (pirc_dtype)model->outputs[i].dtype;
+    outputs[i].rank = (int32_t)model->outputs[i].rank;
+    memcpy(outputs[i].shape, &context->output_shapes[i * PIRC_MAX_RANK],
+           outputs[i].rank * sizeof(int64_t));
+    if (!pirc_measure(&outputs[i], &bytes)) return too_large(context);
+  }
+  if (workspace_bytes != NULL) *workspace_bytes = planned_bytes;
+  return PIRC_OK;
+}
+
+pirc_status pirc_infer_shapes(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
+                              pirc_tensor* outputs, size_t output_count,
+                              uint64_t* workspace_bytes) {
+  pirc_status status = pirc_begin_call(context);
+  if (status != PIRC_OK) return status;
+  const pirc_model* model = context->model;
+  status = check_count(context, "input", inputs, input_count, model->input_count);
+  if (status != PIRC_OK) return status;
+  status = check_count(context, "output", outputs, output_count, model->output_count);
+  if (status == PIRC_OK) status = pirc_bind_inputs(context, inputs);
+  if (status == PIRC_OK) status = plan(context, inputs, outputs, workspace_bytes);
+  return status;
+}
+
+static pirc_status check_fields(pirc_context* context, const char* noun, const char* name,
+                                const pirc_tensor* tensor) {
+  if (tensor->device != PIRC_DEVICE_HOST) {
+    return PIRC_FAIL(context, PIRC_UNSUPPORTED,
+                     "%s \"%s\" is on device %" PRId32 ", but this model takes host memory", noun,
+                     name, tensor->device);
+  }
+  if ((tensor->flags & ~(uint64_t)PIRC_TENSOR_IN_CONTEXT) != 0 ||
+      (tensor->reserved[0] | tensor->reserved[1] | tensor->reserved[2]) != 0) {
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT,
+                     "%s \"%s\" has unknown flags or reserved fields set; start from all zeros",
+                     noun, name);
+  }
+  return PIRC_OK;
+}
+
+static pirc_status too_small(pirc_context* context, pirc_status status, const char* noun,
+                             const char* name, const pirc_tensor* tensor) {
+  pirc_say(context, "%s \"%s\" has a buffer of %" PRIu64 " bytes, but %s", noun, name,
+           tensor->bytes, pirc_dtype_name(tensor->dtype));
+  pirc_say_shape(context, tensor->shape, tensor->rank);
+  return PIRC_FAIL(context, status, " needs %" PRIu64, pirc_tensor_bytes(tensor));
+}
+
+static pirc_block extent_of(const pirc_tensor* tensor) {
+  return (pirc_block){tensor->data, pirc_tensor_bytes(tensor)};
+}
+
+static bool overlap(pirc_block a, pirc_block b) {
+  const uintptr_t distance = (uintptr_t)b.memory - (uintptr_t)a.memory;
+  return a.bytes != 0 && b.bytes != 0 && (distance < a.bytes || -distance < b.bytes);
+}
+
+static pirc_status check_apart_from_workspace(pirc_context* context, const char* noun,
+                                              const char* name, const pirc_tensor* tensor) {
+  if (overlap(extent_of(tensor), context->lent_workspace)) {
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT, "%s \"%s\" overlaps the workspace", noun,
+                     name);
+  }
+  return PIRC_OK;
+}
+
+static pirc_status check_input(pirc_context* context, const pirc_tensor* input, const char* name) {
+  const pirc_status status = check_fields(context, "input", name, input);
+  if (status != PIRC_OK) return status;
+  const uint64_t bytes = pirc_tensor_bytes(input);
+  if (input->data == NULL && bytes != 0) {
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT, "the data of input \"%s\" is NULL", name);
+  }
+  if (input->bytes != 0 && input->bytes < bytes) {
+    return too_small(context, PIRC_INVALID_INPUT, "input", name, input);
+  }
+  return check_apart_from_workspace(context, "input", name, input);
+}
+
+static bool goes_in_context(const pirc_tensor* output) {
+  return output->data == NULL || (output->flags & PIRC_TENSOR_IN_CONTEXT) != 0;
+}
+
+/* The memory that the run would overwrite, or release, for one output. */
+static pirc_block destination(const pirc_context* context, const pirc_tensor* outputs,
+                              int64_t index) {
+  return goes_in_context(&outputs[index]) ? context->held_outputs[index]
+                                          : extent_of(&outputs[index]);
+}
+
+static pirc_status check_output(pirc_context* context, const pirc_tensor* inputs,
+                                const pirc_tensor* outputs, int64_t index) {
+  const pirc_model* model = context->model;
+  const pirc_tensor* output = &outputs[index];
+  const char* name = model->outputs[index].name;
+  const pirc_status status = check_fields(context, "output", name, output);
+  if (status != PIRC_OK) return status;
+  const bool in_context = goes_in_context(output);
+  if (!in_context && output->bytes < pirc_tensor_bytes(output)) {
+    return too_small(context, PIRC_OUTPUT_TOO_SMALL, "output", name, output);
+  }
+  const pirc_block written = destination(context, outputs, index);
+  for (int64_t i = 0; i < model->input_count; ++i) {
+    if (!overlap(written, extent_of(&inputs[i]))) continue;
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT, "output \"%s\" overlaps input \"%s\"%s", name,
+                     model->inputs[i].name,
+                     in_context ? ", which is its result from the last run; copy that first" : "");
+  }
+  for (int64_t i = 0; i < index; ++i) {
+    if (!overlap(written, destination(context, outputs, i))) continue;
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT, "output \"%s\" overlaps output \"%s\"", name,
+                     model->outputs[i].name);
+  }
+  return in_context ? PIRC_OK : check_apart_from_workspace(context, "output", name, output);
+}
+
+static pirc_status place_output(pirc_context* context, pirc_tensor* output, int64_t index) {
+  pirc_status status = PIRC_OK;
+  if (goes_in_context(output)) {
+    pirc_block* held = &context->held_outputs[index];
+    const uint64_t bytes = pirc_tensor_bytes(output);
+    /* Even an empty output gets a valid pointer. */
+    status =
+        pirc_reserve(context, held, bytes != 0 ? bytes : 1, PIRC_WORKSPACE_ALIGNMENT, "an output");
+    output->data = held->memory;
+    output->bytes = status == PIRC_OK ? bytes : 0;
+    output->flags |= PIRC_TENSOR_IN_CONTEXT;
+  }
+  context->output_data[index] = output->data;
+  return status;
+}
+
+static pirc_status bind_buffers(pirc_context* context, const pirc_tensor* inputs,
+                                pirc_tensor* outputs, uint64_t workspace_bytes) {
+  const pirc_model* model = context->model;
+  pirc_status status = PIRC_OK;
+  for (int64_t i = 0; i < model->input_count && status == PIRC_OK; ++i) {
+    status = check_input(context, &inputs[i], model->inputs[i].name);
+    context->input_data[i] = inputs[i].data;
+  }
+  for (int64_t i = 0; i < model->output_count && status == PIRC_OK; ++i) {
+    status = check_output(context, inputs, outputs, i);
+  }
+  if (status == PIRC_OK) status = pirc_open_scratch(context, workspace_bytes);
+  for (int64_t i = 0; i < model->output_count && status == PIRC_OK; ++i) {
+    status = place_output(context, &outputs[i], i);
+  }
+  return status;
+}
+
+static pirc_status launch_kernel(pirc_frame* frame, const pirc_launch* launch) {
+  pirc_context* context = (pirc_context*)frame;
+  if (context->activity == PIRC_CANCELLING) {
+    return PIRC_FAIL(context, PIRC_CANCELLED, "the run was cancelled");
+  }
+  const int64_t start = context->observer != NULL ? pirc_nanoseconds() : 0;
+  const pirc_status status = pirc_pool_run(context->pool.memory, launch);
+  if (context->observer != NULL) {
+    context->observer(context->observer_user, launch, pirc_nanoseconds() - start);
+  }
+  if (status == PIRC_OK) return PIRC_OK;
+  return PIRC_FAIL(context, status, "%s: %s", context->model->steps[launch->step].source,
+                   status == PIRC_INVALID_INPUT
+                       ? "the inputs' contents lead to an index out of range or a division by zero"
+                       : pirc_status_text(status));
+}
+
+static pirc_status execute(pirc_context* context) {
+  context->frame.symbols = context->symbols;
+  context->frame.inputs = context->input_data;
+  context->frame.outputs = context->output_data;
+  context->frame.launch = launch_kernel;
+  const uint64_t mode = pirc_cpu_enter_kernel_mode();
+  const pirc_status status = context->variant->run(&context->frame);
+  pirc_cpu_restore_mode(mode);
+  pirc_close_scratch(context);
+  if (status != PIRC_OK && context->message_length == 0) {
+    pirc_say(context, "%s", pirc_status_text(status));
+  }
+  return status;
+}
+
+pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
+                     pirc_tensor* outputs, size_t output_count) {
+  if (context == NULL) return PIRC_INVALID_ARGUMENT;
+  context->activity = PIRC_RUNNING;
+  uint64_t workspace_bytes = 0;
+  pirc_status status =
+      pirc_infer_shapes(context, inputs, input_count, outputs, output_count, &workspace_bytes);
+  if (status == PIRC_OK) status = bind_buffers(context, inputs, outputs, workspace_bytes);
+  if (status == PIRC_OK) status = execute(context);
+  context->activity = PIRC_IDLE;
+  return status;
+}
+
+void pirc_cancel(pirc_context* context) {
+  int running = PIRC_RUNNING;
+  if (context == NULL) return;
+  atomic_compare_exchange_strong(&context->activity, &running, PIRC_CANCELLING);
+}
+
+void pirc_private_observe(pirc_context* context, pirc_observer observer, void* user) {
+  context->observer = observer;
+  context->observer_user = user;
+}

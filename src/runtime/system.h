@@ -1,0 +1,30 @@
+/* All that depends on the operating system. */
+#ifndef PIRC_SYSTEM_H
+#define PIRC_SYSTEM_H
+
+#include <pirc/runtime.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#pragma GCC visibility push(hidden)
+
+pirc_allocator pirc_system_allocator(void);
+
+/* Those that this thread may run on, within its container's quota. At least 1. */
+int pirc_usable_cpus(void);
+
+/* Starts a thread that takes none of the application's signals. Returns 0 or an errno value. */
+int pirc_start_thread(pthread_t* thread, void* (*body)(void*), void* argument);
+void pirc_join_thread(pthread_t thread);
+void pirc_yield(void);
+
+/* Sleeps if `*word` is `value`. It may return early. */
+void pirc_sleep_while(atomic_uint* word, unsigned value);
+void pirc_wake_all(atomic_uint* word);
+
+/* From a monotonic clock. */
+int64_t pirc_nanoseconds(void);
+
+#pragma GCC visibility pop
+
+#endif
