@@ -31,7 +31,7 @@ find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
 find_package(LLD REQUIRED CONFIG HINTS "${LLVM_DIR}/../lld")
 
 include(cmake/PircLibrary.cmake)
-foreach(layer runtime support symbolic ir ops frontend passes codegen driver)
+foreach(layer runtime support symbolic ir ops frontend shapes passes codegen driver)
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(cli)

@@ -11,11 +11,16 @@ namespace pirc::cli {
 
 // Each returns its exit status, or throws one of the errors of support/error.h.
 
-int compileCommand(const CompileOptions& options);
+int compileCommand(const CompileOptions& options, bool quiet);
 
 struct ShapesOptions {
   ModelOptions model;
   std::string format = "text";
+  // A stored dump to compare with.
+  std::optional<Path> check;
+  bool interfaceOnly = false;
+  // The name of a value.
+  std::optional<std::string> explain;
 };
 int shapesCommand(const ShapesOptions& options);
 

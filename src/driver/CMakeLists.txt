@@ -1,0 +1,3 @@
+pirc_library(driver
+  SOURCES compile.cpp input_sizes.cpp pass_list.cpp pipeline.cpp select_outputs.cpp
+  USES frontend passes codegen)

@@ -16,7 +16,7 @@ FileKind kindOf(std::string_view bytes) {
       (bytes.size() > kTarMagicOffset && bytes.substr(kTarMagicOffset).starts_with("ustar"))) {
     return FileKind::Archive;
   }
-  if (bytes.starts_with("\0\0\0\0"sv)) return FileKind::Weights;
+  if (bytes.starts_with("\0\0\0\0"sv)) return FileKind::WeightsFile;
   if (bytes.starts_with("\177ELF")) return FileKind::Elf;
   // The opcode that starts a pickle, and the tags of two protobuf messages' first fields.
   if (bytes[0] == '\x80') return FileKind::Checkpoint;
@@ -30,7 +30,7 @@ std::string_view describe(FileKind kind) {
     case FileKind::LegacyProgram:
     case FileKind::JsonProgram:
     case FileKind::ProgramText: return "a program";
-    case FileKind::Weights: return "a weights file";
+    case FileKind::WeightsFile: return "a weights file";
     case FileKind::Empty: return "an empty file";
     case FileKind::LfsPointer: return "a Git LFS pointer (fetch its file with 'git lfs pull')";
     case FileKind::Archive: return "an archive (unpack it first)";

@@ -9,7 +9,7 @@ enum class FileKind {
   LegacyProgram,
   JsonProgram,
   ProgramText,
-  Weights,
+  WeightsFile,
   // The rest are what people mistake for one of those.
   Empty,
   LfsPointer,

@@ -21,7 +21,7 @@ class RecordReader {
  public:
   explicit RecordReader(const Path& file) : file_(file), bytes_(readFile(file)), rest_(bytes_) {
     const FileKind kind = kindOf(bytes_);
-    if (kind != FileKind::Weights) {
+    if (kind != FileKind::WeightsFile) {
       fail("{}: this is {}, not a weights file", file.string(), describe(kind));
     }
   }

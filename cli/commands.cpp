@@ -1,0 +1,41 @@
+#include "commands.h"
+
+#include "ir/text.h"
+#include "ops/inference.h"
+#include "ops/registry.h"
+#include "support/text.h"
+
+namespace pirc::cli {
+
+int compileCommand(const CompileOptions& options, bool quiet) {
+  std::string report;
+  {
+    Progress progress(!quiet);
+    report = compileModel(options, progress);
+  }
+  if (!quiet) fmt::print("{}", report);
+  return 0;
+}
+
+int translateCommand(const ModelOptions& options) {
+  OpRegistry registry;
+  registerOps(registry);
+  fmt::print("{}", printProgram(translateModel(options, registry)));
+  return 0;
+}
+
+int optCommand(const OptOptions& options) {
+  const std::vector<Pass> passes = mapTo(options.passes, passNamed);
+  OpRegistry registry;
+  registerOps(registry);
+  Program program = passes.empty() ? translateModel(options.model, registry)
+                                   : analyzeModel(options.model, registry);
+  {
+    Progress progress(true);
+    runPasses(program, passes, options.dumpDirectory, progress);
+  }
+  fmt::print("{}", printProgram(program));
+  return 0;
+}
+
+}  // namespace pirc::cli

@@ -1,0 +1,300 @@
+// How the commands and their flags are spelled, and how each kind of failure ends the process.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <cstdio>
+
+#include "commands.h"
+#include "execution.h"
+#include "support/text.h"
+
+namespace pirc::cli {
+namespace {
+
+enum ExitStatus { Success, BadInput, BadUsage, Fault };
+
+using Action = std::function<int()>;
+using Strings = std::vector<std::string>;
+
+// A subcommand whose flags are listed under headings.
+class Command {
+ public:
+  Command(CLI::App& app, const std::string& name, const std::string& summary,
+          const std::string& examples)
+      : app_(app.add_subcommand(name, summary)) {
+    app_->footer("Examples:\n" + examples);
+  }
+
+  void heading(std::string text) { heading_ = std::move(text); }
+
+  template <typename Text>
+  CLI::Option* text(const std::string& names, const std::string& placeholder, Text& target,
+                    const std::string& help) {
+    const auto store = [&target](const std::string& value) { target = value; };
+    return listed(app_->add_option_function<std::string>(names, store, help), placeholder);
+  }
+
+  template <typename Number>
+  CLI::Option* number(const std::string& names, const std::string& placeholder, Number& target,
+                      const std::string& help) {
+    return listed(app_->add_option(names, target, help), placeholder);
+  }
+
+  CLI::Option* repeated(const std::string& names, const std::string& placeholder, Strings& target,
+                        const std::string& help) {
+    return listed(app_->add_option(names, target, help)->allow_extra_args(false), placeholder);
+  }
+
+  CLI::Option* commaList(const std::string& names, const std::string& placeholder, Strings& target,
+                         const std::string& help) {
+    const auto store = [&target, names](const Strings& lists) {
+      for (const std::string& list : lists) {
+        const Strings items = splitList(list);
+        if (items.empty() || contains(items, "")) {
+          throw CLI::ValidationError(names, fmt::format("'{}' has an empty item", list));
+        }
+        target.insert(target.end(), items.begin(), items.end());
+      }
+    };
+    return listed(app_->add_option_function<Strings>(names, store, help)->allow_extra_args(false),
+                  placeholder);
+  }
+
+  CLI::Option* flag(const std::string& names, bool& target, const std::string& help) {
+    return app_->add_flag(names, target, help)->group(heading_);
+  }
+
+  CLI::App& app() const { return *app_; }
+  void does(Action& chosen, Action action) const {
+    app_->callback([&chosen, action = std::move(action)] { chosen = action; });
+  }
+
+ private:
+  CLI::Option* listed(CLI::Option* option, const std::string& placeholder) const {
+    return option->option_text(placeholder)->group(heading_);
+  }
+
+  CLI::App* app_;
+  std::string heading_ = "Options";
+};
+
+constexpr const char* kModelHelp = "A program file, its folder, or its path without the extension";
+constexpr const char* kRunnableHelp = "A program file, folder or prefix, or a .so from 'compile'";
+
+void addModelFlags(Command& command, ModelOptions& options) {
+  command.heading("The model");
+  command.repeated("--shape", "NAME=[SIZES]", options.shapes,
+                   "Name or fix an input's sizes, as in 'x=[N,3,H,W]'; repeatable");
+  command.repeated("--assume", "CONDITION", options.assumptions,
+                   "A further rule on the sizes, as in 'H % 32 == 0'; repeatable");
+  command.commaList("--outputs", "A,B", options.outputs,
+                    "Use these values as the outputs; 'pirc shapes' lists the names");
+}
+
+void addCompilerFlags(Command& command, CompileOptions& options, std::string_view defaultCpus) {
+  addModelFlags(command, options.model);
+  command.text("--params", "PATH", options.lowering.params,
+               "The weights, if they are not beside the program");
+
+  command.heading("The target");
+  command.text("--target", "cpu|cuda", options.target.target, "The device (default: cpu)")
+      ->check(CLI::IsMember({"cpu", "cuda"}));
+  command.commaList("--cpu", "CPU,...", options.target.cpus,
+                    fmt::format("native, x86-64, x86-64-v3, x86-64-v4 or one of LLVM's names;\n"
+                                "of several, the best is chosen at run time\n(default: {})",
+                                defaultCpus));
+  command.text("--triple", "TRIPLE", options.target.triple,
+               "Cross-compile, as for aarch64-linux-gnu");
+  command.commaList("--arch", "SM,...", options.target.gpuArchitectures,
+                    "GPU architectures, with --target cuda");
+
+  command.heading("Debugging");
+  Optimizations& optimizations = options.lowering.optimizations;
+  command.app()
+      .add_option_function<int>(
+          "-O", [&optimizations](int level) { optimizations.enabled = level > 0; },
+          "-O0 turns off fusion and rewrites; -O1 to -O3 are the default")
+      ->check(CLI::Range(0, 3))
+      ->option_text("LEVEL")
+      ->group("Debugging");
+  command.commaList("--disable-pass", "NAME", optimizations.disabledPasses,
+                    "Skip a pass, one of:\n" + join(optionalPassNames(), "\n"));
+  command.text("--dump-ir", "DIR", options.lowering.dumpDirectory,
+               "Write the IR after each pass into DIR");
+  // Hidden: it lets tests run the loops of a CPU that the machine lacks.
+  command.heading("");
+  command.text("--schedule-for", "CPU", options.target.scheduleFor, "");
+}
+
+struct CompileRequest {
+  CompileOptions options;
+  bool quiet = false;
+};
+
+void addCompile(CLI::App& app, CompileRequest& request, Action& chosen) {
+  Command command(app, "compile", "Compile a model to an object file or library, and a C header",
+                  "  pirc compile det/ -o det.o\n"
+                  "  pirc compile det/ -o libdet.so --name det --assume 'H % 32 == 0'");
+  CompileOptions& options = request.options;
+  command.text("MODEL", " ", options.model.model, kModelHelp)->required();
+  command
+      .text("-o,--output", "OUT.{o,a,so}", options.output,
+            "The file to write, with OUT.h beside it; .a and .so include the runtime")
+      ->required();
+  command.text("--name", "NAME", options.name, "The header declares NAME_model (default: OUT)");
+  command.flag("-q,--quiet", request.quiet, "Print no progress and no report");
+  addCompilerFlags(command, options, "the three x86-64 levels");
+  command.does(chosen, [&] { return compileCommand(request.options, request.quiet); });
+}
+
+void addExecutionFlags(Command& command, ExecutionOptions& options) {
+  command.text("MODEL", " ", options.compile.model.model, kRunnableHelp)->required();
+  command.repeated("--input", "NAME=FILE.npy", options.inputs, "An input tensor; repeatable");
+  command.number("--threads", "N", options.threads, "How many threads (default: one for each CPU)")
+      ->check(CLI::Range(0, 4096));
+}
+
+void addRun(CLI::App& app, RunOptions& options, Action& chosen) {
+  Command command(app, "run", "Run a model on .npy files",
+                  "  pirc run det/ --input x=page.npy --output-dir out");
+  addExecutionFlags(command, options.execution);
+  command
+      .text("--output-dir", "DIR", options.outputDirectory,
+            "Receives 0.npy, 1.npy, ... in output order")
+      ->required();
+  addCompilerFlags(command, options.execution.compile, "native");
+  command.does(chosen, [&] { return runCommand(options); });
+}
+
+void addBench(CLI::App& app, BenchOptions& options, Action& chosen) {
+  Command command(app, "bench", "Time a model",
+                  "  pirc bench det/ --shape 'x=[1,3,640,640]' --threads 1 --profile\n"
+                  "  pirc bench libdet.so --input x=page.npy --json");
+  addExecutionFlags(command, options.execution);
+  command.number("--seconds", "S", options.seconds, "How long to time it (default: 1)")
+      ->check(CLI::Range(0.0, 86400.0));
+  command.flag("--profile", options.profile, "Time each kernel too");
+  command.flag("--json", options.json, "Print JSON");
+  addCompilerFlags(command, options.execution.compile, "native");
+  command.does(chosen, [&] { return benchCommand(options); });
+}
+
+void addShapes(CLI::App& app, ShapesOptions& options, Action& chosen) {
+  Command command(app, "shapes",
+                  "Show every value's shape, and the rules on the inputs; needs no weights",
+                  "  pirc shapes det/ > det.shapes\n"
+                  "  pirc shapes det/ --check det.shapes --interface-only\n"
+                  "  pirc shapes det/ --format html > det.html\n"
+                  "  pirc shapes det/ --explain concat_0.tmp_0");
+  command.text("MODEL", " ", options.model.model, kModelHelp)->required();
+  CLI::Option* format =
+      command.text("--format", "text|json|dot|html", options.format, "The form (default: text)")
+          ->check(CLI::IsMember({"text", "json", "dot", "html"}));
+  CLI::Option* check =
+      command.text("--check", "FILE", options.check,
+                   "Compare with a stored text or JSON dump; exit 1 if it differs");
+  command.flag("--interface-only", options.interfaceOnly,
+               "Show or compare only the inputs, outputs and rules");
+  command.text("--explain", "VALUE", options.explain, "Trace a value's sizes back to the inputs")
+      ->excludes(format, check, "--interface-only");
+  addModelFlags(command, options.model);
+  command.does(chosen, [&] { return shapesCommand(options); });
+}
+
+void addTranslate(CLI::App& app, ModelOptions& options, Action& chosen) {
+  Command command(app, "translate", "Print a model, op for op, as IR text",
+                  "  pirc translate det/ > det.pir");
+  command.text("MODEL", " ", options.model, kModelHelp)->required();
+  addModelFlags(command, options);
+  command.does(chosen, [&] { return translateCommand(options); });
+}
+
+void addOpt(CLI::App& app, OptOptions& options, Action& chosen) {
+  Command command(app, "opt", "Run passes over IR text, and print the result",
+                  "  pirc opt det.pir --passes decompose,simplify,dce");
+  command.text("FILE.pir", " ", options.model.model, "IR text, or any other MODEL")->required();
+  command.commaList("--passes", "A,B", options.passes,
+                    "Infer shapes, then run these in order:\n" + join(runnablePassNames(), "\n"));
+  command.text("--dump-ir", "DIR", options.dumpDirectory, "Write the IR after each pass into DIR");
+  addModelFlags(command, options.model);
+  command.does(chosen, [&] { return optCommand(options); });
+}
+
+void addOps(CLI::App& app, OpsOptions& options, Action& chosen) {
+  Command command(app, "ops", "List the supported ops, or those that a model needs and pirc lacks",
+                  "  pirc ops\n"
+                  "  pirc ops det/ --json");
+  CLI::Option* model = command.text("MODEL", " ", options.model.model, kModelHelp);
+  command.flag("--json", options.json, "Print JSON");
+  command
+      .commaList("--outputs", "A,B", options.model.outputs, "Survey only what these values need")
+      ->needs(model);
+  command.does(chosen, [&] { return opsCommand(options); });
+}
+
+int parseAndRun(int argc, char** argv) {
+  CLI::App app("pirc compiles saved PaddlePaddle programs, ahead of time, to native code.", "pirc");
+  app.set_version_flag("--version", "pirc " PIRC_VERSION, "Print the version and exit");
+  app.require_subcommand(0, 1);
+  app.footer(
+      "'pirc COMMAND --help' lists a command's flags.\n"
+      "Exit status: 0 success, 1 bad input or a failed check, 2 bad usage, 3 a fault in pirc.");
+
+  Action chosen;
+  CompileRequest compile;
+  RunOptions run;
+  BenchOptions bench;
+  ShapesOptions shapes;
+  ModelOptions translate;
+  OptOptions opt;
+  OpsOptions ops;
+  addCompile(app, compile, chosen);
+  addRun(app, run, chosen);
+  addBench(app, bench, chosen);
+  addShapes(app, shapes, chosen);
+  addTranslate(app, translate, chosen);
+  addOpt(app, opt, chosen);
+  addOps(app, ops, chosen);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> commands = app.get_subcommands();
+    throw UsageError(fmt::format("{}\nSee 'pirc {}--help'.", error.what(),
+                                 commands.empty() ? "" : commands[0]->get_name() + " "));
+  }
+  if (!chosen) {
+    std::fputs(app.help().c_str(), stderr);
+    return BadUsage;
+  }
+  const int status = chosen();
+  if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "stdout");
+  return status;
+}
+
+int failWith(ExitStatus status, const char* message) {
+  std::fprintf(stderr, "pirc: %s: %s\n", status == Fault ? "internal error" : "error", message);
+  return status;
+}
+
+}  // namespace
+}  // namespace pirc::cli
+
+int main(int argc, char** argv) {
+  using namespace pirc::cli;
+  try {
+    return parseAndRun(argc, argv);
+  } catch (const pirc::InputError& error) {
+    return failWith(BadInput, error.what());
+  } catch (const pirc::UsageError& error) {
+    return failWith(BadUsage, error.what());
+  } catch (const std::system_error& error) {
+    return failWith(BadInput, error.what());
+  } catch (const std::bad_alloc&) {
+    return failWith(BadInput, "out of memory");
+  } catch (const std::exception& error) {
+    return failWith(Fault, error.what());
+  }
+}

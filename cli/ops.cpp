@@ -1,0 +1,65 @@
+#include <nlohmann/json.hpp>
+
+#include "commands.h"
+#include "ops/paddle/declaration.h"
+#include "ops/registry.h"
+#include "support/text.h"
+
+namespace pirc::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void printJson(const Json& json) {
+  fmt::print("{}\n", json.dump(1, ' ', false, Json::error_handler_t::replace));
+}
+
+void listSupported(const OpRegistry& registry, bool asJson) {
+  Json list = Json::array();
+  for (const OpInfo* info : registry.ops()) {
+    const auto* declaration = info->find<paddle::Declaration>();
+    if (declaration == nullptr) continue;
+    const auto legacyNames =
+        mapTo(declaration->legacyForms, std::mem_fn(&paddle::LegacyForm::type));
+    if (asJson) {
+      list.push_back({{"name", info->shortName()},
+                      {"legacy_names", legacyNames},
+                      {"signature", declaration->signature.text}});
+    } else {
+      fmt::print("{}{}\n    {}\n", info->shortName(),
+                 legacyNames.empty() ? "" : fmt::format("  (legacy: {})", join(legacyNames, ", ")),
+                 declaration->signature.text);
+    }
+  }
+  if (asJson) printJson(list);
+}
+
+Json unsupportedJson(const Unsupported& entry) {
+  return {{"name", entry.op},
+          {"attribute", entry.detail.empty() ? Json() : Json(entry.detail)},
+          {"count", entry.count},
+          {"first", entry.firstPlace}};
+}
+
+}  // namespace
+
+int opsCommand(const OpsOptions& options) {
+  OpRegistry registry;
+  registerOps(registry);
+  if (options.model.model.empty()) {
+    listSupported(registry, options.json);
+    return 0;
+  }
+  const Program program = translateModel(options.model, registry);
+  const std::vector<Unsupported> missing = findUnsupported(program);
+  if (options.json) {
+    printJson(mapTo(missing, unsupportedJson));
+  } else if (missing.empty()) {
+    fmt::print("pirc supports every op of {}\n", program.sourceName);
+  } else {
+    fmt::print("{}\n", join(missing, "\n", std::mem_fn(&Unsupported::str)));
+  }
+  return missing.empty() ? 0 : 1;
+}
+
+}  // namespace pirc::cli

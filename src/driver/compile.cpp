@@ -1,0 +1,94 @@
+#include "driver/compile.h"
+
+#include "codegen/codegen.h"
+#include "codegen/header.h"
+#include "driver/link.h"
+#include "ops/registry.h"
+#include "passes/memory_plan.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+void checkTarget(const TargetOptions& options) {
+  if (options.target != "cpu") {
+    fail("this pirc cannot compile for --target {}: it has only the CPU back end", options.target);
+  }
+  if (!options.gpuArchitectures.empty()) throw UsageError("--arch needs --target cuda");
+}
+
+// Before the work, so that a typing error costs no wait.
+void checkFolderOf(const Path& file) {
+  const Path folder = file.parent_path();
+  if (!folder.empty() && !std::filesystem::is_directory(folder)) {
+    fail("cannot write {}: there is no folder {}", file.string(), folder.string());
+  }
+}
+
+std::string typicalSizesText(const Program& program) {
+  const SymbolValues typical = typicalSizes(program);
+  std::vector<std::string> sizes;
+  for (const SymbolInfo& info : program.shapes.symbols()) {
+    if (info.origin != SymbolOrigin::Input) continue;
+    const int64_t size = evaluate(program.shapes.simplify(info.symbol), typical);
+    sizes.push_back(fmt::format("{}={}", info.symbol.name(), size));
+  }
+  return sizes.empty() ? "" : " at " + join(sizes, ", ");
+}
+
+std::string report(const Program& program, const GeneratedCode& code, size_t fileBytes) {
+  std::string text;
+  const auto line = [&](std::string_view label, const std::string& content) {
+    text += fmt::format("  {:<10} {}\n", label, content);
+  };
+  for (size_t i = 0; i < program.inputs().size(); ++i) {
+    const Value& input = *program.inputs()[i];
+    const Type declared = Type::tensor(input.type.dtype, program.declaredInputShapes[i]);
+    line("input", fmt::format("{}: {}", input.name, declared.str()));
+  }
+  for (const Rule& rule : program.shapes.rules()) line("rule", rule.condition.str());
+  for (size_t i = 0; i < program.outputs().size(); ++i) {
+    line("output", fmt::format("{}: {}", program.outputName(i), program.outputs()[i]->type.str()));
+  }
+  line("kernels", fmt::format("{} ({} distinct) for {}", code.launches, code.distinctKernels,
+                              join(code.instructionSets, ", ")));
+  line("code", byteSizeText(fileBytes - code.weightBytes));
+  line("weights", byteSizeText(code.weightBytes));
+  line("workspace", byteSizeText(code.typicalWorkspaceBytes) + typicalSizesText(program));
+  return text;
+}
+
+}  // namespace
+
+std::string compileModel(const CompileOptions& options, Progress& progress) {
+  const OutputKind kind = outputKindOf(options.output);
+  const std::string name =
+      options.name.empty() ? modelNameFrom(options.output.stem().string()) : options.name;
+  checkModelName(name);
+  checkTarget(options.target);
+  checkFolderOf(options.output);
+
+  OpRegistry registry;
+  registerOps(registry);
+  const Program program = lowerModel(options.model, options.lowering, registry, progress);
+  const GeneratedCode code =
+      generateCode(program,
+                   {.modelName = name,
+                    .triple = options.target.triple,
+                    .cpus = options.target.cpus,
+                    .scheduleFor = options.target.scheduleFor,
+                    .planMemory = options.lowering.optimizations.allows(kPlanMemory),
+                    .dumpDirectory = options.lowering.dumpDirectory},
+                   progress);
+
+  progress.stage("linking");
+  const Path header = Path(options.output).replace_extension(".h");
+  const std::vector<OutputFile> files = {{options.output, linkModel(code, name, kind)},
+                                         {header, generateHeader(program, name)}};
+  const std::string summary = report(program, code, files.front().bytes.size());
+  replaceFiles(files);
+  return fmt::format("{} and {} define {}_model\n{}", options.output.string(), header.string(),
+                     name, summary);
+}
+
+}  // namespace pirc
