@@ -1,11 +1,25 @@
-# The object format alone, for the compiler: "runtime/model.h" and <pirc/runtime.h>.
-pirc_header_view(view runtime)
-add_library(pirc_object_format INTERFACE)
-target_include_directories(pirc_object_format INTERFACE "${view}" include)
+# This folder also builds by itself, which is how the runtime is cross-compiled:
+#   cmake -S src/runtime -B build-arm64 -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc
+cmake_minimum_required(VERSION 3.25)
+project(pirc_runtime LANGUAGES C)
 
 add_library(pirc_runtime STATIC
-  context.c cpu.c describe.c inputs.c linux.c memory.c message.c pool.c rules.c run.c)
-target_include_directories(pirc_runtime PUBLIC
-  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+  context.c cpu.c describe.c inputs.c linux.c memory.c message.c pool.c rules.c run.c weights.c)
+target_include_directories(pirc_runtime PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/include")
 target_link_libraries(pirc_runtime INTERFACE m pthread)
-set_target_properties(pirc_runtime PROPERTIES ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+target_compile_options(pirc_runtime PRIVATE -O2 -Wall -Wextra -Wshadow -fno-semantic-interposition)
+if(CMAKE_C_LIBRARY_ARCHITECTURE MATCHES aarch64)
+  # Outlined atomics are in libgcc, which pirc does not have when it links a shared library.
+  target_compile_options(pirc_runtime PRIVATE -mno-outline-atomics)
+endif()
+set_target_properties(pirc_runtime PROPERTIES
+  C_STANDARD 11
+  POSITION_INDEPENDENT_CODE ON
+  ARCHIVE_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}")
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # The object format alone, for the compiler: "runtime/model.h" and <pirc/runtime.h>.
+  pirc_header_view(view runtime)
+  add_library(pirc_object_format INTERFACE)
+  target_include_directories(pirc_object_format INTERFACE "${view}" include)
+endif()

@@ -64,14 +64,22 @@ static pirc_status check_model(pirc_context* context, const pirc_model* model) {
   return PIRC_OK;
 }
 
-static const char* isa_text(int64_t isa) {
-  switch (isa) {
-    case PIRC_ISA_X86_64: return "x86-64 (SSE2)";
-    case PIRC_ISA_X86_64_V2: return "x86-64-v2 (SSE4.2)";
-    case PIRC_ISA_X86_64_V3: return "x86-64-v3 (AVX2 and FMA)";
-    case PIRC_ISA_X86_64_V4: return "x86-64-v4 (AVX-512)";
-    case PIRC_ISA_AARCH64: return "AArch64 (NEON)";
-    default: return "an instruction set that this runtime does not know";
+static const struct {
+  const char* name;
+  const char* vectors;
+} instruction_sets[] = {
+    [PIRC_ISA_X86_64] = {"x86-64", "SSE2"},
+    [PIRC_ISA_X86_64_V2] = {"x86-64-v2", "SSE4.2"},
+    [PIRC_ISA_X86_64_V3] = {"x86-64-v3", "AVX2 and FMA"},
+    [PIRC_ISA_X86_64_V4] = {"x86-64-v4", "AVX-512"},
+    [PIRC_ISA_AARCH64] = {"aarch64", "NEON"},
+};
+
+static void say_instruction_set(pirc_context* context, int64_t isa) {
+  if (isa >= PIRC_ISA_X86_64 && isa <= PIRC_ISA_AARCH64) {
+    pirc_say(context, "%s (%s)", instruction_sets[isa].name, instruction_sets[isa].vectors);
+  } else {
+    pirc_say(context, "an instruction set that this runtime does not know");
   }
 }
 
@@ -87,11 +95,12 @@ static pirc_status choose_variant(pirc_context* context) {
   }
   pirc_say(context, "model \"%s\" needs ", model->name);
   for (int64_t i = 0; i < model->variant_count; ++i) {
-    pirc_say(context, "%s%s", i == 0 ? "" : " or ", isa_text(model->variants[i].isa));
+    if (i != 0) pirc_say(context, " or ");
+    say_instruction_set(context, model->variants[i].isa);
   }
-  return PIRC_FAIL(context, PIRC_UNSUPPORTED,
-                   ", but this CPU has only %s; compile it without --cpu to run on any",
-                   isa_text(63 - __builtin_clzll(supported)));
+  pirc_say(context, ", but this CPU has only ");
+  say_instruction_set(context, 63 - __builtin_clzll(supported));
+  return PIRC_FAIL(context, PIRC_UNSUPPORTED, "; compile it without --cpu to run on any");
 }
 
 static pirc_status allocate_tables(pirc_context* context) {
@@ -136,6 +145,8 @@ pirc_status pirc_context_create(const pirc_model* model, const pirc_options* opt
   if (status == PIRC_OK) status = choose_variant(made);
   if (status == PIRC_OK) status = allocate_tables(made);
   if (status == PIRC_OK) status = start_pool(made);
+  if (status == PIRC_OK && !pirc_model_needs_weights(model))
+    made->frame.weights = model->weights + 1;
   return made->creation = status;
 }
 
@@ -143,9 +154,22 @@ void pirc_context_destroy(pirc_context* context) {
   if (context == NULL) return;
   if (context->pool.memory != NULL) pirc_pool_stop(context->pool.memory);
   pirc_release_memory(context);
+  pirc_unmap_file(context->weights_file);
   pirc_free(context, &context->pool);
   pirc_free(context, &context->tables);
   pirc_free(context, &(pirc_block){context, sizeof *context});
+}
+
+static bool is_complete(const pirc_context* context) {
+  return context != NULL && context->creation == PIRC_OK;
+}
+
+int32_t pirc_context_threads(const pirc_context* context) {
+  return is_complete(context) ? context->options.threads : 0;
+}
+
+const char* pirc_context_instruction_set(const pirc_context* context) {
+  return is_complete(context) ? instruction_sets[context->variant->isa].name : "";
 }
 
 pirc_status pirc_begin_call(pirc_context* context) {

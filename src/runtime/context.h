@@ -9,13 +9,10 @@
 #include "model.h"
 #include "observer.h"
 #include "pool.h"
+#include "system.h"
+#include "weights.h"
 
 #pragma GCC visibility push(hidden)
-
-typedef struct pirc_block {
-  void* memory;
-  size_t bytes;
-} pirc_block;
 
 enum { PIRC_IDLE, PIRC_RUNNING, PIRC_CANCELLING };
 
@@ -27,6 +24,7 @@ struct pirc_context {
   pirc_status creation; /* unless PIRC_OK, every call returns it */
   atomic_int activity;
   pirc_block pool;
+  pirc_block weights_file; /* mapped */
 
   /* Arrays as long as the model needs, all in `tables`. */
   pirc_block tables;

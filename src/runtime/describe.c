@@ -28,6 +28,7 @@ const char* pirc_status_text(pirc_status status) {
       [PIRC_UNSUPPORTED] = "unsupported",
       [PIRC_CANCELLED] = "cancelled",
       [PIRC_SYSTEM_ERROR] = "system error",
+      [PIRC_INVALID_WEIGHTS] = "invalid weights",
   };
   return status >= 0 && status < COUNT_OF(texts) ? texts[status] : "unknown status";
 }
@@ -63,6 +64,14 @@ const char* pirc_model_name(const pirc_model* model) { return is_model(model) ? 
 
 const char* pirc_model_compiler_version(const pirc_model* model) {
   return is_model(model) ? model->compiler_version : "";
+}
+
+const char* pirc_model_hash(const pirc_model* model) {
+  return is_model(model) ? model->weights->model_hash : "";
+}
+
+int32_t pirc_model_needs_weights(const pirc_model* model) {
+  return is_model(model) && model->weights->is_external != 0;
 }
 
 size_t pirc_input_count(const pirc_model* model) {

@@ -1,5 +1,6 @@
 #define _GNU_SOURCE
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
@@ -47,6 +48,32 @@ static void release(void* user, void* memory, size_t bytes) {
 }
 
 pirc_allocator pirc_system_allocator(void) { return (pirc_allocator){allocate, release, NULL}; }
+
+/* Without fstat, which glibc exports only from 2.33 on. The read tells a folder from a file. */
+static int map_open_file(int file, pirc_block* mapping) {
+  char first;
+  const ssize_t length = read(file, &first, 1);
+  if (length <= 0) return length == 0 ? 0 : errno;
+  const off_t bytes = lseek(file, 0, SEEK_END);
+  if (bytes < 0) return errno;
+  void* memory = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, file, 0);
+  if (memory == MAP_FAILED) return errno;
+  *mapping = (pirc_block){memory, bytes};
+  return 0;
+}
+
+int pirc_map_file(const char* path, pirc_block* mapping) {
+  *mapping = (pirc_block){0};
+  const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return errno;
+  const int error = map_open_file(file, mapping);
+  close(file);
+  return error;
+}
+
+void pirc_unmap_file(pirc_block mapping) {
+  if (mapping.memory != NULL) munmap(mapping.memory, mapping.bytes);
+}
 
 /* Moves `*text` past the number and one separator. (strtol would tie us to the build's glibc.) */
 static int64_t read_number(const char** text) {

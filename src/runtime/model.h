@@ -34,6 +34,7 @@ typedef struct pirc_frame {
    * ends is released by the runtime. A request for 0 bytes succeeds. */
   pirc_status (*acquire)(struct pirc_frame* frame, int64_t bytes, int64_t alignment, void** memory);
   void (*release)(struct pirc_frame* frame, void* memory);
+  const void* weights; /* all the constants, aligned to PIRC_WEIGHTS_ALIGNMENT */
 } pirc_frame;
 
 enum {
@@ -98,6 +99,8 @@ struct pirc_model {
   int64_t (*plan)(int64_t* symbols, int64_t* output_shapes, int64_t* workspace_bytes);
   int64_t variant_count;
   const pirc_variant* variants; /* the best first */
+  /* The symbol `NAME.weights`, which is defined when the objects are linked; see weights.h. */
+  const struct pirc_packed_weights* weights;
 };
 
 #endif

@@ -11,7 +11,8 @@ extern "C" {
 /* Called after each launch, on the thread that called pirc_run. */
 typedef void (*pirc_observer)(void* user, const pirc_launch* launch, int64_t nanoseconds);
 
-void pirc_private_observe(pirc_context* context, pirc_observer observer, void* user);
+__attribute__((visibility("hidden"))) void pirc_observe(pirc_context* context,
+                                                        pirc_observer observer, void* user);
 
 #ifdef __cplusplus
 }

@@ -205,6 +205,13 @@ static pirc_status launch_kernel(pirc_frame* frame, const pirc_launch* launch) {
                        : pirc_status_text(status));
 }
 
+static pirc_status check_has_weights(pirc_context* context) {
+  if (context->frame.weights != NULL) return PIRC_OK;
+  return PIRC_FAIL(context, PIRC_INVALID_WEIGHTS,
+                   "model \"%s\" has external weights; call pirc_load_weights or pirc_set_weights",
+                   context->model->name);
+}
+
 static pirc_status execute(pirc_context* context) {
   context->frame.symbols = context->symbols;
   context->frame.inputs = context->input_data;
@@ -227,6 +234,7 @@ pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t in
   uint64_t workspace_bytes = 0;
   pirc_status status =
       pirc_infer_shapes(context, inputs, input_count, outputs, output_count, &workspace_bytes);
+  if (status == PIRC_OK) status = check_has_weights(context);
   if (status == PIRC_OK) status = bind_buffers(context, inputs, outputs, workspace_bytes);
   if (status == PIRC_OK) status = execute(context);
   context->activity = PIRC_IDLE;
@@ -239,7 +247,7 @@ void pirc_cancel(pirc_context* context) {
   atomic_compare_exchange_strong(&context->activity, &running, PIRC_CANCELLING);
 }
 
-void pirc_private_observe(pirc_context* context, pirc_observer observer, void* user) {
+void pirc_observe(pirc_context* context, pirc_observer observer, void* user) {
   context->observer = observer;
   context->observer_user = user;
 }

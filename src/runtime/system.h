@@ -8,7 +8,16 @@
 
 #pragma GCC visibility push(hidden)
 
+typedef struct pirc_block {
+  void* memory;
+  size_t bytes;
+} pirc_block;
+
 pirc_allocator pirc_system_allocator(void);
+
+/* Maps a whole file for reading; an empty one gives an empty block. Returns 0 or an errno value. */
+int pirc_map_file(const char* path, pirc_block* mapping);
+void pirc_unmap_file(pirc_block mapping);
 
 /* Those that this thread may run on, within its container's quota. At least 1. */
 int pirc_usable_cpus(void);

@@ -19,6 +19,7 @@ extern "C" {
 #define PIRC_MAX_RANK 12
 #define PIRC_MAX_THREADS 1024
 #define PIRC_WORKSPACE_ALIGNMENT 64
+#define PIRC_WEIGHTS_ALIGNMENT 64
 
 typedef int32_t pirc_status;
 enum {
@@ -29,7 +30,8 @@ enum {
   PIRC_OUT_OF_MEMORY = 4,
   PIRC_UNSUPPORTED = 5, /* this CPU, device or runtime cannot run the model */
   PIRC_CANCELLED = 6,
-  PIRC_SYSTEM_ERROR = 7
+  PIRC_SYSTEM_ERROR = 7,
+  PIRC_INVALID_WEIGHTS = 8 /* the weights are missing, damaged, or those of another program */
 };
 
 typedef int32_t pirc_dtype;
@@ -124,6 +126,10 @@ uint64_t pirc_tensor_bytes(const pirc_tensor* tensor);
 const char* pirc_model_name(const pirc_model* model);
 /* The version of pirc that compiled the model, such as "0.1.0". */
 const char* pirc_model_compiler_version(const pirc_model* model);
+/* The SHA-256, in hex, of the program file followed by the weights files that are embedded. */
+const char* pirc_model_hash(const pirc_model* model);
+/* 1 if the model was compiled with `--weights external`, else 0. */
+int32_t pirc_model_needs_weights(const pirc_model* model);
 size_t pirc_input_count(const pirc_model* model);
 size_t pirc_output_count(const pirc_model* model);
 /* NULL if the index is out of range. */
@@ -136,8 +142,21 @@ pirc_status pirc_context_create(const pirc_model* model, const pirc_options* opt
                                 pirc_context** context);
 void pirc_context_destroy(pirc_context* context);
 
+/* What the context chose: its number of threads, and the code that it runs, such as "x86-64-v3". */
+int32_t pirc_context_threads(const pirc_context* context);
+const char* pirc_context_instruction_set(const pirc_context* context);
+
 /* Why the context's last call failed, or "" if it did not. Valid until its next call. */
 const char* pirc_error(const pirc_context* context);
+
+/* Each gives the context the weights of a model that was compiled with `--weights external`, after
+ * checking all of them. On failure the context keeps those that it had.
+ *
+ * The first maps the file: replace that by renaming, never by writing over it. The second takes the
+ * file's contents, aligned to PIRC_WEIGHTS_ALIGNMENT, which must stay until the context is
+ * destroyed or given others. */
+pirc_status pirc_load_weights(pirc_context* context, const char* path);
+pirc_status pirc_set_weights(pirc_context* context, const void* memory, uint64_t bytes);
 
 /* Checks the inputs' types and shapes, and fills in those of the outputs, without running. No
  * `data` is read. `workspace_bytes`, unless NULL, receives the scratch memory that a run needs. */

@@ -1,0 +1,36 @@
+// The commands that execute a model. Each returns its exit status, or throws.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "driver/compile.h"
+
+namespace pirc::cli {
+
+struct ExecutionOptions {
+  // The model may also be a library from `pirc compile`. The output and the name are not used.
+  CompileOptions compile;
+  // Each like `x=image.npy`.
+  std::vector<std::string> inputs;
+  // 0 for one on each usable CPU.
+  int threads = 0;
+};
+
+struct RunOptions {
+  ExecutionOptions execution;
+  Path outputDirectory;
+};
+int runCommand(const RunOptions& options);
+
+struct BenchOptions {
+  ExecutionOptions execution;
+  // Calls are timed for this long, and at least 5 times.
+  double seconds = 1;
+  bool profile = false;
+  bool json = false;
+};
+int benchCommand(const BenchOptions& options);
+
+}  // namespace pirc::cli

@@ -1,0 +1,147 @@
+#include "session.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+
+#include <cstring>
+
+#include "driver/data_object.h"
+#include "driver/link.h"
+#include "support/npy.h"
+#include "support/text.h"
+
+namespace pirc::cli {
+namespace {
+
+// The loader explains these poorly, or crashes on them.
+void checkLoadable(const Path& library) {
+  const std::string start = readFile(library, sizeof(Elf64_Ehdr));
+  Elf64_Ehdr header = {};
+  std::memcpy(&header, start.data(), start.size());
+  const uint64_t size = std::filesystem::file_size(library);
+  if (size < sizeof header ||
+      size < header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize) {
+    fail("{}: the library is truncated", library.string());
+  }
+  if (header.e_type != ET_DYN) {
+    fail("{}: this is not a shared library; give the model itself, or compile it to a .so",
+         library.string());
+  }
+  if (header.e_machine != machineOf(readFile("/proc/self/exe", sizeof header))) {
+    fail("{}: the library is for another kind of CPU", library.string());
+  }
+}
+
+void checkNoCompilerFlags(const CompileOptions& options) {
+  const auto& [model, shapes, assumptions, outputs] = options.model;
+  const Optimizations& optimizations = options.lowering.optimizations;
+  const std::pair<bool, std::string_view> flags[] = {
+      {!shapes.empty(), "--shape"},
+      {!assumptions.empty(), "--assume"},
+      {!outputs.empty(), "--outputs"},
+      {options.lowering.params.has_value(), "--params"},
+      {options.lowering.dumpDirectory.has_value(), "--dump-ir"},
+      {!optimizations.enabled, "-O0"},
+      {!optimizations.disabledPasses.empty(), "--disable-pass"},
+      {!options.target.cpus.empty(), "--cpu"},
+      {!options.target.triple.empty(), "--triple"},
+      {options.target.target != "cpu", "--target"}};
+  for (const auto& [given, flag] : flags) {
+    if (!given) continue;
+    throw UsageError(
+        fmt::format("{} does not apply to {}, which is compiled already", flag, model.string()));
+  }
+}
+
+}  // namespace
+
+std::pair<std::string, std::string> nameAndValue(const std::string& flag) {
+  const size_t equals = flag.find('=');
+  if (equals == std::string::npos || equals == 0 || equals + 1 == flag.size()) {
+    throw UsageError(fmt::format("--input '{}': expected NAME=FILE.npy", flag));
+  }
+  return {flag.substr(0, equals), flag.substr(equals + 1)};
+}
+
+Literal readTensorFile(const Path& file) {
+  const std::string bytes = readFile(file);
+  return withErrorContext([&] { return file.string(); }, [&] { return parseNpy(bytes); });
+}
+
+void addInput(NamedInputs& inputs, const std::string& name, Literal tensor) {
+  if (!inputs.emplace(name, std::move(tensor)).second) {
+    throw UsageError(fmt::format("the input {} is given twice", inQuotes(name)));
+  }
+}
+
+bool isLibrary(const Path& model) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(model, ignored) && readFile(model, SELFMAG) == ELFMAG;
+}
+
+Session::Session(const ExecutionOptions& options) : library_(nullptr, dlclose) {
+  const Path& given = options.compile.model.model;
+  if (isLibrary(given)) {
+    checkNoCompilerFlags(options.compile);
+    checkLoadable(given);
+    load(given);
+  } else {
+    if (!options.compile.target.triple.empty()) {
+      throw UsageError("--triple does not apply to a model that is run on this machine");
+    }
+    const TemporaryDirectory folder;
+    CompileOptions compile = options.compile;
+    compile.output = folder.path() / "model.so";
+    if (compile.target.cpus.empty()) compile.target.cpus = {"native"};
+    Progress progress(true);
+    compileModel(compile, progress);
+    load(compile.output);
+  }
+  Options runtime;
+  runtime.threads = options.threads;
+  context_.emplace(model_, runtime);
+  if (pirc_model_needs_weights(model_) != 0) context_->loadWeights(weightsPathOf(given));
+}
+
+void Session::load(const Path& library) {
+  // Without a folder, the loader would search its own.
+  library_.reset(dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW | RTLD_LOCAL));
+  if (!library_) fail("cannot load {}", dlerror());
+  void* const entry = dlsym(library_.get(), kModelAlias);
+  if (entry == nullptr) fail("{}: `pirc compile` did not write this library", library.string());
+  model_ = reinterpret_cast<const pirc_model* (*)()>(entry)();
+}
+
+std::span<const pirc_tensor_info> Session::inputInfos() const {
+  return {pirc_input_info(model_, 0), pirc_input_count(model_)};
+}
+
+std::vector<Tensor> Session::arrange(const NamedInputs& inputs) const {
+  const auto names =
+      mapTo(inputInfos(), [](const pirc_tensor_info& info) { return std::string(info.name); });
+  for (const auto& [name, tensor] : inputs) {
+    if (contains(names, name)) continue;
+    fail("the model has no input {}; it has {}", inQuotes(name),
+         names.empty() ? "none" : join(names, ", ", inQuotes));
+  }
+  return mapTo(names, [&](const std::string& name) {
+    const auto found = inputs.find(name);
+    if (found == inputs.end()) {
+      fail("the input {} is missing; give it with --input {}=FILE.npy", inQuotes(name), name);
+    }
+    const Literal& literal = found->second;
+    Tensor tensor(static_cast<pirc_dtype>(literal.dtype()), literal.shape());
+    tensor.data = const_cast<char*>(literal.bytes().data());
+    return tensor;
+  });
+}
+
+int withRuntimeErrors(const ExecutionOptions& options, const std::function<int()>& command) {
+  try {
+    return command();
+  } catch (const Error& error) {
+    fail("{}: {}", options.compile.model.model.string(), error.what());
+  }
+}
+
+}  // namespace pirc::cli

@@ -1,0 +1,48 @@
+// A compiled model, loaded into this process.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <pirc/runtime.hpp>
+
+#include "execution.h"
+#include "support/literal.h"
+
+namespace pirc::cli {
+
+using NamedInputs = std::map<std::string, Literal>;
+
+// Splits the value of a flag such as `--input x=image.npy`.
+std::pair<std::string, std::string> nameAndValue(const std::string& flag);
+Literal readTensorFile(const Path& file);
+// A UsageError if that input is already there.
+void addInput(NamedInputs& inputs, const std::string& name, Literal tensor);
+
+bool isLibrary(const Path& model);
+
+// The runtime's failures are thrown as `pirc::Error`.
+class Session {
+ public:
+  // Compiles the model first, unless it is a library.
+  explicit Session(const ExecutionOptions& options);
+
+  const pirc_model* model() const { return model_; }
+  Context& context() { return *context_; }
+  std::span<const pirc_tensor_info> inputInfos() const;
+
+  // Views of `inputs` in the model's order. A missing or an unknown name is an InputError.
+  std::vector<Tensor> arrange(const NamedInputs& inputs) const;
+
+ private:
+  void load(const Path& library);
+
+  std::unique_ptr<void, int (*)(void*)> library_;
+  const pirc_model* model_ = nullptr;
+  std::optional<Context> context_;
+};
+
+// Runs `command`, and turns a failure of the runtime into an InputError about the model.
+int withRuntimeErrors(const ExecutionOptions& options, const std::function<int()>& command);
+
+}  // namespace pirc::cli

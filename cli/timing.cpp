@@ -1,0 +1,83 @@
+#include "timing.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "runtime/observer.h"
+
+namespace pirc::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kFewestCalls = 5;
+// More would only take memory.
+constexpr size_t kMostCalls = 100'000;
+constexpr size_t kMostProfiledCalls = 2'000;
+constexpr double kWarmUpShare = 0.1;
+
+double secondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+void repeat(const std::function<void()>& action, double seconds, size_t fewest, size_t most) {
+  const Clock::time_point start = Clock::now();
+  for (size_t done = 0; done < fewest || (done < most && secondsSince(start) < seconds); ++done) {
+    action();
+  }
+}
+
+void record(void* user, const pirc_launch* launch, int64_t nanoseconds) {
+  KernelProfile& step = (*static_cast<std::vector<KernelProfile>*>(user))[launch->step];
+  step.tasks += launch->tasks;
+  step.flops += launch->flops;
+  step.bytes += launch->bytes;
+  step.milliseconds += static_cast<double>(nanoseconds) * 1e-6;
+}
+
+}  // namespace
+
+std::vector<double> timeCalls(const std::function<void()>& call, double seconds) {
+  repeat(call, seconds * kWarmUpShare, 1, kMostCalls);
+  std::vector<double> milliseconds;
+  const auto timedCall = [&] {
+    const Clock::time_point start = Clock::now();
+    call();
+    milliseconds.push_back(secondsSince(start) * 1e3);
+  };
+  repeat(timedCall, seconds, kFewestCalls, kMostCalls);
+  std::ranges::sort(milliseconds);
+  return milliseconds;
+}
+
+double quantile(const std::vector<double>& sorted, double fraction) {
+  const double position = fraction * static_cast<double>(sorted.size() - 1);
+  const double below = std::floor(position);
+  return std::lerp(sorted[static_cast<size_t>(below)],
+                   sorted[static_cast<size_t>(std::ceil(position))], position - below);
+}
+
+std::vector<KernelProfile> profileKernels(const pirc_model* model, Context& context,
+                                          const std::function<void()>& call, double seconds) {
+  std::vector<KernelProfile> steps(model->step_count);
+  std::vector<std::vector<double>> samples(steps.size());
+  const auto observedCall = [&] {
+    std::ranges::fill(steps, KernelProfile());
+    call();
+    for (size_t i = 0; i < steps.size(); ++i) samples[i].push_back(steps[i].milliseconds);
+  };
+  pirc_observe(context.get(), record, &steps);
+  repeat(observedCall, seconds, kFewestCalls, kMostProfiledCalls);
+  pirc_observe(context.get(), nullptr, nullptr);
+
+  for (size_t i = 0; i < steps.size(); ++i) {
+    std::ranges::sort(samples[i]);
+    steps[i].kind = model->steps[i].kind;
+    steps[i].ops = model->steps[i].source;
+    steps[i].milliseconds = quantile(samples[i], 0.5);
+  }
+  return steps;
+}
+
+}  // namespace pirc::cli
