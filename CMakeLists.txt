@@ -29,6 +29,21 @@ find_package(nlohmann_json REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
 find_package(LLD REQUIRED CONFIG HINTS "${LLVM_DIR}/../lld")
+find_package(ZLIB REQUIRED)
+
+add_library(pirc_llvm INTERFACE)
+target_include_directories(pirc_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(pirc_llvm INTERFACE LLVM)
+# LLD comes with its library, and links the tool several times as fast as GNU ld.
+add_link_options(-fuse-ld=lld "-B${LLVM_TOOLS_BINARY_DIR}")
+
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  find_program(PIRC_AARCH64_CC aarch64-linux-gnu-gcc DOC "Builds the runtime for AArch64")
+  set(PIRC_AARCH64_RUNTIME "${PROJECT_BINARY_DIR}/aarch64-linux-gnu/libpirc_runtime.a")
+  if(NOT PIRC_AARCH64_CC)
+    message(STATUS "No aarch64-linux-gnu-gcc: for AArch64, pirc will write .o, but not .a or .so")
+  endif()
+endif()
 
 include(cmake/PircLibrary.cmake)
 foreach(layer runtime support symbolic ir ops frontend shapes passes codegen driver)

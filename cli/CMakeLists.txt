@@ -1,4 +1,5 @@
-add_executable(pirc commands.cpp main.cpp ops.cpp shapes.cpp)
+add_executable(pirc
+  bench.cpp commands.cpp main.cpp ops.cpp run.cpp session.cpp shapes.cpp timing.cpp)
 target_link_libraries(pirc PRIVATE
   pirc_driver pirc_shapes pirc_runtime pirc_object_format
   CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

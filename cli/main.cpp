@@ -142,6 +142,12 @@ void addCompile(CLI::App& app, CompileRequest& request, Action& chosen) {
             "The file to write, with OUT.h beside it; .a and .so include the runtime")
       ->required();
   command.text("--name", "NAME", options.name, "The header declares NAME_model (default: OUT)");
+  command
+      .text("--weights", "embedded|external", options.weights,
+            "Keep the weights in OUT (the default), or write OUT.weights")
+      ->check(CLI::IsMember({"embedded", "external"}));
+  command.text("--depfile", "FILE", options.depfile,
+               "List the files that were read, for Make or Ninja");
   command.flag("-q,--quiet", request.quiet, "Print no progress and no report");
   addCompilerFlags(command, options, "the three x86-64 levels");
   command.does(chosen, [&] { return compileCommand(request.options, request.quiet); });
@@ -171,6 +177,8 @@ void addBench(CLI::App& app, BenchOptions& options, Action& chosen) {
                   "  pirc bench det/ --shape 'x=[1,3,640,640]' --threads 1 --profile\n"
                   "  pirc bench libdet.so --input x=page.npy --json");
   addExecutionFlags(command, options.execution);
+  command.app().get_option("--input")->description(
+      "An input tensor, or NAME=[SIZES] for a random one; repeatable");
   command.number("--seconds", "S", options.seconds, "How long to time it (default: 1)")
       ->check(CLI::Range(0.0, 86400.0));
   command.flag("--profile", options.profile, "Time each kernel too");

@@ -33,7 +33,8 @@ struct GeneratedCode {
   std::vector<std::string> instructionSets;
   size_t launches = 0;
   size_t distinctKernels = 0;
-  size_t weightBytes = 0;
+  // The constants, which the code reaches through the frame.
+  std::string weights;
   // At `typicalSizes`.
   int64_t typicalWorkspaceBytes = 0;
 };

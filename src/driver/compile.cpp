@@ -2,7 +2,9 @@
 
 #include "codegen/codegen.h"
 #include "codegen/header.h"
+#include "driver/depfile.h"
 #include "driver/link.h"
+#include "driver/packed_weights.h"
 #include "ops/registry.h"
 #include "passes/memory_plan.h"
 #include "support/text.h"
@@ -36,7 +38,7 @@ std::string typicalSizesText(const Program& program) {
   return sizes.empty() ? "" : " at " + join(sizes, ", ");
 }
 
-std::string report(const Program& program, const GeneratedCode& code, size_t fileBytes) {
+std::string report(const Program& program, const GeneratedCode& code, size_t codeBytes) {
   std::string text;
   const auto line = [&](std::string_view label, const std::string& content) {
     text += fmt::format("  {:<10} {}\n", label, content);
@@ -52,13 +54,15 @@ std::string report(const Program& program, const GeneratedCode& code, size_t fil
   }
   line("kernels", fmt::format("{} ({} distinct) for {}", code.launches, code.distinctKernels,
                               join(code.instructionSets, ", ")));
-  line("code", byteSizeText(fileBytes - code.weightBytes));
-  line("weights", byteSizeText(code.weightBytes));
+  line("code", byteSizeText(codeBytes));
+  line("weights", byteSizeText(code.weights.size()));
   line("workspace", byteSizeText(code.typicalWorkspaceBytes) + typicalSizesText(program));
   return text;
 }
 
 }  // namespace
+
+Path weightsPathOf(const Path& output) { return Path(output).replace_extension(".weights"); }
 
 std::string compileModel(const CompileOptions& options, Progress& progress) {
   const OutputKind kind = outputKindOf(options.output);
@@ -67,10 +71,11 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
   checkModelName(name);
   checkTarget(options.target);
   checkFolderOf(options.output);
+  if (options.depfile) checkFolderOf(*options.depfile);
 
   OpRegistry registry;
   registerOps(registry);
-  const Program program = lowerModel(options.model, options.lowering, registry, progress);
+  const auto [program, sources] = lowerModel(options.model, options.lowering, registry, progress);
   const GeneratedCode code =
       generateCode(program,
                    {.modelName = name,
@@ -82,13 +87,27 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
                    progress);
 
   progress.stage("linking");
-  const Path header = Path(options.output).replace_extension(".h");
-  const std::vector<OutputFile> files = {{options.output, linkModel(code, name, kind)},
-                                         {header, generateHeader(program, name)}};
-  const std::string summary = report(program, code, files.front().bytes.size());
+  const bool external = options.weights == "external";
+  // An object without weights is the same for all of them.
+  const std::string hash = hashOfFiles(std::span(sources).first(external ? 1 : sources.size()));
+  std::vector<std::string> objects = code.objects;
+  objects.push_back(
+      weightsObject(code, name, hash, external ? WeightsPlace::External : WeightsPlace::Embedded));
+
+  std::vector<OutputFile> files;
+  files.push_back({options.output, linkModel(objects, name, kind)});
+  files.push_back({Path(options.output).replace_extension(".h"), generateHeader(program, name)});
+  if (external) {
+    files.push_back({weightsPathOf(options.output), weightsFile(code, hashOfFiles(sources))});
+  }
+  if (options.depfile) files.push_back({*options.depfile, formatDepfile(options.output, sources)});
+
+  const size_t codeBytes = files.front().bytes.size() - (external ? 0 : code.weights.size());
+  const std::string summary = report(program, code, codeBytes);
   replaceFiles(files);
-  return fmt::format("{} and {} define {}_model\n{}", options.output.string(), header.string(),
-                     name, summary);
+  return fmt::format("Wrote {}_model to {}\n{}", name,
+                     join(files, ", ", [](const OutputFile& file) { return file.path.string(); }),
+                     summary);
 }
 
 }  // namespace pirc

@@ -26,9 +26,15 @@ struct CompileOptions {
   Path output;
   // Empty for one that is made from the output's stem.
   std::string name;
+  // `embedded` or `external`.
+  std::string weights = "embedded";
+  std::optional<Path> depfile;
 };
 
-// Writes `options.output` and the header beside it, both or neither. Returns a few lines that
+// Where the external weights of an object or library are written.
+Path weightsPathOf(const Path& output);
+
+// Writes `options.output` and the files that go with it, all or none. Returns a few lines that
 // describe the result.
 std::string compileModel(const CompileOptions& options, Progress& progress);
 

@@ -1,9 +1,10 @@
 // From generated code to the file that a user links.
 #pragma once
 
+#include <span>
 #include <string>
 
-#include "codegen/codegen.h"
+#include "support/files.h"
 
 namespace pirc {
 
@@ -16,6 +17,7 @@ OutputKind outputKindOf(const Path& path);
 inline constexpr const char* kModelAlias = "pirc_library_model";
 
 // The bytes of the file. An archive and a shared library include the runtime.
-std::string linkModel(const GeneratedCode& code, const std::string& modelName, OutputKind kind);
+std::string linkModel(std::span<const std::string> objects, const std::string& modelName,
+                      OutputKind kind);
 
 }  // namespace pirc

@@ -35,8 +35,8 @@ Program analyzeModel(const ModelOptions& options, OpRegistry& registry) {
   return program;
 }
 
-Program lowerModel(const ModelOptions& options, const LoweringOptions& lowering,
-                   OpRegistry& registry, Progress& progress) {
+LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowering,
+                        OpRegistry& registry, Progress& progress) {
   const std::vector<Pass> passes = choosePasses(lowering.optimizations);
 
   progress.stage("reading the model");
@@ -57,7 +57,9 @@ Program lowerModel(const ModelOptions& options, const LoweringOptions& lowering,
   bindWeights(program, weights);
 
   runPasses(program, passes, lowering.dumpDirectory, progress);
-  return program;
+  std::vector<Path> files = weightsFilesOf(parameters, file, lowering.params);
+  files.insert(files.begin(), file);
+  return {std::move(program), std::move(files)};
 }
 
 void runPasses(Program& program, std::span<const Pass> passes,

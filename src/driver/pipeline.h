@@ -24,9 +24,15 @@ Program translateModel(const ModelOptions& options, OpRegistry& registry);
 // With every shape inferred. It needs no weights, and keeps the ops that pirc does not know.
 Program analyzeModel(const ModelOptions& options, OpRegistry& registry);
 
+struct LoweredModel {
+  Program program;
+  // The program's file, then those of the weights.
+  std::vector<Path> files;
+};
+
 // With its weights, and through every pass: ready for the code generator.
-Program lowerModel(const ModelOptions& options, const LoweringOptions& lowering,
-                   OpRegistry& registry, Progress& progress);
+LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowering,
+                        OpRegistry& registry, Progress& progress);
 
 void runPasses(Program& program, std::span<const Pass> passes,
                const std::optional<Path>& dumpDirectory, Progress& progress);

@@ -117,6 +117,12 @@ Path findIn(const Path& folder, const Path& programFile, const Parameters& param
   return folder.empty() ? "." : folder;
 }
 
+Path findWeights(const Parameters& parameters, const Path& programFile,
+                 const std::optional<Path>& location) {
+  if (location && !fs::is_directory(*location)) return *location;
+  return findIn(location.value_or(programFile.parent_path()), programFile, parameters);
+}
+
 }  // namespace
 
 Parameters parametersOf(const Program& program) {
@@ -135,10 +141,17 @@ Parameters parametersOf(const Program& program) {
 Weights readWeights(const Parameters& parameters, const Path& programFile,
                     const std::optional<Path>& location) {
   if (parameters.empty()) return {};
-  Path source = location.value_or(programFile.parent_path());
-  if (!location || fs::is_directory(source)) source = findIn(source, programFile, parameters);
+  const Path source = findWeights(parameters, programFile, location);
   return fs::is_directory(source) ? readSeparate(source, parameters)
                                   : readCombined(source, parameters);
+}
+
+std::vector<Path> weightsFilesOf(const Parameters& parameters, const Path& programFile,
+                                 const std::optional<Path>& location) {
+  if (parameters.empty()) return {};
+  const Path source = findWeights(parameters, programFile, location);
+  if (!fs::is_directory(source)) return {source};
+  return mapTo(parameters, [&](const auto& entry) { return fileOfParameter(source, entry.first); });
 }
 
 void bindWeights(Program& program, const Weights& weights) {

@@ -20,6 +20,10 @@ Parameters parametersOf(const Program& program);
 Weights readWeights(const Parameters& parameters, const Path& programFile,
                     const std::optional<Path>& location);
 
+// The files that `readWeights` reads, in its order.
+std::vector<Path> weightsFilesOf(const Parameters& parameters, const Path& programFile,
+                                 const std::optional<Path>& location);
+
 // Replaces the parameters by constants.
 void bindWeights(Program& program, const Weights& weights);
 

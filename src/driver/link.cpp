@@ -1,0 +1,120 @@
+#include "driver/link.h"
+
+#include <llvm/Support/raw_ostream.h>
+// LLD's header needs the one above.
+#include <lld/Common/Driver.h>
+#include <llvm/InterfaceStub/ELFObjHandler.h>
+#include <llvm/InterfaceStub/IFSStub.h>
+#include <llvm/Object/ArchiveWriter.h>
+
+#include "driver/data_object.h"
+#include "driver/embedded_runtime.h"
+#include "support/error.h"
+
+LLD_HAS_DRIVER(elf)
+
+namespace pirc {
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+// LLD reads and writes only files, so each link has a folder to itself.
+class Linker {
+ public:
+  void addFlags(const Arguments& flags) {
+    arguments_.insert(arguments_.end(), flags.begin(), flags.end());
+  }
+
+  void addInput(std::string_view bytes) { writeFile(nextInput(), bytes); }
+
+  // Makes the result load a system library. A stand-in that has only the name serves, so the build
+  // machine needs no C library of the target, and the result asks for no version of one.
+  void addSystemLibrary(const std::string& name, uint16_t machine) {
+    llvm::ifs::IFSStub stub;
+    stub.SoName = name;
+    stub.Target.Arch = machine;
+    stub.Target.Endianness = llvm::ifs::IFSEndiannessType::Little;
+    stub.Target.BitWidth = llvm::ifs::IFSBitWidthType::IFS64;
+    if (llvm::Error error = llvm::ifs::writeBinaryStub(nextInput(), stub)) {
+      fail("cannot link: {}", llvm::toString(std::move(error)));
+    }
+  }
+
+  std::string link() const {
+    const Path output = folder_.path() / "output";
+    // A mapped output file would turn a full disk into a signal.
+    std::vector<const char*> command = {"ld.lld", "--threads=1", "--no-mmap-output-file", "-o",
+                                        output.c_str()};
+    for (const std::string& argument : arguments_) command.push_back(argument.c_str());
+    std::string messages;
+    llvm::raw_string_ostream stream(messages);
+    if (lld::lldMain(command, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) {
+      if (messages.find(output.string()) != std::string::npos) fail("cannot link: {}", messages);
+      bug("the linker failed: " + messages);
+    }
+    return readFile(output);
+  }
+
+ private:
+  const std::string& nextInput() {
+    return arguments_.emplace_back(folder_.path() / fmt::format("input{}", arguments_.size()));
+  }
+
+  TemporaryDirectory folder_;
+  Arguments arguments_;
+};
+
+std::string linkObject(std::span<const std::string> inputs) {
+  Linker linker;
+  linker.addFlags({"--relocatable", "--whole-archive"});
+  for (const std::string& input : inputs) linker.addInput(input);
+  return linker.link();
+}
+
+// The runtime is one member, so that a program with several such archives takes all of it from one.
+std::string linkArchive(std::span<const std::string> objects, const std::string& modelName) {
+  const std::string runtimeArchive(embeddedRuntime(machineOf(objects.front())));
+  const std::string runtime = linkObject({&runtimeArchive, 1});
+  const std::string model = linkObject(objects);
+  const std::string modelMember = modelName + ".o";
+  const llvm::NewArchiveMember members[] = {llvm::MemoryBufferRef(model, modelMember),
+                                            llvm::MemoryBufferRef(runtime, "pirc_runtime.o")};
+  auto archive = llvm::writeArchiveToBuffer(members, llvm::SymtabWritingMode::NormalSymtab,
+                                            llvm::object::Archive::K_GNU, /*Deterministic=*/true,
+                                            /*Thin=*/false);
+  if (!archive) bug(llvm::toString(archive.takeError()));
+  return (*archive)->getBuffer().str();
+}
+
+std::string linkSharedLibrary(std::span<const std::string> objects, const std::string& modelName) {
+  const uint16_t machine = machineOf(objects.front());
+  Linker linker;
+  // Bound to itself, a library keeps its own runtime whatever else the process has loaded.
+  linker.addFlags({"--shared", "-Bsymbolic", "-z", "now", "--eh-frame-hdr", "--build-id",
+                   "--hash-style=gnu", fmt::format("--defsym={}={}_model", kModelAlias, modelName),
+                   "--whole-archive"});
+  for (const std::string& object : objects) linker.addInput(object);
+  linker.addInput(embeddedRuntime(machine));
+  for (const char* name : {"libm.so.6", "libpthread.so.0", "libc.so.6"}) {
+    linker.addSystemLibrary(name, machine);
+  }
+  return linker.link();
+}
+
+}  // namespace
+
+OutputKind outputKindOf(const Path& path) {
+  if (path.extension() == ".o") return OutputKind::Object;
+  if (path.extension() == ".a") return OutputKind::Archive;
+  if (path.extension() == ".so") return OutputKind::SharedLibrary;
+  throw UsageError(fmt::format("the output must end in .o, .a or .so, but is {}", path.string()));
+}
+
+std::string linkModel(std::span<const std::string> objects, const std::string& modelName,
+                      OutputKind kind) {
+  if (kind == OutputKind::Object) return linkObject(objects);
+  if (kind == OutputKind::Archive) return linkArchive(objects, modelName);
+  return linkSharedLibrary(objects, modelName);
+}
+
+}  // namespace pirc

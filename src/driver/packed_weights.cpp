@@ -1,0 +1,59 @@
+#include "driver/packed_weights.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/SHA256.h>
+
+#include <cstring>
+
+#include "driver/data_object.h"
+#include "runtime/weights.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+// A program reaches its own data through 32-bit offsets, and needs some of that range for itself.
+constexpr uint64_t kMaxEmbeddedBytes = 2'000'000'000;
+
+pirc_packed_weights headerFor(const GeneratedCode& code, const std::string& modelHash) {
+  pirc_packed_weights header = {
+      .magic = PIRC_WEIGHTS_MAGIC, .format = PIRC_WEIGHTS_FORMAT, .bytes = code.weights.size()};
+  llvm::SHA256 hash;
+  for (const std::string& object : code.objects) hash.update(object);
+  std::ranges::copy(hash.final(), header.code_hash);
+  modelHash.copy(header.model_hash, sizeof header.model_hash - 1);
+  return header;
+}
+
+}  // namespace
+
+std::string hashOfFiles(std::span<const Path> files) {
+  llvm::SHA256 hash;
+  for (const Path& file : files) hash.update(readFile(file));
+  return llvm::toHex(hash.final(), /*LowerCase=*/true);
+}
+
+std::string weightsObject(const GeneratedCode& code, const std::string& modelName,
+                          const std::string& modelHash, WeightsPlace place) {
+  const std::string_view embedded =
+      place == WeightsPlace::Embedded ? code.weights : std::string_view();
+  if (embedded.size() > kMaxEmbeddedBytes) {
+    fail("the weights take {}, but an object holds at most {}; compile with --weights external",
+         byteSizeText(embedded.size()), byteSizeText(kMaxEmbeddedBytes));
+  }
+  pirc_packed_weights header = headerFor(code, modelHash);
+  header.is_external = place == WeightsPlace::External;
+  return dataObject(machineOf(code.objects.at(0)), modelName + ".weights", PIRC_WEIGHTS_ALIGNMENT,
+                    {bytesOf(header), embedded});
+}
+
+std::string weightsFile(const GeneratedCode& code, const std::string& modelHash) {
+  std::string file(bytesOf(headerFor(code, modelHash)));
+  file += code.weights;
+  const uint64_t checksum = pirc_weights_checksum(file.data(), file.size());
+  file.replace(offsetof(pirc_packed_weights, checksum), sizeof checksum, bytesOf(checksum));
+  return file;
+}
+
+}  // namespace pirc

@@ -1,0 +1,23 @@
+// The weights as the runtime reads them (runtime/weights.h): in an object, or in a file.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "codegen/codegen.h"
+
+namespace pirc {
+
+enum class WeightsPlace { Embedded, External };
+
+// The SHA-256, in hex, of the files one after another.
+std::string hashOfFiles(std::span<const Path> files);
+
+// The object that defines `NAME.weights`. Weights too large to embed are an InputError.
+std::string weightsObject(const GeneratedCode& code, const std::string& modelName,
+                          const std::string& modelHash, WeightsPlace place);
+
+// What pirc_load_weights reads.
+std::string weightsFile(const GeneratedCode& code, const std::string& modelHash);
+
+}  // namespace pirc
