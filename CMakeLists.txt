@@ -51,6 +51,14 @@ foreach(layer runtime support symbolic ir ops frontend shapes passes codegen dri
 endforeach()
 add_subdirectory(cli)
 
+add_executable(pirc::pirc ALIAS pirc)
+add_library(pirc::runtime ALIAS pirc_runtime)
+include(cmake/PircModel.cmake)
+include(cmake/Install.cmake)
+
 if(PIRC_TESTS)
+  enable_testing()
+  add_subdirectory(tests/lint EXCLUDE_FROM_ALL)
+  add_subdirectory(tests/runtime)
   add_subdirectory(tests/unit)
 endif()

@@ -1,28 +1,21 @@
 """Times engines in turns, so that whatever the machine does to one, it does to all."""
 
-import gc
 import random
 import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from engines import Call
-from harness.compare import Array, difference
+import timing
+from engines import Engine
+from harness.compare import difference
 from harness.worker import Worker, WorkerError
+from workloads import Workload
 
-Loader = Callable[[Array, int], Call]
+Turn = Callable[[int], float]  # from the round's number to its measurement
 
-WARM_UP_SECONDS = 0.02
-TURN_SECONDS = 0.06
-TRIAL_ROUNDS = 7
-
-# In an engine's process, what it has loaded.
-_array: Array
-_call: Call
+TRIAL_ROUNDS = range(-7, 0)
 
 
 class DisagreementError(Exception):
@@ -32,23 +25,30 @@ class DisagreementError(Exception):
 class Contestant:
     """An engine in one setting. Its process is paused between turns, spinning threads and all."""
 
-    def __init__(self, setting: str, load: Loader, array: Array, threads: int) -> None:
+    def __init__(self, setting: str, engine: Engine, workload: Workload, threads: int) -> None:
         self.setting = setting
-        self._arguments = load, array, threads
+        self.load_seconds = 0.0
+        self._engine, self._workload, self._threads = engine, workload, threads
         self._worker = Worker()
 
     def load(self) -> None:
-        self._worker.call(_load, *self._arguments)
-        self._worker.pause()
+        array = self._workload.input
+        self.load_seconds = self._worker.call(timing.load, self._engine, array, self._threads)
+        self.added_bytes = self._worker.call(timing.added_bytes)
+        self.check()
 
-    def check(self, expected: Array) -> None:
-        output = self._worker.call(_output)
+    def check(self) -> None:
+        outputs = self._worker.call(timing.outputs)
         self._worker.pause()
-        if problem := difference(output, expected):
-            raise DisagreementError(f"{self.setting} disagrees with Paddle: {problem}")
+        for actual, expected in zip(outputs, self._workload.expected, strict=True):
+            if problem := difference(actual, expected):
+                raise DisagreementError(f"{self.setting} disagrees with Paddle: {problem}")
 
-    def take_turn(self) -> float:
-        seconds = self._worker.call(_median_seconds)
+    def take_turn(self, round_number: int) -> float:
+        if stream := self._workload.stream:
+            seconds = self._worker.call(timing.run_stream, stream.sizes(round_number))
+        else:
+            seconds = self._worker.call(timing.repeat_input)
         self._worker.pause()
         return seconds
 
@@ -56,38 +56,30 @@ class Contestant:
         self._worker.close()
 
 
-@dataclass(frozen=True)
-class Peak:
-    """The program that measures the machine's multiply-add rate."""
-
-    executable: Path
-
-    def build(self) -> None:
-        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
-        source = Path(__file__).with_name("peak.c")
-        subprocess.run(["cc", *flags, str(source), "-o", str(self.executable)], check=True)
-
-    def take_turn(self) -> float:
-        return float(subprocess.check_output([self.executable]))
+def build_peak_meter(folder: Path, cpu: str) -> Turn:
+    """Its turn measures the machine's multiply-add rate, in FLOP/s."""
+    source, executable = Path(__file__).with_name("peak.c"), folder / "peak"
+    flags = ["-O2", f"-march={cpu}", "-ffp-contract=fast", "-pthread"]
+    subprocess.run(["cc", *flags, str(source), "-o", str(executable)], check=True)
+    return lambda _: float(subprocess.check_output([executable]))
 
 
-def alternate(turns: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def alternate(turns: dict[str, Turn], rounds: Iterable[int]) -> dict[str, list[float]]:
     """Each round gives each a turn, in a new order, so that none always follows the same other."""
     order = random.Random(0)
     results: dict[str, list[float]] = {name: [] for name in turns}
-    for _ in range(rounds):
+    for number in rounds:
         for name in order.sample(list(turns), len(turns)):
-            results[name].append(turns[name]())
+            results[name].append(turns[name](number))
     return results
 
 
-def fastest_working(candidates: list[Contestant], expected: Array) -> Contestant | None:
+def fastest_working(candidates: list[Contestant]) -> Contestant | None:
     """Holds a short trial among one engine's settings, and closes all but the winner."""
     working = {}
     for candidate in candidates:
         try:
             candidate.load()
-            candidate.check(expected)
             working[candidate.setting] = candidate
         except (WorkerError, DisagreementError) as error:
             candidate.close()
@@ -102,31 +94,3 @@ def fastest_working(candidates: list[Contestant], expected: Array) -> Contestant
     for loser in working.values():
         loser.close()
     return winner
-
-
-def _load(load: Loader, array: Array, threads: int) -> None:
-    global _array, _call
-    _array = array  # engines share its memory
-    _call = load(array, threads)
-    for _ in range(3):  # the first calls choose kernels and allocate
-        _call()
-    gc.disable()
-
-
-def _output() -> Array:
-    return _call()
-
-
-def _median_seconds() -> float:
-    """The calls before those that count wake the engine's threads and refill the caches."""
-    _time_calls(WARM_UP_SECONDS)
-    return statistics.median(_time_calls(TURN_SECONDS))
-
-
-def _time_calls(duration: float) -> list[float]:
-    seconds: list[float] = []
-    end = time.perf_counter() + duration
-    while (start := time.perf_counter()) < end or not seconds:
-        _call()
-        seconds.append(time.perf_counter() - start)
-    return seconds

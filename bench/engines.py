@@ -1,108 +1,138 @@
-"""How each engine loads a program and makes one call, from a plain buffer to a plain buffer.
+"""How each engine loads a program and makes one call, from a plain buffer to plain buffers.
 
-Each loader runs in a process of its own, and imports only its own engine. No engine copies an
-input or an output that its API lets it share.
+Each runs in a process of its own, and imports only its own package. No engine copies an input or
+an output that its API lets it share.
 """
 
-import os
-import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from harness import c_api
 from harness.compare import Array
 
-Call = Callable[[], Array]
+Call = Callable[[], list[Array]]
+# Does what can be done once for an input buffer, which the caller keeps alive.
+Bind = Callable[[Array], Call]
 
 
-def load_pirc(library: Path, array: Array, threads: int) -> Call:
-    context = c_api.Context(library, threads)
-    inputs = c_api.describe([array])
-    results = context.empty_outputs(inputs)
-    outputs = c_api.describe(results)
+class Engine(Protocol):
+    package: ClassVar[str]  # imported beforehand, so that the time to load leaves it out
 
-    def call() -> Array:
-        context.run(inputs, outputs)
-        return results[0]
-
-    return call
+    def load(self, threads: int) -> Bind: ...
 
 
-def load_paddle(program: Path, array: Array, threads: int, *, onednn: bool, new_ir: bool) -> Call:
-    os.environ["OMP_NUM_THREADS"] = str(threads)
-    import paddle
-    from paddle import inference
+@dataclass(frozen=True)
+class Pirc:
+    package: ClassVar[str] = "ctypes"
+    library: Path
 
-    config = inference.Config(str(program), str(program.with_suffix(".pdiparams")))
-    config.disable_gpu()
-    config.disable_glog_info()
-    config.set_cpu_math_library_num_threads(threads)
-    config.enable_new_ir(new_ir)
-    config.enable_new_executor(new_ir)
-    if new_ir:
-        config.set_optimization_level(3)
-    else:
-        config.enable_memory_optim()
-    if onednn:
-        config.enable_mkldnn()
-    else:
-        config.disable_mkldnn()
-    predictor = inference.create_predictor(config)
-    input_handle = predictor.get_input_handle(predictor.get_input_names()[0])
-    output_handle = predictor.get_output_handle(predictor.get_output_names()[0])
-    shared = paddle.to_tensor(array)
+    def load(self, threads: int) -> Bind:
+        context = c_api.Context(self.library, threads)
 
-    def call() -> Array:
-        input_handle.share_external_data(shared)
-        predictor.run()
-        return np.asarray(output_handle.copy_to_cpu())  # the way out of oneDNN's blocked layouts
+        def bind(array: Array) -> Call:
+            inputs = c_api.describe([array])
+            results = context.empty_outputs(inputs)
+            outputs = c_api.describe(results)
 
-    return call
+            def call() -> list[Array]:
+                context.run(inputs, outputs)
+                return results
+
+            return call
+
+        return bind
 
 
-def load_openvino(model_file: Path, array: Array, threads: int, *, shape: list[int]) -> Call:
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or importing reports home
-    import openvino
+@dataclass(frozen=True)
+class PaddleInference:
+    package: ClassVar[str] = "paddle.inference"
+    program: Path
+    onednn: bool
+    new_ir: bool
 
-    core = openvino.Core()
-    model = core.read_model(model_file)
-    model.reshape(shape)
-    settings = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",
-        "ENABLE_HYPER_THREADING": True,  # the process is already held to `threads` CPUs
-    }
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
-    request.set_input_tensor(openvino.Tensor(array, shared_memory=True))
+    def load(self, threads: int) -> Bind:
+        import paddle
+        from paddle import inference
 
-    def call() -> Array:
-        return np.asarray(request.infer(share_outputs=True)[0])
+        config = inference.Config(str(self.program), str(self.program.with_suffix(".pdiparams")))
+        config.disable_gpu()
+        config.disable_glog_info()
+        config.set_cpu_math_library_num_threads(threads)
+        config.enable_new_ir(self.new_ir)
+        config.enable_new_executor(self.new_ir)
+        if self.new_ir:
+            config.set_optimization_level(3)
+        else:
+            config.enable_memory_optim()
+        if self.onednn:
+            config.enable_mkldnn()
+        else:
+            config.disable_mkldnn()
+        predictor = inference.create_predictor(config)
+        source = predictor.get_input_handle(predictor.get_input_names()[0])
+        results = [predictor.get_output_handle(name) for name in predictor.get_output_names()]
 
-    return call
+        def bind(array: Array) -> Call:
+            shared = paddle.to_tensor(array)
+
+            def call() -> list[Array]:
+                source.share_external_data(shared)
+                predictor.run()
+                return [each.copy_to_cpu() for each in results]  # the way out of blocked layouts
+
+            return call
+
+        return bind
 
 
-def load_onnx_runtime(model_file: Path, array: Array, threads: int, *, like: Array) -> Call:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
+@dataclass(frozen=True)
+class OpenVino:
+    package: ClassVar[str] = "openvino"
+    model_file: Path
+    shape: list[int]  # -1 is a size that varies
 
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model_file, options, ["CPUExecutionProvider"])
-    result = np.empty_like(like)
-    binding = session.io_binding()
-    binding.bind_cpu_input(session.get_inputs()[0].name, array)
-    shared = onnxruntime.OrtValue.ortvalue_from_numpy(result)
-    binding.bind_ortvalue_output(session.get_outputs()[0].name, shared)
+    def load(self, threads: int) -> Bind:
+        import openvino
 
-    def call() -> Array:
-        session.run_with_iobinding(binding)
-        return result
+        core = openvino.Core()
+        model = core.read_model(self.model_file)
+        model.reshape(self.shape)
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+            "INFERENCE_PRECISION_HINT": "f32",
+            "ENABLE_HYPER_THREADING": True,  # the process is already held to `threads` CPUs
+        }
+        request = core.compile_model(model, "CPU", settings).create_infer_request()
 
-    return call
+        def call() -> list[Array]:
+            return [np.asarray(each) for each in request.infer(share_outputs=True).to_tuple()]
+
+        def bind(array: Array) -> Call:
+            request.set_input_tensor(openvino.Tensor(array, shared_memory=True))
+            return call
+
+        return bind
+
+
+@dataclass(frozen=True)
+class OnnxRuntime:
+    package: ClassVar[str] = "onnxruntime"
+    model_file: Path
+
+    def load(self, threads: int) -> Bind:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.intra_op_num_threads = threads
+        session = onnxruntime.InferenceSession(self.model_file, options, ["CPUExecutionProvider"])
+        name = session.get_inputs()[0].name
+        return lambda array: lambda: list(session.run(None, {name: array}))
 
 
 def convert_to_onnx(program: Path, shape: list[int], model_file: Path) -> None:

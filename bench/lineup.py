@@ -1,67 +1,69 @@
-"""For one workload, the settings in which each engine is tried."""
+"""For one workload, the settings in which each peer is tried."""
 
-from functools import cached_property, partial
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-import engines
-from contest import Loader
+from engines import Engine, OnnxRuntime, OpenVino, PaddleInference, convert_to_onnx
 from harness import tool
 from harness.worker import Worker
 from workloads import Workload
 
 
 class Lineup:
-    """Sizes that vary for pirc vary for every engine, and sizes fixed for one are fixed for all."""
+    """Sizes that vary for pirc vary for its peers too."""
 
-    def __init__(self, workload: Workload, folder: Path, fixed_sizes: bool) -> None:
+    def __init__(self, workload: Workload, folder: Path) -> None:
         self._workload, self._folder = workload, folder
         self._legacy = workload.program.suffix == ".pdmodel"
         declared = tool.shapes(workload.program, workload.pirc_flags)["inputs"][0]
         self._shape = [int(size) if size.isdigit() else -1 for size in declared["shape"]]
-        self._flags = workload.pirc_flags
-        if fixed_sizes:
-            self._shape = list(workload.input.shape)
-            self._flags = ["--shape", f"{declared['name']}=[{','.join(map(str, self._shape))}]"]
 
-    @cached_property
-    def pirc(self) -> Loader:
-        library = tool.compile_library(self._workload.program, self._folder, flags=self._flags)
-        return partial(engines.load_pirc, library)
-
-    def paddle(self) -> dict[str, Loader]:
-        load = partial(engines.load_paddle, self._workload.program)
-        settings: dict[str, Loader] = {
-            "with oneDNN": partial(load, onednn=True, new_ir=True),
-            "without oneDNN": partial(load, onednn=False, new_ir=True),
+    def paddle(self) -> dict[str, Engine]:
+        program = self._workload.program
+        settings: dict[str, Engine] = {
+            "with oneDNN": PaddleInference(program, onednn=True, new_ir=True),
+            "without oneDNN": PaddleInference(program, onednn=False, new_ir=True),
         }
         if self._legacy:
-            settings["with oneDNN and the old IR"] = partial(load, onednn=True, new_ir=False)
+            settings["with oneDNN, old IR"] = PaddleInference(program, onednn=True, new_ir=False)
         return settings
 
-    def openvino(self) -> dict[str, Loader]:
+    def openvino(self) -> dict[str, Engine]:
+        return self._openvino_for(self._shape)
+
+    def openvino_fixed(self) -> dict[str, Engine]:
+        return {} if self._workload.stream else self._openvino_for(list(self._workload.input.shape))
+
+    def onnx_runtime(self) -> dict[str, Engine]:
+        return {"from ONNX": OnnxRuntime(self._onnx_file)}
+
+    def _openvino_for(self, shape: list[int]) -> dict[str, Engine]:
         files = {"from ONNX": self._onnx_file}
         if self._legacy:  # it cannot read the JSON format
             files["from Paddle's file"] = self._workload.program
-        return {
-            setting: partial(engines.load_openvino, file, shape=self._shape)
-            for setting, file in files.items()
-        }
-
-    def onnx_runtime(self) -> dict[str, Loader]:
-        load = partial(engines.load_onnx_runtime, self._onnx_file, like=self._workload.expected)
-        return {"with all optimisations": load}
+        return {setting: OpenVino(file, shape) for setting, file in files.items()}
 
     @cached_property
     def _onnx_file(self) -> Path:
         path = self._folder / "model.onnx"
         with Worker() as worker:
-            worker.call(engines.convert_to_onnx, self._workload.program, self._shape, path)
+            worker.call(convert_to_onnx, self._workload.program, self._shape, path)
         return path
 
 
-# By its name on the command line: a peer's name in the table, and its settings.
+@dataclass(frozen=True)
+class Peer:
+    title: str
+    settings: Callable[[Lineup], dict[str, Engine]]
+    # Whether it does the same job as pirc, and so can be "the fastest peer".
+    is_rival: bool = True
+
+
 PEERS = {
-    "paddle": ("Paddle", Lineup.paddle),
-    "openvino": ("OpenVINO", Lineup.openvino),
-    "onnxruntime": ("ONNX Runtime", Lineup.onnx_runtime),
+    "paddle": Peer("Paddle", Lineup.paddle),
+    "openvino": Peer("OpenVINO", Lineup.openvino),
+    "onnxruntime": Peer("ONNX Runtime", Lineup.onnx_runtime),
+    "openvino-fixed": Peer("OpenVINO, fixed shape", Lineup.openvino_fixed, is_rival=False),
 }

@@ -1,4 +1,4 @@
-"""Times pirc and its peers in alternation, and prints a Markdown table.
+"""Times pirc and its peers in alternation, and prints Markdown tables.
 
 All run in float32 on the same CPUs, and must give the output of plain Paddle. Each peer runs in
 the fastest of its settings that does. A ratio is the median over the rounds, with its 95% interval;
@@ -13,15 +13,26 @@ import tempfile
 from pathlib import Path
 
 import report
-import workloads
-from contest import Contestant, DisagreementError, Loader, Peak, alternate, fastest_working
+from compilation import compile_model
+from contest import (
+    Contestant,
+    DisagreementError,
+    Turn,
+    alternate,
+    build_peak_meter,
+    fastest_working,
+)
+from engines import Engine, Pirc
 from harness import environment
 from harness.tool import ToolError
-from harness.worker import WorkerError
+from harness.worker import Worker, WorkerError
 from lineup import PEERS, Lineup
+from workloads import RECIPES, SUITES, OfModel, Workload, prepare
 
 CPUS = sorted(os.sched_getaffinity(0))
-PEAK = "peak"
+PIRC, PEAK = "pirc", "peak"
+# ONNX Runtime has no such setting, and keeps whatever the CPU has.
+HOLD_PEERS_TO_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -29,82 +40,113 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--workloads",
         nargs="+",
-        choices=workloads.INPUT_SHAPES,
-        default=workloads.DEFAULT_WORKLOADS,
+        choices=[*SUITES, *RECIPES],
+        default=["core"],
         metavar="NAME",
-        help="of %(choices)s; by default, those that need no stand-in weights",
+        help=f"suites ({', '.join(SUITES)}; default: core) or workloads ({', '.join(RECIPES)})",
     )
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all")
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        choices=PEERS,
+        default=[name for name, peer in PEERS.items() if peer.is_rival],
+        help="default: all but openvino-fixed, which is told the input's sizes in advance",
+    )
     parser.add_argument("--rounds", type=int, default=31, help="default: %(default)s")
     parser.add_argument(
-        "--fixed-sizes",
-        action="store_true",
-        help="tell the engines the input's sizes in advance, even where the model lets them vary",
+        "--avx2", action="store_true", help="hold pirc, and the peers that allow it, to AVX2"
+    )
+    parser.add_argument(
+        "--keep", type=Path, metavar="DIR", help="leave the programs and libraries in DIR"
     )
     arguments = parser.parse_args()
+    names = (name for given in arguments.workloads for name in SUITES.get(given, [given]))
+    arguments.workloads = list(dict.fromkeys(names))
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     if not all(1 <= threads <= len(CPUS) for threads in arguments.threads):
         parser.error(f"--threads must be from 1 to {len(CPUS)}, the number of usable CPUs")
-    if environment.MODELS is None and set(arguments.workloads) != {workloads.MATMUL}:
-        parser.error("set PIRC_MODELS to the folder of models, or pass --workloads matmul")
+    needs_models = any(isinstance(RECIPES[name], OfModel) for name in arguments.workloads)
+    if needs_models and environment.MODELS is None:
+        parser.error("set PIRC_MODELS to the folder of models, or pass --workloads kernels")
     if not environment.PIRC.is_file():
         parser.error(f"{environment.PIRC} does not exist: run scripts/build, or set PIRC")
     return arguments
 
 
 def measure(
-    workload: workloads.Workload,
-    lineup: Lineup,
+    workload: Workload,
+    pirc: Engine,
+    peers: dict[str, dict[str, Engine]],
+    peak: Turn,
     threads: int,
-    peak: Peak,
-    arguments: argparse.Namespace,
+    rounds: int,
 ) -> report.Row:
-    label = f"{workload.name}, {'x'.join(map(str, workload.input.shape))}"
-    print(f"{label}, threads {threads}", file=sys.stderr)
-    os.sched_setaffinity(0, CPUS[:threads])  # every engine's process inherits this
+    print(f"{workload.label}, threads {threads}", file=sys.stderr)
     with contextlib.ExitStack() as stack:
+        # Every engine's process inherits these.
+        os.environ["OMP_NUM_THREADS"] = str(threads)
+        os.sched_setaffinity(0, CPUS[:threads])
+        stack.callback(os.sched_setaffinity, 0, CPUS)
 
-        def enter(setting: str, load: Loader) -> Contestant:
-            contestant = Contestant(setting, load, workload.input, threads)
+        def enter(setting: str, engine: Engine) -> Contestant:
+            contestant = Contestant(setting, engine, workload, threads)
             return stack.enter_context(contextlib.closing(contestant))
 
-        pirc = enter(report.PIRC, lineup.pirc)
-        pirc.load()
-        pirc.check(workload.expected)
-        peers = {}
-        for name, settings in (PEERS[peer] for peer in arguments.peers):
-            candidates = [enter(f"{name} {how}", load) for how, load in settings(lineup).items()]
-            if winner := fastest_working(candidates, workload.expected):
-                peers[name] = winner
-        contestants = {report.PIRC: pirc} | peers
-        turns = {name: each.take_turn for name, each in contestants.items()}
-        results = alternate(turns | {PEAK: peak.take_turn}, arguments.rounds)
+        contestants = {PIRC: enter(PIRC, pirc)}
+        contestants[PIRC].load()
+        for title, settings in peers.items():
+            candidates = [enter(f"{title} {how}", engine) for how, engine in settings.items()]
+            if winner := fastest_working(candidates):
+                contestants[title] = winner
+        turns: dict[str, Turn] = {name: each.take_turn for name, each in contestants.items()}
+        samples = alternate(turns | {PEAK: peak}, range(rounds))
         for contestant in contestants.values():
-            contestant.check(workload.expected)
-    chosen = {name: peer.setting for name, peer in peers.items()}
-    return report.Row(label, threads, workload.flops, results.pop(PEAK), results, chosen)
+            contestant.check()
+    results = {
+        name: report.Result(each.setting, samples[name], each.load_seconds, each.added_bytes)
+        for name, each in contestants.items()
+    }
+    flops = None if workload.stream else workload.flops
+    return report.Row(workload.label, threads, flops, samples[PEAK], results.pop(PIRC), results)
+
+
+def run(arguments: argparse.Namespace, scratch: Path) -> None:
+    cpu = "x86-64-v3" if arguments.avx2 else "native"
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    if arguments.avx2:
+        os.environ.update(HOLD_PEERS_TO_AVX2)
+    peers = [PEERS[name] for name in arguments.peers]
+    peak = build_peak_meter(scratch, cpu)
+    rows, compilations = [], {}
+    for name in arguments.workloads:
+        folder = (arguments.keep or scratch).absolute() / name
+        folder.mkdir(parents=True, exist_ok=True)
+        workload = prepare(name, folder)
+        with Worker() as worker:
+            flags = ["--cpu", cpu, *workload.pirc_flags]
+            compilations[name] = worker.call(compile_model, workload.program, flags, folder)
+        pirc = Pirc(compilations[name].library)
+        lineup = Lineup(workload, folder)
+        settings = {peer.title: peer.settings(lineup) for peer in peers}
+        for threads in arguments.threads:
+            rows.append(measure(workload, pirc, settings, peak, threads, arguments.rounds))
+
+    tables = [report.ratio_table(rows, [peer.title for peer in peers])]
+    if rivals := [peer.title for peer in peers if peer.is_rival]:
+        tables.append(report.against_fastest(rows, rivals))
+    print(*tables, report.engine_table(rows), report.compile_table(compilations), sep="\n\n")
 
 
 def main() -> None:
     arguments = parse_arguments()
-    rows = []
-    with tempfile.TemporaryDirectory() as scratch:
-        peak = Peak(Path(scratch) / PEAK)
-        peak.build()
-        for name in arguments.workloads:
-            folder = Path(tempfile.mkdtemp(dir=scratch))
-            workload = workloads.prepare(name, folder)
-            lineup = Lineup(workload, folder, arguments.fixed_sizes)
-            rows += [measure(workload, lineup, n, peak, arguments) for n in arguments.threads]
-    print(report.table(rows, [PEERS[peer][0] for peer in arguments.peers]))
-    if arguments.peers:
-        print(f"\nThe peers' fastest working settings:\n\n{report.chosen_settings(rows)}")
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            run(arguments, Path(scratch))
+    except (ToolError, WorkerError, DisagreementError) as error:
+        sys.exit(f"bench/run: {error}")
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (ToolError, WorkerError, DisagreementError) as error:
-        sys.exit(f"bench/run: {error}")
+    main()

@@ -1,21 +1,40 @@
-"""Turns the rounds' measurements into a Markdown table."""
+"""Turns the rounds' measurements into Markdown tables."""
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-PIRC = "pirc"
+from compilation import Compilation
+
+
+@dataclass(frozen=True)
+class Result:
+    """One engine on one workload."""
+
+    setting: str
+    seconds: list[float]  # of a call, by round
+    load_seconds: float
+    added_bytes: int
 
 
 @dataclass(frozen=True)
 class Row:
     workload: str
     threads: int
-    flops: int
+    flops: int | None  # of a call, unless its sizes vary
     peak: list[float]  # FLOP/s, by round
-    seconds: dict[str, list[float]]  # by engine and round; lacks the engines that failed
-    settings: dict[str, str]
+    pirc: Result
+    peers: dict[str, Result]  # lacks those that failed
+
+    def ratios(self, peer: str) -> list[float]:
+        pairs = zip(self.peers[peer].seconds, self.pirc.seconds, strict=True)
+        return [theirs / ours for theirs, ours in pairs]
+
+    def shares_of_peak(self, flops: int) -> list[float]:
+        return [
+            100 * flops / s / peak for s, peak in zip(self.pirc.seconds, self.peak, strict=True)
+        ]
 
 
 def median_interval(samples: Sequence[float]) -> tuple[float, float] | None:
@@ -27,38 +46,79 @@ def median_interval(samples: Sequence[float]) -> tuple[float, float] | None:
     return (ordered[rank - 1], ordered[-rank]) if rank else None
 
 
-def table(rows: Sequence[Row], peers: Sequence[str]) -> str:
-    header = ["Workload", "Threads", "GFLOP", "FMA peak, GFLOP/s", "pirc, ms", "pirc, % of peak"]
-    for peer in peers:
-        header += [f"{peer}, ms", f"{peer} / pirc"]
-    lines = [header, ["---"] + ["---:"] * (len(header) - 1), *(_cells(row, peers) for row in rows)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def chosen_settings(rows: Sequence[Row]) -> str:
-    return "\n".join(
-        f"- {row.workload}, threads {row.threads}: {'; '.join(row.settings.values())}"
-        for row in rows
+def ratio_table(rows: Sequence[Row], peers: Sequence[str]) -> str:
+    header = ["Workload", "Threads", "pirc, ms", "FMA peak, GFLOP/s", "% of peak"]
+    return _table(
+        header + [f"{peer} / pirc" for peer in peers],
+        (
+            [
+                row.workload,
+                str(row.threads),
+                _milliseconds(statistics.median(row.pirc.seconds)),
+                f"{statistics.median(row.peak) / 1e9:.0f}",
+                _estimate(row.shares_of_peak(row.flops), 0) if row.flops else "",
+                *(_estimate(row.ratios(p), 2) if p in row.peers else "none" for p in peers),
+            ]
+            for row in rows
+        ),
     )
 
 
-def _cells(row: Row, peers: Sequence[str]) -> list[str]:
-    own = row.seconds[PIRC]
-    shares = [100 * row.flops / time / peak for time, peak in zip(own, row.peak, strict=True)]
-    cells = [row.workload, str(row.threads), f"{row.flops / 1e9:.3g}"]
-    cells += [f"{statistics.median(row.peak) / 1e9:.0f}", _milliseconds(own), _estimate(shares, 0)]
-    for peer in peers:
-        if theirs := row.seconds.get(peer):
-            ratios = [their / our for their, our in zip(theirs, own, strict=True)]
-            cells += [_milliseconds(theirs), _estimate(ratios, 2)]
-        else:
-            cells += ["fails", ""]
-    return cells
+def against_fastest(rows: Sequence[Row], rivals: Sequence[str]) -> str:
+    """For each thread count, the geometric mean and the least of the ratios to the fastest peer."""
+    by_threads: dict[int, list[float]] = {}
+    for row in rows:
+        if ratios := [statistics.median(row.ratios(peer)) for peer in rivals if peer in row.peers]:
+            by_threads.setdefault(row.threads, []).append(min(ratios))
+    return _table(
+        ["Threads", "Fastest peer / pirc, geometric mean", "Least"],
+        (
+            [str(threads), f"{statistics.geometric_mean(ratios):.2f}", f"{min(ratios):.2f}"]
+            for threads, ratios in by_threads.items()
+        ),
+    )
 
 
-def _milliseconds(seconds: Sequence[float]) -> str:
-    median = statistics.median(seconds) * 1e3
-    return f"{median:.{2 if median < 10 else 1}f}"
+def engine_table(rows: Sequence[Row]) -> str:
+    return _table(
+        ["Workload", "Threads", "Engine", "Call, ms", "Load, ms", "Memory added, MB"],
+        (
+            [
+                row.workload,
+                str(row.threads),
+                result.setting,
+                _milliseconds(statistics.median(result.seconds)),
+                _milliseconds(result.load_seconds),
+                f"{result.added_bytes / 1e6:.0f}",
+            ]
+            for row in rows
+            for result in (row.pirc, *row.peers.values())
+        ),
+    )
+
+
+def compile_table(compilations: dict[str, Compilation]) -> str:
+    return _table(
+        ["Workload", "Compile, s", "Compiler's peak memory, MB", "Library, MB"],
+        (
+            [
+                name,
+                f"{it.seconds:.1f}",
+                f"{it.peak_bytes / 1e6:.0f}",
+                f"{it.library_bytes / 1e6:.1f}",
+            ]
+            for name, it in compilations.items()
+        ),
+    )
+
+
+def _table(header: list[str], body: Iterable[list[str]]) -> str:
+    alignments = ["---" if title in ("Workload", "Engine") else "---:" for title in header]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, alignments, *body))
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:.{3 if seconds < 1e-3 else 2 if seconds < 1e-2 else 1}f}"
 
 
 def _estimate(samples: Sequence[float], digits: int) -> str:

@@ -30,6 +30,8 @@ int optCommand(const OptOptions& options) {
   registerOps(registry);
   Program program = passes.empty() ? translateModel(options.model, registry)
                                    : analyzeModel(options.model, registry);
+  const auto rewrites = [](const Pass& pass) { return pass.run != inferShapes; };
+  if (std::ranges::any_of(passes, rewrites)) checkSupported(program);
   {
     Progress progress(true);
     runPasses(program, passes, options.dumpDirectory, progress);

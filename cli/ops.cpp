@@ -18,7 +18,7 @@ void listSupported(const OpRegistry& registry, bool asJson) {
   Json list = Json::array();
   for (const OpInfo* info : registry.ops()) {
     const auto* declaration = info->find<paddle::Declaration>();
-    if (declaration == nullptr) continue;
+    if (declaration == nullptr || info->find<ShapesOnly>() != nullptr) continue;
     const auto legacyNames =
         mapTo(declaration->legacyForms, std::mem_fn(&paddle::LegacyForm::type));
     if (asJson) {
@@ -36,7 +36,7 @@ void listSupported(const OpRegistry& registry, bool asJson) {
 
 Json unsupportedJson(const Unsupported& entry) {
   return {{"name", entry.op},
-          {"attribute", entry.detail.empty() ? Json() : Json(entry.detail)},
+          {"detail", entry.detail.empty() ? Json() : Json(entry.detail)},
           {"count", entry.count},
           {"first", entry.firstPlace}};
 }

@@ -92,8 +92,6 @@ Ref Builder::buffer(int position) { return pure({Opcode::Argument, kPointerType,
 
 Ref Builder::zeros(int64_t bytes) { return pure({Opcode::Zeros, kPointerType, {}, bytes}); }
 
-Ref Builder::scratch(int64_t bytes) { return append({Opcode::Scratch, kPointerType, {}, bytes}); }
-
 Address Builder::address(Ref pointer, DType element, DimExpr offset) {
   const auto bytes = static_cast<int64_t>(sizeOf(element));
   const Sum sum = sumOf(offset);
@@ -101,6 +99,12 @@ Address Builder::address(Ref pointer, DType element, DimExpr offset) {
     pointer = pure({Opcode::Offset, kPointerType, {pointer, valueOf(term)}, bytes});
   }
   return {pointer, sum.constant * bytes};
+}
+
+Address Builder::advance(Address from, DType element, DimExpr offset) {
+  Address result = address(from.pointer, element, offset);
+  result.displacement += from.displacement;
+  return result;
 }
 
 Ref Builder::pointer(Address address) {

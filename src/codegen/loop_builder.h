@@ -61,8 +61,8 @@ class Builder {
 
   Ref buffer(int position);
   Ref zeros(int64_t bytes);
-  Ref scratch(int64_t bytes);
   Address address(Ref pointer, DType element, DimExpr offset);
+  Address advance(Address address, DType element, DimExpr offset);
   Ref pointer(Address address);
   Ref load(Address address, DType dtype, int lanes = 1, DimExpr count = 1);
   void store(Ref value, Address address, DimExpr count = 1);

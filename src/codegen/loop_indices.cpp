@@ -78,7 +78,6 @@ Ref Builder::valueOf(const Term& term) {
   return apply(ScalarOp::Mul, {term.factor, index(term.coefficient)});
 }
 
-// A divisor that is never negative is a size that is positive wherever a kernel divides by it.
 Ref Builder::quotient(DimExpr a, DimExpr b) {
   const std::vector<Ref> operands = {index(a), index(b)};
   if (a.range().min < 0 || b.range().min < 0) return apply(ScalarOp::FloorDiv, operands);

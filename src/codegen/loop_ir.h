@@ -32,11 +32,10 @@ enum class Opcode {
   EndTask,
   Constant,  // n is the integer, or the bits of a double
   Apply,     // a ScalarOp, lane by lane
-  Quotient,  // (a, b), where a >= 0 and b > 0
+  Quotient,  // (a, b), where both are >= 0; any value if b is 0
   Within,    // (a, b): 0 <= a < b, where b >= 0
   Offset,    // (pointer, index): index * n bytes further
   Zeros,     // points at n zero bytes
-  Scratch,   // points at n bytes that belong to this call
   Splat,     // (scalar)
   Pack,      // (a scalar for each lane)
   Extract,   // (vector): as many lanes as the result has, from the nth

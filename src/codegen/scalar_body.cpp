@@ -72,6 +72,25 @@ std::optional<Axis> ScalarBody::merge(const Axis& outer, const Axis& inner,
   return merged;
 }
 
+std::optional<int> ScalarBody::absorbAddend(const Axis& axis) {
+  const auto isAccumulator = [&](int node) {
+    return nodes[node].kind == ScalarNode::Kind::Accumulator;
+  };
+  const auto usesAccumulator = [&](const ScalarNode& node) {
+    return std::ranges::any_of(node.operands, isAccumulator);
+  };
+  if (std::ranges::count_if(nodes, usesAccumulator) != 1) return std::nullopt;
+  ScalarNode& sum = *std::ranges::find_if(nodes, usesAccumulator);
+  if (sum.kind != ScalarNode::Kind::Apply || sum.op != ScalarOp::Add) return std::nullopt;
+  const int addend = sum.operands[isAccumulator(sum.operands[0]) ? 1 : 0];
+  const Dims& indices = nodes[addend].indices;
+  if (isAccumulator(addend) || std::ranges::count(indices, axis.index) != std::ssize(indices)) {
+    return std::nullopt;
+  }
+  sum = {.kind = ScalarNode::Kind::Accumulator, .dtype = sum.dtype};
+  return addend;
+}
+
 int ScalarBody::cost() const {
   int total = 0;
   for (const ScalarNode& node : nodes) {

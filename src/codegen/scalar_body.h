@@ -59,6 +59,9 @@ struct ScalarBody {
   Dims indicesIn(DimExpr expr) const;
   // Replaces two axes by one, if every offset, those in `others` too, runs on from one to the next.
   std::optional<Axis> merge(const Axis& outer, const Axis& inner, std::span<DimExpr> others = {});
+  // If all that happens to the contraction's result first is that a value is added that depends on
+  // `axis` alone, makes that sum the accumulator, and gives the node from which it must start.
+  std::optional<int> absorbAddend(const Axis& axis);
   // Roughly, in vector instructions for one result.
   int cost() const;
 };

@@ -79,7 +79,8 @@ class Scalarizer {
   }
 
   int compute(const Operation& op, const Dims& index) {
-    if (const auto* map = op.find<IndexMap>()) return valueAt(op.operand(0), map->toOperand(op, index));
+    if (const auto* map = op.find<IndexMap>())
+      return valueAt(op.operand(0), map->toOperand(op, index));
     if (const auto* elementwise = op.find<Elementwise>()) return apply(op, elementwise->op, index);
     if (op.is(prim::kConstant)) return constant(op.attr("value").asLiteral());
     if (op.is(prim::kIota)) return indexValue(DType::Int64, index[0]);
@@ -134,11 +135,14 @@ class Scalarizer {
   int sizes(const Operation& op, const Dims& index) {
     const Type& type = op.result()->type;
     const Dims values = op.attr("values").asDims();
-    const int position = indexValue(DType::Int64, offsetOf(index, Type::tensor(type.dtype, type.shape).strides()));
+    const int position =
+        indexValue(DType::Int64, offsetOf(index, Type::tensor(type.dtype, type.shape).strides()));
     int chosen = indexValue(type.dtype, values.empty() ? 0 : values[0]);
     for (int64_t i = 1; i < std::ssize(values); ++i) {
-      const int here = combine(ScalarOp::Equal, DType::Bool, {position, indexValue(DType::Int64, i)});
-      chosen = combine(ScalarOp::Select, type.dtype, {here, indexValue(type.dtype, values[i]), chosen});
+      const int here =
+          combine(ScalarOp::Equal, DType::Bool, {position, indexValue(DType::Int64, i)});
+      chosen =
+          combine(ScalarOp::Select, type.dtype, {here, indexValue(type.dtype, values[i]), chosen});
     }
     return chosen;
   }

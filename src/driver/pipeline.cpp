@@ -54,6 +54,7 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
 
   progress.stage("inferring shapes");
   inferShapes(program);
+  checkSupported(program);
   bindWeights(program, weights);
 
   runPasses(program, passes, lowering.dumpDirectory, progress);

@@ -34,7 +34,7 @@ Type parseType(const Json& node) {
   const std::string tag = tagOf(node);
   if (tag == "NULL") return {};
   if (tag == "t_vec") return Type::list(mapTo(node.at("D"), parseType));
-  if (tag != "t_dtensor") return Type::opaque(tag);
+  if (tag != "t_dtensor" && tag != "t_selected_rows") return Type::opaque(tag);
   const std::string element = tagOf(node.at("D").at(0));
   if (!kElements.contains(element)) return Type::opaque("tensor of " + element);
   return Type::tensor(kElements.at(element), declaredShape(node.at("D").at(1).get<Ints>()));
@@ -141,12 +141,15 @@ class JsonTranslator {
                                  required(attributes, "name").asString()});
     }
 
-    const OpInfo* outOfPlace =
-        name.ends_with('_') ? program_.registry().find(name.substr(0, name.size() - 1)) : nullptr;
-    const OpInfo& info = outOfPlace != nullptr ? *outOfPlace : program_.registry().intern(name);
+    const bool inPlace = name.ends_with('_');
+    const OpInfo* known = program_.registry().find(name);
+    if (known == nullptr && inPlace)
+      known = program_.registry().find(name.substr(0, name.size() - 1));
+    const OpInfo& info = known != nullptr ? *known : program_.registry().intern(name);
     const auto* declaration = info.find<paddle::Declaration>();
-    if (attributes.contains("struct_name"))
+    if (attributes.contains("struct_name")) {
       location.label = attributes.at("struct_name").asString();
+    }
     std::erase_if(attributes, [&](const auto& entry) {
       const bool declared = declaration != nullptr && declaration->signature.find(entry.first);
       return !declared && isAnnotation(entry.first, entry.second);
@@ -158,7 +161,7 @@ class JsonTranslator {
     for (size_t i = 0; i < created.results().size(); ++i) {
       define(op.at("O").at(i).at("%"), created.result(i));
     }
-    if (outOfPlace != nullptr && declaration != nullptr && !created.results().empty() &&
+    if (inPlace && declaration != nullptr && !created.results().empty() &&
         overwritesFirstOperand(declaration->signature) && created.operand(0) != nullptr) {
       overwritten_[created.operand(0)] = created.result();
     }

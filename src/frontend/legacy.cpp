@@ -6,6 +6,7 @@
 #include "frontend/legacy_terms.h"
 #include "frontend/translate.h"
 #include "ops/builtin.h"
+#include "ops/control_flow.h"
 #include "ops/paddle/declaration.h"
 #include "program_desc.pb.h"
 #include "support/text.h"
@@ -27,11 +28,25 @@ const std::string& onlyVariable(const google::protobuf::RepeatedPtrField<desc::S
   return slots[0].variables(0);
 }
 
-int64_t columnOf(const desc::Op& op) {
-  const auto found = std::ranges::find(op.attributes(), "col", &desc::Attribute::name);
-  if (found == op.attributes().end()) fail("the attribute 'col' is missing");
-  return legacyAttribute(*found).asInt();
+std::vector<std::string> variablesIn(const google::protobuf::RepeatedPtrField<desc::Slot>& slots,
+                                     std::string_view name) {
+  const auto found = std::ranges::find(slots, name, &desc::Slot::name);
+  if (found == slots.end()) return {};
+  return {found->variables().begin(), found->variables().end()};
 }
+
+std::optional<Attribute> findAttribute(const desc::Op& op, std::string_view name) {
+  const auto found = std::ranges::find(op.attributes(), name, &desc::Attribute::name);
+  return found == op.attributes().end() ? std::nullopt : std::optional(legacyAttribute(*found));
+}
+
+int integerAttribute(const desc::Op& op, std::string_view name) {
+  const std::optional<Attribute> value = findAttribute(op, name);
+  if (!value) fail("the attribute '{}' is missing", name);
+  return static_cast<int>(value->asInt());
+}
+
+int64_t columnOf(const desc::Op& op) { return integerAttribute(op, "col"); }
 
 // How one legacy op type maps onto a declared op.
 struct Spelling {
@@ -124,6 +139,10 @@ class LegacyTranslator {
       const std::string& name = onlyVariable(op.inputs());
       return fetches_.push_back({columnOf(op), read(name), name});
     }
+    if (op.type() == "while") return translateWhile(op);
+    if (op.type() == "conditional_block" && findAttribute(op, "is_scalar_condition") == true) {
+      return translateConditional(op);
+    }
     const auto spelling = spellings_.find(op.type());
     if (spelling == spellings_.end()) return translateUnknown(op);
     translateDeclared(op, spelling->second);
@@ -138,8 +157,9 @@ class LegacyTranslator {
     for (const desc::Slot* slot : inputs) {
       if (isFilled(*slot)) bind(spec, signature, spelling.ofSlot(slot->name()), slot->variables());
     }
-    for (const desc::Attribute& attribute : op.attributes())
+    for (const desc::Attribute& attribute : op.attributes()) {
       addAttribute(spec, spelling, attribute);
+    }
     while (!spec.operands.empty() && spec.operands.back() == nullptr) spec.operands.pop_back();
 
     std::vector<const desc::Slot*> outputs(signature.results.size());
@@ -216,20 +236,78 @@ class LegacyTranslator {
     for (const desc::Attribute& attribute : op.attributes()) {
       const Attribute value = legacyAttribute(attribute);
       if (static_cast<LegacyAttributeKind>(attribute.kind()) == LegacyAttributeKind::Block) {
-        translateNested(attribute.block(), created.regions.emplace_back().emplace_back());
+        inNewRegion(created, [&] { translateBlock(attribute.block()); });
       } else if (!isAnnotation(attribute.name(), value)) {
         created.attributes.emplace(attribute.name(), value);
       }
     }
-    for (size_t i = 0; i < written.size(); ++i) write(written[i], created.result(i));
+    writeAll(written, created.results());
   }
 
-  void translateNested(int index, Block& block) {
+  // Where the block is skipped, its variables keep their values.
+  void translateConditional(const desc::Op& op) {
+    const std::vector<std::string> written = variablesIn(op.outputs(), "Out");
+    Operation& branch = insert(kIfOp, {read(conditionOf(op, "Cond"))}, typesOf(written));
+    inNewRegion(branch, [&] {
+      translateBlock(integerAttribute(op, "sub_block"));
+      insert(kYieldOp, currentValues(written), {});
+    });
+    inNewRegion(branch, [&] { insert(kYieldOp, currentValues(written), {}); });
+    writeAll(written, branch.results());
+  }
+
+  // The loop values are the variables that the body writes. Files list them in no fixed order.
+  void translateWhile(const desc::Op& op) {
+    std::vector<std::string> carried = variablesIn(op.outputs(), "Out");
+    std::ranges::stable_sort(carried, {}, [&](const std::string& name) {
+      return firstWrite(integerAttribute(op, "sub_block"), name);
+    });
+    std::vector<std::string> state = {conditionOf(op, "Condition")};
+    read(state.front());
+    state.insert(state.end(), carried.begin(), carried.end());
+    Operation& loop = insert(kWhileOp, currentValues(state), typesOf(carried));
+    inNewRegion(loop, [&] {
+      for (const std::string& name : carried) write(name, block_->addArgument(typeOf(name)));
+      translateBlock(integerAttribute(op, "sub_block"));
+      insert(kYieldOp, currentValues(state), {});
+    });
+    writeAll(carried, loop.results());
+  }
+
+  int64_t firstWrite(int blockIndex, const std::string& name) const {
+    if (blockIndex < 0 || blockIndex >= source_.blocks_size()) return 0;
+    const auto& ops = source_.blocks(blockIndex).ops();
+    const auto writes = [&](const desc::Op& op) {
+      return std::ranges::any_of(
+          op.outputs(), [&](const auto& slot) { return contains(slot.variables(), name); });
+    };
+    return std::ranges::find_if(ops, writes) - ops.begin();
+  }
+
+  static std::string conditionOf(const desc::Op& op, std::string_view slot) {
+    const std::vector<std::string> names = variablesIn(op.inputs(), slot);
+    if (names.size() != 1) fail("expected one variable in '{}'", slot);
+    return names.front();
+  }
+
+  void inNewRegion(Operation& owner, const std::function<void()>& fill) {
     const auto outerValues = latest_;
-    Block* outerBlock = std::exchange(block_, &block);
-    translateBlock(index);
+    Block* outerBlock = std::exchange(block_, &owner.regions.emplace_back().emplace_back());
+    fill();
     block_ = outerBlock;
     latest_ = outerValues;
+    location_ = owner.location;
+  }
+
+  // Null for a variable that has not been written.
+  Values currentValues(const std::vector<std::string>& names) const {
+    return mapTo(names, [&](const std::string& name) {
+      return latest_.contains(name) ? latest_.at(name) : nullptr;
+    });
+  }
+
+  void writeAll(const std::vector<std::string>& names, const Values& values) {
+    for (size_t i = 0; i < names.size(); ++i) write(names[i], values[i]);
   }
 
   Operation& insert(std::string_view name, Values operands, std::vector<Type> types,

@@ -17,6 +17,11 @@ bool isNumber(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
+// Paddle numbers the arguments of blocks from -1 down.
+bool isValueId(std::string_view text) {
+  return isNumber(text.substr(text.starts_with('-') ? 1 : 0));
+}
+
 bool isNumberAfter(char prefix, std::string_view text) {
   return text.starts_with(prefix) && isNumber(text.substr(1));
 }
@@ -28,8 +33,8 @@ bool isWord(std::string_view text) {
 }
 
 std::string spellValueName(std::string_view name) {
-  if (isNumberAfter('%', name)) return std::string(name);
-  const bool plain = isWord(name) && !isNumber(name) && !isNumberAfter('_', name);
+  if (name.starts_with('%') && isValueId(name.substr(1))) return std::string(name);
+  const bool plain = isWord(name) && !isValueId(name) && !isNumberAfter('_', name);
   return fmt::format("%{}", plain ? std::string(name) : inQuotes(name));
 }
 
@@ -120,7 +125,7 @@ Lexer::ValueName Lexer::valueName() {
   const bool quoted = peek() == '"';
   std::string name = wordOrString();
   if (!quoted && isNumberAfter('_', name)) return {"%" + name, ""};
-  if (!quoted && isNumber(name)) name.insert(0, 1, '%');
+  if (!quoted && isValueId(name)) name.insert(0, 1, '%');
   return {spellValueName(name), name};
 }
 

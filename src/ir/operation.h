@@ -104,6 +104,8 @@ class Operation {
   Attributes attributes;
   std::list<Region> regions;
   Location location;
+  // What shape inference met in this op that pirc cannot do; empty if nothing.
+  std::string obstacle;
 
  private:
   friend class Block;

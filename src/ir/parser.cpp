@@ -191,9 +191,13 @@ class ProgramParser : TermParser {
       program_.shapes.declareDerived(name, {size, static_cast<float>(attribute().asReal())});
       return lexer_.expect(')');
     }
-    for (const auto origin : {SymbolOrigin::Input, SymbolOrigin::Data, SymbolOrigin::Unknown}) {
+    if (lexer_.acceptWord(nameOf(SymbolOrigin::Input))) {
+      program_.shapes.declare(name, SymbolOrigin::Input);
+      return;
+    }
+    for (const auto origin : {SymbolOrigin::Data, SymbolOrigin::Unknown}) {
       if (!lexer_.acceptWord(nameOf(origin))) continue;
-      program_.shapes.declare(name, origin);
+      program_.shapes.declareOpaque(origin, lexer_.acceptWord("for") ? lexer_.string() : "", name);
       return;
     }
     lexer_.failExpecting("input, derived, data or unknown");

@@ -34,7 +34,7 @@ class Printer {
         text_ +=
             fmt::format("({}, {})", info.derivation->size.str(), realText(info.derivation->scale));
       }
-      text_ += '\n';
+      text_ += info.source.empty() ? "\n" : fmt::format(" for {}\n", inQuotes(info.source));
     }
     for (const Rule& rule : program.shapes.rules()) {
       text_ += fmt::format("require ({}) for {}\n", rule.condition.str(), inQuotes(rule.source));

@@ -20,6 +20,13 @@ DimExpr openSize();
 Dims toDims(const Ints& values);
 std::optional<Ints> constantsOf(const Dims& dims);
 
+// Sizes that a program has cast to float32, and perhaps multiplied or divided by one number.
+struct FloatSizes {
+  Dims sizes;
+  float scale = 1;
+  int64_t divisor = 1;
+};
+
 struct Type {
   enum class Kind {
     None,  // a result that nothing computes
@@ -35,6 +42,8 @@ struct Type {
   std::optional<Dims> data;
   // The elements of a small constant float tensor.
   std::optional<std::vector<double>> reals;
+  // The elements of a small float32 tensor that follows from sizes.
+  std::optional<FloatSizes> floatSizes;
   // The axes in memory, outermost first. Empty means row-major.
   Ints layout;
   std::vector<Type> elements;  // of a List

@@ -1,5 +1,8 @@
 #include "ops/inference.h"
 
+#include <ranges>
+#include <unordered_set>
+
 #include "support/text.h"
 
 namespace pirc {
@@ -10,14 +13,41 @@ void simplifyType(const ShapeContext& context, Type& type) {
   if (type.data) {
     for (DimExpr& element : *type.data) element = context.simplify(element);
   }
+  if (type.floatSizes) {
+    for (DimExpr& element : type.floatSizes->sizes) element = context.simplify(element);
+  }
   for (Type& element : type.elements) simplifyType(context, element);
 }
 
-void closeOpenSizes(ShapeContext& context, Type& type) {
-  for (DimExpr& dim : type.shape) {
-    if (dim == openSize()) dim = context.declare(context.freshName("U"), SymbolOrigin::Unknown);
+void closeOpenSizes(ShapeContext& context, Type& type, const std::string& owner) {
+  for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+    if (type.shape[axis] != openSize()) continue;
+    type.shape[axis] =
+        context.declareOpaque(SymbolOrigin::Unknown, fmt::format("{}, axis {}", owner, axis));
   }
-  for (Type& element : type.elements) closeOpenSizes(context, element);
+  for (size_t i = 0; i < type.elements.size(); ++i) {
+    closeOpenSizes(context, type.elements[i], fmt::format("{}[{}]", owner, i));
+  }
+}
+
+void keepDeclaredTypes(ShapeContext& context, const Operation& op) {
+  const auto close = [&](const Values& values, std::string_view role) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      closeOpenSizes(context, values[i]->type,
+                     fmt::format("{}: {} {}", op.location.str(), role, i));
+    }
+  };
+  close(op.results(), "result");
+  for (const Block& block : op.regions | std::views::join) close(block.arguments(), "argument");
+}
+
+// Such as a tensor array, or a result of an unknown op whose file declares no type.
+void expectKnownKinds(const Operation& op) {
+  if (!op.regions.empty() || op.find<ShapesOnly>() != nullptr) return;
+  for (const Value* operand : op.operands()) {
+    if (operand == nullptr || operand->type.isTensor() || operand->type.isList()) continue;
+    unsupported(fmt::format("an operand of type {}", operand->type.str()));
+  }
 }
 
 // Small results of constant operands are computed outright, so that a size or a scale is known
@@ -84,6 +114,11 @@ Dims ShapeRules::broadcast(const Dims& a, const Dims& b) const {
   return shape;
 }
 
+DimExpr ShapeRules::dataSize(std::string_view what) const {
+  const std::string source = fmt::format("{}: {}", location_->str(), what);
+  return context().simplify(context().declareOpaque(SymbolOrigin::Data, source));
+}
+
 bool canEvaluate(const Operation& op) {
   const auto isSymbolic = [](const auto& entry) { return entry.second.template is<DimExpr>(); };
   return op.find<Evaluate>() != nullptr && std::ranges::none_of(op.attributes, isSymbolic);
@@ -101,10 +136,15 @@ std::optional<Literal> knownContents(const Type& type) {
 void inferOp(Program& program, Operation& op) {
   const auto* rule = op.find<InferSymbolicShape>();
   if (rule == nullptr) {
-    for (Value* result : op.results()) closeOpenSizes(program.shapes, result->type);
+    keepDeclaredTypes(program.shapes, op);
+    for (Block& block : op.regions | std::views::join) inferConditionally(program, block);
     return;
   }
+  expectKnownKinds(op);
   std::vector<Type> types = rule->infer(op, ShapeRules(program, op.location));
+  for (size_t i = types.size(); i < op.results().size(); ++i) {
+    if (!op.result(i)->users().empty()) unsupported("a result that exists only in training");
+  }
   for (size_t i = 0; i < types.size(); ++i) {
     simplifyType(program.shapes, types[i]);
     // A layout is a choice, not a consequence.
@@ -113,11 +153,6 @@ void inferOp(Program& program, Operation& op) {
     }
   }
   op.setResultTypes(std::move(types));
-  for (size_t i = 0; i < op.results().size(); ++i) {
-    if (op.result(i)->type.kind == Type::Kind::None && !op.result(i)->users().empty()) {
-      fail("its result {} is used, but exists only in training", i);
-    }
-  }
   trackContents(op);
 }
 
@@ -126,8 +161,36 @@ void inferBlock(Program& program, Block& block) {
     for (Value* operand : op.operands()) {
       if (operand != nullptr) simplifyType(program.shapes, operand->type);
     }
-    withErrorContext([&] { return program.describe(op); }, [&] { inferOp(program, op); });
+    try {
+      inferOp(program, op);
+      op.obstacle.clear();
+    } catch (const UnsupportedError& error) {
+      op.obstacle = error.what();
+      keepDeclaredTypes(program.shapes, op);
+    } catch (const InputError& error) {
+      fail("{}: {}", op.location.str(), error.what());
+    }
   }
+}
+
+void inferConditionally(Program& program, Block& block, const std::function<void()>& inspect) {
+  // Inference simplifies an op's operands in place, and those from outside must not keep that.
+  std::unordered_set<const Value*> inner(block.arguments().begin(), block.arguments().end());
+  std::unordered_map<Value*, Type> outer;
+  walk(block, [&](Operation& op) {
+    for (Value* operand : op.operands()) {
+      if (operand != nullptr && !inner.contains(operand)) outer.emplace(operand, operand->type);
+    }
+    inner.insert(op.results().begin(), op.results().end());
+    for (const Block& nested : op.regions | std::views::join) {
+      inner.insert(nested.arguments().begin(), nested.arguments().end());
+    }
+  });
+  program.shapes.hypothetically([&] {
+    inferBlock(program, block);
+    if (inspect) inspect();
+  });
+  for (auto& [value, type] : outer) value->type = std::move(type);
 }
 
 void inferShapes(Program& program) {
@@ -136,7 +199,8 @@ void inferShapes(Program& program) {
   for (int round = 0; round < kMaxRounds; ++round) {
     const int version = program.shapes.version();
     for (Value* input : program.inputs()) simplifyType(program.shapes, input->type);
-    inferBlock(program, program.body());
+    withErrorContext([&] { return program.sourceName; },
+                     [&] { inferBlock(program, program.body()); });
     if (program.shapes.version() == version) return;
   }
   bug("shape inference does not converge");

@@ -8,7 +8,12 @@ namespace pirc {
 // Sets the result types of one op from its operands. An op without a rule keeps the types that its
 // file declares, and each open size in them becomes a symbol of unknown origin.
 void inferOp(Program& program, Operation& op);
+// An op that asks for something unsupported is treated as one without a rule, and notes why as its
+// obstacle.
 void inferBlock(Program& program, Block& block);
+// For a block that need not run: what its ops require holds within it and during `inspect`, and is
+// then forgotten.
+void inferConditionally(Program& program, Block& block, const std::function<void()>& inspect = {});
 
 // Infers every type, and records the rules that the ops need. Afterwards all sizes are in their
 // simplest form under those rules, so equal sizes are the same DimExpr.

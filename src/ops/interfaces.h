@@ -22,6 +22,9 @@ class ShapeRules {
   // Requires two shapes to broadcast as in NumPy, and gives the result.
   Dims broadcast(const Dims& a, const Dims& b) const;
 
+  // A size that only the run can tell. `what` tells it from the op's other ones.
+  DimExpr dataSize(std::string_view what) const;
+
   Program& program() const { return *program_; }
   ShapeContext& context() const { return program_->shapes; }
 
@@ -35,6 +38,9 @@ class ShapeRules {
 struct InferSymbolicShape {
   std::function<std::vector<Type>(Operation&, const ShapeRules&)> infer;
 };
+
+// Marks an op that shape inference knows, but that cannot be compiled.
+struct ShapesOnly {};
 
 // The one result, from constant operands and a fixed result shape.
 struct Evaluate {

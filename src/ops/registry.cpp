@@ -1,6 +1,7 @@
 #include "ops/registry.h"
 
 #include "ops/builtin.h"
+#include "ops/control_flow.h"
 #include "ops/paddle/declaration.h"
 #include "ops/prim.h"
 #include "support/text.h"
@@ -9,13 +10,16 @@ namespace pirc {
 
 void registerOps(OpRegistry& registry) {
   registerBuiltinOps(registry);
+  registerControlFlow(registry);
   prim::registerPrimitives(registry);
   paddle::Declarer ops(registry);
   paddle::declareActivations(ops);
   paddle::declareArithmetic(ops);
   paddle::declareConvolutions(ops);
   paddle::declareCreation(ops);
+  paddle::declareDataDependent(ops);
   paddle::declareInterpolation(ops);
+  paddle::declareLogic(ops);
   paddle::declareManipulation(ops);
   paddle::declareMatmul(ops);
   paddle::declareNormalization(ops);
@@ -24,24 +28,26 @@ void registerOps(OpRegistry& registry) {
 }
 
 std::string Unsupported::str() const {
-  return fmt::format("{}{}{}: {}, first at {}", op, detail.empty() ? "" : " with ", detail,
-                     counted(count, "use"), firstPlace);
+  return fmt::format("{}: {}, first at {}{}{}", op, counted(count, "use"), firstPlace,
+                     detail.empty() ? "" : ": ", detail);
 }
 
 std::vector<Unsupported> findUnsupported(const Program& program) {
   std::map<std::pair<std::string, std::string>, Unsupported> found;
   walk(program.body(), [&](const Operation& op) {
     const auto note = [&](const std::string& detail) {
-      const Unsupported first = {op.location.opType, detail, 0, op.location.place};
+      const Unsupported first = {op.location.opType, detail, 0, op.location.place,
+                                 detail.empty() && op.info().isRegistered()};
       ++found.try_emplace({first.op, detail}, first).first->second.count;
     };
-    if (!op.info().isRegistered()) return note("");
+    if (!op.obstacle.empty()) return note(op.obstacle);
+    if (!op.info().isRegistered() || op.find<ShapesOnly>() != nullptr) return note("");
     const auto* declaration = op.find<paddle::Declaration>();
     if (declaration == nullptr) return;
     for (const auto& [name, value] : op.attributes) {
       const paddle::Argument* argument = declaration->signature.find(name);
       if (argument == nullptr || argument->isTensor()) {
-        note(fmt::format("{} = {:.40}", name, value.str()));
+        note(fmt::format("{} = {:.40} is not supported", name, value.str()));
       }
     }
   });
@@ -50,9 +56,19 @@ std::vector<Unsupported> findUnsupported(const Program& program) {
 
 void checkSupported(const Program& program) {
   const std::vector<Unsupported> missing = findUnsupported(program);
-  if (missing.empty()) return;
-  fail("{}: the program needs ops or attributes that pirc does not support:\n  {}",
-       program.sourceName, join(missing, "\n  ", std::mem_fn(&Unsupported::str)));
+  if (!missing.empty()) {
+    fail("{}: the program needs ops or attributes that pirc does not support:\n  {}",
+         program.sourceName, join(missing, "\n  ", std::mem_fn(&Unsupported::str)));
+  }
+  std::vector<std::string> sources;
+  for (const SymbolInfo& info : program.shapes.symbols()) {
+    if (info.origin != SymbolOrigin::Data && info.origin != SymbolOrigin::Unknown) continue;
+    sources.push_back(info.source.empty() ? info.symbol.name() : info.source);
+  }
+  if (!sources.empty()) {
+    fail("{}: sizes that depend on the contents of a tensor are not supported:\n  {}",
+         program.sourceName, join(sources, "\n  "));
+  }
 }
 
 }  // namespace pirc

@@ -12,14 +12,15 @@ void registerOps(OpRegistry& registry);
 
 struct Unsupported {
   std::string op;      // as the file spells it
-  std::string detail;  // empty if the whole op is unknown; else, say, `attribute fuse_relu`
+  std::string detail;  // empty for the whole op; else, say, `fuse_relu = true is not supported`
   int count = 0;
   std::string firstPlace;
+  bool hasExactShapes = false;
 
   std::string str() const;
 };
 
-// Sorted by op.
+// Sorted by op. It finds more once shapes are inferred.
 std::vector<Unsupported> findUnsupported(const Program& program);
 // Throws one InputError that lists them all.
 void checkSupported(const Program& program);

@@ -44,8 +44,8 @@ class Assigner {
   const View& addBuffer(const Value* value, Buffer::Kind kind, int64_t place) {
     const auto elementBytes = static_cast<int64_t>(sizeOf(value->type.dtype));
     result_.buffers.push_back({kind, place, value->type.count() * elementBytes});
-    return result_.views[value] = {static_cast<int>(result_.buffers.size()) - 1, 0,
-                                   value->type.strides()};
+    return result_.views[value] = {static_cast<int>(result_.buffers.size()) - 1, value->type.dtype,
+                                   0, value->type.strides(), value->type.axisOrder()};
   }
 
   const View& viewOf(const Value* value) {
@@ -56,7 +56,8 @@ class Assigner {
     if (op.is(prim::kConstant)) return addWeight(value, op.attr("value").asLiteral());
     if (isAlias(op)) {
       const View& source = viewOf(op.operand(0));
-      return result_.views[value] = {source.buffer, source.offset, value->type.strides()};
+      return result_.views[value] = {source.buffer, source.dtype, source.offset,
+                                     value->type.strides(), value->type.axisOrder()};
     }
     invariant(op.is(kKernelOp) || op.is(prim::kConcat), "an op is outside every kernel");
     const Operation* user = value->soleUser();

@@ -21,8 +21,10 @@ struct Buffer {
 // A value within a buffer. Offset and strides count elements.
 struct View {
   int buffer = -1;
+  DType dtype = DType::Float32;
   DimExpr offset;
   Dims strides;
+  Ints order;  // of the axes in memory, outermost first
 };
 
 // Vectors of any width stay within one cache line.

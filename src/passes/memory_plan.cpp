@@ -88,6 +88,18 @@ MemoryPlan planMemory(std::span<const Buffer> buffers, const SymbolValues& typic
   return plan;
 }
 
+Ints offsetsAt(const MemoryPlan& plan, const SymbolValues& sizes) {
+  Ints starts(plan.size() + 1);
+  Ints ends;
+  for (const Placement& placement : plan) {
+    int64_t& start = starts[ends.size()];
+    for (const int lower : placement.above) start = std::max(start, ends[lower]);
+    ends.push_back(start + evaluate(placement.bytes, sizes));
+    starts.back() = std::max(starts.back(), ends.back());
+  }
+  return starts;
+}
+
 SymbolValues typicalSizes(const Program& program) {
   // A leading size is a batch. Others are made a multiple of every usual stride, and smaller where
   // an input has many of them.

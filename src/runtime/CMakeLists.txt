@@ -14,10 +14,10 @@ if(CMAKE_C_LIBRARY_ARCHITECTURE MATCHES aarch64)
 endif()
 set_target_properties(pirc_runtime PROPERTIES
   C_STANDARD 11
-  POSITION_INDEPENDENT_CODE ON
-  ARCHIVE_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}")
+  POSITION_INDEPENDENT_CODE ON)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
+  set_target_properties(pirc_runtime PROPERTIES ARCHIVE_OUTPUT_DIRECTORY "${pirc_BINARY_DIR}")
   # The object format alone, for the compiler: "runtime/model.h" and <pirc/runtime.h>.
   pirc_header_view(view runtime)
   add_library(pirc_object_format INTERFACE)

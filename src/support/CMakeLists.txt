@@ -1,3 +1,3 @@
 pirc_library(support
-  SOURCES dtype.cpp files.cpp literal.cpp npy.cpp progress.cpp text.cpp
+  SOURCES dtype.cpp files.cpp literal.cpp npy.cpp parallel.cpp progress.cpp text.cpp
   LINKS fmt::fmt Threads::Threads)

@@ -17,6 +17,12 @@ class InputError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The program is sound, but asks for something that pirc cannot do.
+class UnsupportedError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 // The request itself is malformed, such as a flag's value.
 class UsageError : public std::runtime_error {
  public:
@@ -32,6 +38,11 @@ class InternalError : public std::logic_error {
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw InputError(fmt::format(format, std::forward<Args>(args)...));
+}
+
+// `what` is a noun phrase, such as "dropout in training mode".
+[[noreturn]] inline void unsupported(std::string_view what) {
+  throw UnsupportedError(fmt::format("{} is not supported", what));
 }
 
 [[noreturn]] inline void bug(std::string_view what,

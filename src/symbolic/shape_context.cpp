@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <mutex>
+#include <tuple>
 
 #include "symbolic/facts.h"
 #include "symbolic/rules.h"
@@ -70,13 +71,16 @@ void addOnce(std::vector<Rule>& rules, const Rule& rule) {
 
 struct ShapeContext::State {
   std::vector<SymbolInfo> symbols;
+  std::unordered_map<std::string, DimExpr> bySource;
+  // For each prefix, a number below which every name is taken.
+  std::map<std::string, int, std::less<>> firstFree;
   std::vector<Rule> required;
   std::vector<Rule> exactnessLimits;
   symbolic::Facts facts;
 
   // Programs repeat the same few sizes and conditions in op after op.
   std::unordered_multimap<size_t, Condition> certain;
-  std::mutex simplifiedMutex;
+  std::mutex cacheMutex;
   Substitution simplified;
 
   static size_t hashOf(const Condition& condition) {
@@ -88,6 +92,10 @@ struct ShapeContext::State {
   bool wasRequired(const Condition& condition) const {
     const auto [first, last] = certain.equal_range(hashOf(condition));
     return std::any_of(first, last, [&](const auto& entry) { return entry.second == condition; });
+  }
+
+  void noteCertain(const Condition& condition) {
+    if (!wasRequired(condition)) certain.emplace(hashOf(condition), condition);
   }
 
   DimExpr add(const SymbolInfo& info) {
@@ -120,8 +128,20 @@ DimExpr ShapeContext::declareDerived(std::string_view name, const ScaledSize& de
   return state_->add({symbolic::makeSymbol(name, range, {}), SymbolOrigin::Derived, derivation});
 }
 
+DimExpr ShapeContext::declareOpaque(SymbolOrigin origin, const std::string& source,
+                                    std::string_view name) {
+  const auto known = state_->bySource.find(source);
+  if (name.empty() && known != state_->bySource.end()) return known->second;
+  const std::string chosen =
+      name.empty() ? freshName(origin == SymbolOrigin::Data ? "D" : "U") : std::string(name);
+  const DimExpr symbol = symbolic::makeSymbol(chosen, {0, kMaxDimension}, {});
+  state_->bySource.emplace(source, symbol);
+  return state_->add({symbol, origin, std::nullopt, source});
+}
+
 std::string ShapeContext::freshName(std::string_view prefix) const {
-  for (int number = 0;; ++number) {
+  const std::lock_guard lock(state_->cacheMutex);
+  for (int& number = state_->firstFree[std::string(prefix)];; ++number) {
     std::string name = fmt::format("{}{}", prefix, number);
     if (find(name) == nullptr) return name;
   }
@@ -174,7 +194,7 @@ bool ShapeContext::require(const Condition& condition, std::string_view source) 
     state_->facts = std::move(facts);
   }
   if (!implied) state_->required.push_back(rule);
-  state_->certain.emplace(State::hashOf(condition), condition);
+  state_->noteCertain(condition);
   return true;
 }
 
@@ -193,11 +213,33 @@ std::optional<DimExpr> ShapeContext::broadcast(DimExpr a, DimExpr b, std::string
   if (!require(pairs.size() == 1 ? pairs[0] : allOf(pairs), source)) return std::nullopt;
   a = simplify(a);
   b = simplify(b);
-  const DimExpr result = pirc::broadcast(a, b);
-  if (result.kind() != DimExpr::Kind::Broadcast) return result;
-  if (proves(anyOf({notEqual(a, 1), equal(b, 1)}))) return a;
-  if (proves(anyOf({notEqual(b, 1), equal(a, 1)}))) return b;
-  return simplify(result);
+  DimExpr result = pirc::broadcast(a, b);
+  if (result.kind() == DimExpr::Kind::Broadcast) {
+    const auto absorbs = [&](DimExpr x, DimExpr y) {
+      return proves(anyOf({notEqual(x, 1), equal(y, 1)}));
+    };
+    result = absorbs(a, b) ? a : absorbs(b, a) ? b : simplify(result);
+  }
+  // Whoever expands either side to the result asks for this next, and it needs no further rule.
+  for (const DimExpr side : {a, b}) {
+    state_->noteCertain(anyOf({equal(side, result), equal(side, 1)}));
+  }
+  return result;
+}
+
+void ShapeContext::hypothetically(const std::function<void()>& action) {
+  State& state = *state_;
+  const auto revocable = [&] {
+    return std::tie(state.facts, state.required, state.exactnessLimits, state.certain);
+  };
+  const auto before = std::apply([](auto... parts) { return std::tuple(parts...); }, revocable());
+  const size_t declared = state.symbols.size();
+  action();
+  revocable() = before;
+  for (const SymbolInfo& info : std::span(state.symbols).subspan(declared)) {
+    state.facts.declare(info);
+  }
+  state.simplified.clear();
 }
 
 std::vector<Rule> ShapeContext::rulesAbout(const Condition& condition) const {
@@ -222,7 +264,7 @@ std::vector<Rule> ShapeContext::rulesAbout(const Condition& condition) const {
 
 DimExpr ShapeContext::simplify(DimExpr expr) const {
   if (expr.constant()) return expr;
-  const std::lock_guard lock(state_->simplifiedMutex);
+  const std::lock_guard lock(state_->cacheMutex);
   if (const auto known = state_->simplified.find(expr); known != state_->simplified.end()) {
     return known->second;
   }

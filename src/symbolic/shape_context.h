@@ -1,6 +1,7 @@
 // The symbols of one program, and all that its ops require of them.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,6 +24,7 @@ struct SymbolInfo {
   DimExpr symbol;  // as declared, with none of the facts learnt since
   SymbolOrigin origin = SymbolOrigin::Input;
   std::optional<ScaledSize> derivation;  // if the origin is Derived
+  std::string source;                    // what it is the size of, if it is Data or Unknown
 };
 
 struct Rule {
@@ -42,6 +44,9 @@ class ShapeContext {
   // the range is one value; `simplify` makes it that constant.
   DimExpr declare(std::string_view name, SymbolOrigin origin, Range range = {0, kMaxDimension});
   DimExpr declareDerived(std::string_view name, const ScaledSize& derivation);
+  // A size that no formula gives. One `source` has one symbol, however often it is inferred. The
+  // name is a fresh one, unless it is given.
+  DimExpr declareOpaque(SymbolOrigin origin, const std::string& source, std::string_view name = {});
   // A name that no symbol has yet: `prefix` and a number.
   std::string freshName(std::string_view prefix) const;
   const SymbolInfo* find(std::string_view name) const;
@@ -65,6 +70,9 @@ class ShapeContext {
   [[nodiscard]] bool require(const Condition& condition, std::string_view source);
   // Requires that two sizes broadcast, and gives the result; nothing if they cannot.
   std::optional<DimExpr> broadcast(DimExpr a, DimExpr b, std::string_view source);
+  // Runs `action`, and then forgets what it required, as for a branch that need not be taken. The
+  // symbols that it declared stay.
+  void hypothetically(const std::function<void()>& action);
   // The recorded rules that share a symbol with `condition`, to explain a contradiction.
   std::vector<Rule> rulesAbout(const Condition& condition) const;
 

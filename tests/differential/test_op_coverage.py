@@ -8,6 +8,8 @@ from harness.saved_program import op_types
 def exported_ops(checker, paddles, format):
     found = set()
     for family in all_families():
+        if family.name == "random_graphs":
+            continue  # an op deserves a case that is about it
         cases = [case for case in family.by_name.values() if format in case.formats]
         found |= paddles[format].call(op_types, checker.export(cases, format).path)
     return found

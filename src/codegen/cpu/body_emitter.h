@@ -32,6 +32,7 @@ class BodyEmitter {
   // Runs the reductions that need no more indices than the points have, each in one loop for all
   // points, and keeps their results for the rest of the enclosing loop.
   void computeReductions(const std::vector<Point>& points);
+  loop::Ref evaluate(int node, const Point& point);
   // Computes the body's result, and stores it.
   void store(const Point& point, loop::Ref accumulator = loop::kNone);
 
@@ -46,7 +47,6 @@ class BodyEmitter {
     std::unordered_map<int, loop::Ref> values;
   };
 
-  loop::Ref evaluate(int node, const Point& point);
   loop::Ref evaluate(int node, Evaluation& at);
   loop::Ref compute(int node, Evaluation& at);
   loop::Ref laneByLane(int node, const Point& point);

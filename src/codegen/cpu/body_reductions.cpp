@@ -107,8 +107,8 @@ Ref BodyEmitter::reduceAlongLanes(const ScalarNode& reduction, const Point& poin
   const int lanes = unit_.lanesFor(reduction.dtype, inner.end - inner.begin);
   std::vector<Ref> partial(kPartialSums);
   for (Ref& sum : partial) sum = builder_.variable(builder_.splat(identity(reduction), lanes));
-  const Ref numbers = builder_.pack(
-      mapTo(sequence(0, lanes), [&](int64_t lane) { return builder_.integer(DType::Int32, lane); }));
+  const Ref numbers = builder_.pack(mapTo(
+      sequence(0, lanes), [&](int64_t lane) { return builder_.integer(DType::Int32, lane); }));
 
   const auto addSlots = [&](const Point& outside, const std::vector<loop::Slot>& slots) {
     for (size_t i = 0; i < slots.size(); ++i) {

@@ -1,5 +1,6 @@
 // The loops follow the result's order in memory, with vectors along the innermost axis. The
-// exception is the axes of a row, which share a reduction, as in softmax: they go inside all others.
+// exception is the axes of a row, which share a reduction, as in softmax: they go inside all
+// others.
 #include "codegen/cpu/body_emitter.h"
 #include "codegen/cpu/schedule.h"
 #include "support/text.h"
@@ -65,8 +66,8 @@ class MapSchedule {
 
   bool isInRow(const Axis& axis) const {
     return axis.extent != 1 && std::ranges::any_of(reductions_, [&](const ScalarNode* node) {
-      return !contains(node->indices, axis.index);
-    });
+             return !contains(node->indices, axis.index);
+           });
   }
 
   // Whether the results along the vector axis are better reduced one at a time.

@@ -23,7 +23,7 @@ Tensor gelu(const Call& c) {
 
 Tensor dropout(const Call& c) {
   const Tensor x = c.x();
-  if (!c.flag("is_test") && c.real("p") != 0) fail("dropout in training mode is not supported");
+  if (!c.flag("is_test") && c.real("p") != 0) unsupported("dropout in training mode");
   if (c.text("mode") == "upscale_in_train") return x;
   return x * (1 - c.scalar("p", x.dtype()));
 }

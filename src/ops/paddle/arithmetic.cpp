@@ -1,4 +1,4 @@
-#include "ops/paddle/declaration.h"
+#include "ops/paddle/binary.h"
 #include "ops/prim.h"
 
 namespace pirc::paddle {
@@ -6,23 +6,15 @@ namespace {
 
 using namespace prim;
 
-// Legacy ops can line the operand of lower rank up with `axis` of the other, instead of its end.
-Tensor alignedAt(Tensor x, int64_t axis, int64_t rank) {
-  if (axis == -1 || x.rank() == rank) return x;
-  Dims shape = x.shape();
-  while (!shape.empty() && shape.back() == 1 && axis + std::ssize(shape) > rank) shape.pop_back();
-  if (axis < 0 || axis + std::ssize(shape) > rank) {
-    fail("{} does not fit at axis {} of rank {}", str(x.shape()), axis, rank);
-  }
-  shape.insert(shape.begin(), axis, 1);
-  shape.resize(rank, 1);
-  return reshape(x, shape);
-}
-
 // Unlike the primitive, Paddle's maximum and minimum keep a NaN of either side.
 Tensor extremum(ScalarOp op, Tensor x, Tensor y) {
   const Tensor chosen = apply(op, {x, y});
   return isFloat(x.dtype()) ? select(isNan(y), y, chosen) : chosen;
+}
+
+Tensor floorQuotient(Tensor x, Tensor y) {
+  if (!isInteger(x.dtype())) unsupported(fmt::format("whole division of {}", nameOf(x.dtype())));
+  return floorDivide(x, y);
 }
 
 Tensor addAll(const Call& c) {
@@ -47,21 +39,16 @@ Tensor scale(const Call& c) {
 }  // namespace
 
 void declareArithmetic(Declarer& ops) {
-  const auto binary = [&](std::string_view name, std::string legacy, auto function) {
-    ops.define(name, "Tensor x, Tensor y, int axis=-1 -> Tensor(out)")
-        .legacy(std::move(legacy))
-        .expands([=](const Call& c) {
-          const int64_t rank = std::max(c.x().rank(), c.tensor("y").rank());
-          const Tensor x = alignedAt(c.x(), c.integer("axis"), rank);
-          return function(x, alignedAt(c.tensor("y"), c.integer("axis"), rank));
-        });
-  };
+  const auto binary = std::bind_front(declareBinary, std::ref(ops));
   binary("add", "elementwise_add", [](Tensor x, Tensor y) { return x + y; });
   binary("subtract", "elementwise_sub", [](Tensor x, Tensor y) { return x - y; });
   binary("multiply", "elementwise_mul", [](Tensor x, Tensor y) {
     return apply(x.dtype() == DType::Bool ? ScalarOp::And : ScalarOp::Mul, {x, y});
   });
   binary("divide", "elementwise_div", [](Tensor x, Tensor y) { return x / y; });
+  binary("floor_divide", "elementwise_floordiv", floorQuotient);
+  binary("remainder", "elementwise_mod",
+         [](Tensor x, Tensor y) { return x - floorQuotient(x, y) * y; });
   binary("maximum", "elementwise_max", std::bind_front(extremum, ScalarOp::Max));
   binary("minimum", "elementwise_min", std::bind_front(extremum, ScalarOp::Min));
 
@@ -71,6 +58,10 @@ void declareArithmetic(Declarer& ops) {
              "Tensor x, Scalar scale=1, Scalar bias=0, bool bias_after_scale=true -> Tensor(out)")
       .legacy("scale", "ScaleTensor=scale")
       .expands(scale);
+
+  ops.define("increment", "Tensor x, float value=1 -> Tensor(out)")
+      .legacy("increment", "step=value")
+      .expands([](const Call& c) { return c.x() + c.real("value"); });
 
   ops.define("clip", "Tensor x, Scalar min, Scalar max -> Tensor(out)")
       .legacy("clip")

@@ -9,19 +9,22 @@ namespace pirc::paddle {
 namespace {
 
 [[noreturn]] void failOnRunTimeValue(std::string_view name) {
-  fail("'{}' depends on the contents of a tensor, which is not supported", name);
+  unsupported(fmt::format("taking '{}' from the contents of a tensor", name));
 }
 
 // A list is read as its tensors' elements, one after the other.
-void appendDims(const Type& type, std::string_view name, Dims& dims) {
+void appendElements(const Type& type, std::string_view name,
+                    std::vector<std::optional<DimExpr>>& elements) {
   if (type.isList()) {
-    for (const Type& element : type.elements) appendDims(element, name, dims);
-    return;
+    for (const Type& element : type.elements) appendElements(element, name, elements);
+  } else if (type.data || type.reals) {
+    const Dims known = type.data ? *type.data : toDims(knownContents(type)->ints());
+    elements.insert(elements.end(), known.begin(), known.end());
+  } else if (type.isTensor() && type.isTrackable()) {
+    elements.resize(elements.size() + *type.count().constant());
+  } else {
+    failOnRunTimeValue(name);
   }
-  const std::optional<Literal> known = type.reals ? knownContents(type) : std::nullopt;
-  if (!known && !type.data) failOnRunTimeValue(name);
-  const Dims elements = known ? toDims(known->ints()) : *type.data;
-  dims.insert(dims.end(), elements.begin(), elements.end());
 }
 
 template <typename Item>
@@ -55,11 +58,11 @@ const Attribute* Call::findAttribute(std::string_view name) const {
 }
 
 template <typename Read>
-auto Call::readAttribute(std::string_view name, const Read& read) const {
+auto Call::readAttribute(std::string_view name, const Read& convert) const {
   const Attribute* value = findAttribute(name);
   if (value == nullptr) fail("'{}' is missing", name);
   return withErrorContext([&] { return fmt::format("attribute '{}'", name); },
-                          [&] { return std::invoke(read, *value); });
+                          [&] { return std::invoke(convert, *value); });
 }
 
 bool Call::has(std::string_view name) const {
@@ -89,20 +92,32 @@ Tensor Call::scalar(std::string_view name, DType dtype) const {
   });
 }
 
-Dims Call::dims(std::string_view name) const {
-  Dims result;
-  if (const Value* value = operand(name)) {
-    appendDims(value->type, name, result);
-    return result;
+Dims Call::read(std::string_view name, const std::function<DimExpr(size_t)>& standIn) const {
+  const Value* value = operand(name);
+  if (value == nullptr) {
+    return readAttribute(name, [](const auto& a) { return Attribute(asSequence(a)).asDims(); });
   }
-  return readAttribute(name, [](const Attribute& a) { return Attribute(asSequence(a)).asDims(); });
+  std::vector<std::optional<DimExpr>> elements;
+  appendElements(value->type, name, elements);
+  Dims result;
+  for (const auto& element : elements)
+    result.push_back(element ? *element : standIn(result.size()));
+  return result;
+}
+
+Dims Call::dims(std::string_view name) const {
+  return read(name, [&](size_t) -> DimExpr { failOnRunTimeValue(name); });
+}
+
+Dims Call::sizes(std::string_view name) const {
+  return read(name, [&](size_t i) { return rules().dataSize(fmt::format("{}[{}]", name, i)); });
 }
 
 DimExpr Call::dim(std::string_view name) const { return single(dims(name), name); }
 
 Ints Call::ints(std::string_view name) const {
   const Dims values = dims(name);
-  if (!constantsOf(values)) fail("'{}' must be fixed, but is {}", name, str(values));
+  if (!constantsOf(values)) unsupported(fmt::format("the dynamic {} {}", name, str(values)));
   return *constantsOf(values);
 }
 

@@ -14,6 +14,7 @@ class Call {
 
   Builder& builder() const { return builder_; }
   ShapeRules rules() const { return builder_.rules(); }
+  const Type& declaredResult() const { return op_.result()->type; }
 
   bool has(std::string_view name) const;
   bool isOperand(std::string_view name) const { return operand(name) != nullptr; }
@@ -22,6 +23,10 @@ class Call {
   Tensors tensors(std::string_view name) const;
   // A Scalar as a tensor of rank 0, so its value may be left to the run.
   Tensor scalar(std::string_view name, DType dtype) const;
+
+  // Sizes or positions. One that only the run can tell is a data symbol, which stands for what the
+  // op makes of it, and so is never negative.
+  Dims sizes(std::string_view name) const;
 
   // These must follow from the inputs' shapes.
   Dims dims(std::string_view name) const;
@@ -41,8 +46,9 @@ class Call {
   const Argument& argument(std::string_view name) const;
   Value* operand(std::string_view name) const;
   const Attribute* findAttribute(std::string_view name) const;
+  Dims read(std::string_view name, const std::function<DimExpr(size_t)>& standIn) const;
   template <typename Read>
-  auto readAttribute(std::string_view name, const Read& read) const;
+  auto readAttribute(std::string_view name, const Read& convert) const;
 
   const Signature& signature_;
   const Operation& op_;

@@ -33,7 +33,7 @@ struct Results : Tensors {
 struct Declaration {
   Signature signature;
   std::vector<LegacyForm> legacyForms;
-  // Sees only the operands' types, never the ops that made them.
+  // Sees only the operands' types, never the ops that made them. Null if the op is ShapesOnly.
   std::function<Results(const Call&)> decomposition;
 
   // Builds primitives that compute the results of `op`.
@@ -48,6 +48,8 @@ class Declarer {
     // `renames` is a list such as "Input=x, ksize=kernel_size".
     Draft& legacy(std::string type, std::string_view renames = "");
     void expands(std::function<Results(const Call&)> decomposition);
+    // In place of `expands`, for an op that no primitives compute.
+    void hasOnlyShapes(std::function<std::vector<Type>(const Call&)> rule);
 
    private:
     OpInfo& info_;
@@ -67,7 +69,9 @@ void declareActivations(Declarer& ops);
 void declareArithmetic(Declarer& ops);
 void declareConvolutions(Declarer& ops);
 void declareCreation(Declarer& ops);
+void declareDataDependent(Declarer& ops);
 void declareInterpolation(Declarer& ops);
+void declareLogic(Declarer& ops);
 void declareManipulation(Declarer& ops);
 void declareMatmul(Declarer& ops);
 void declareNormalization(Declarer& ops);

@@ -27,7 +27,7 @@ std::vector<ResizedAxis> resizedAxes(const Call& c, Tensor x) {
 
   Dims sizes;
   if (c.has("size_tensor") || c.has("out_size")) {
-    sizes = c.dims(c.has("size_tensor") ? "size_tensor" : "out_size");
+    sizes = c.sizes(c.has("size_tensor") ? "size_tensor" : "out_size");
   } else if (!scales.empty()) {
     for (size_t i = 0; i < count; ++i) {
       sizes.push_back(c.rules().context().scaled(x.shape()[i + 2], static_cast<float>(scales[i])));
@@ -108,8 +108,9 @@ Tensor sampleLinear(const Call& c, Tensor x, const ResizedAxis& a,
 Tensor resize(const Call& c, Tensor x) {
   const bool nearest = c.oneOf("interp_method", {"nearest", "bilinear"}) == "nearest";
   if (!nearest || x.rank() != 5) expectRank(x, 4, "the input");
-  if (!nearest && !isFloat(x.dtype()))
-    fail("linear sampling of {} is not supported", x.type().str());
+  if (!nearest && !isFloat(x.dtype())) {
+    unsupported(fmt::format("linear sampling of {}", nameOf(x.dtype())));
+  }
   requireNonEmptyImage(c, x);
   const std::vector<ResizedAxis> axes = resizedAxes(c, x);
   for (auto a = axes.rbegin(); a != axes.rend(); ++a) {

@@ -11,7 +11,7 @@ using namespace prim;
 // A 0 copies the input's size at that place; after that, a -1 takes what is left.
 Tensor reshapeAsAsked(const Call& c) {
   const Tensor x = c.x();
-  const Dims asked = c.dims("shape");
+  const Dims asked = c.sizes("shape");
   const auto complaint = [&] {
     return fmt::format("cannot reshape {} to {}", str(x.shape()), str(asked));
   };
@@ -101,8 +101,8 @@ Tensor sliceAsAsked(const Call& c) {
   };
   const Ints axes = axesOf("axes");
   const Ints dropped = axesOf("decrease_axis");
-  const Dims starts = c.dims("starts");
-  const Dims ends = c.dims("ends");
+  const Dims starts = c.sizes("starts");
+  const Dims ends = c.sizes("ends");
   if (starts.size() != axes.size() || ends.size() != axes.size()) {
     fail("starts and ends need one entry for each of the axes {}", listText(axes));
   }
@@ -128,7 +128,7 @@ Tensor split(const Call& c, int64_t parts) {
   const int64_t axis = x.axis(c.integer("axis"));
   constexpr int64_t kMaxParts = 1 << 16;
   if (parts > kMaxParts) fail("{} parts are past the limit of {}", parts, kMaxParts);
-  Dims sizes = parts > 0 ? Dims(parts, floorDiv(x.dim(axis), parts)) : c.dims("sections");
+  Dims sizes = parts > 0 ? Dims(parts, floorDiv(x.dim(axis), parts)) : c.sizes("sections");
   const auto total = [&] { return std::accumulate(sizes.begin(), sizes.end(), DimExpr(0)); };
   if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
     *open = x.dim(axis) - total() - 1;
@@ -149,7 +149,7 @@ Tensor split(const Call& c, int64_t parts) {
 
 Tensor expand(const Call& c) {
   const Tensor x = c.x();
-  Dims shape = c.dims("shape");
+  Dims shape = c.sizes("shape");
   const int64_t added = std::ssize(shape) - x.rank();
   for (int64_t axis = 0; added >= 0 && axis < x.rank(); ++axis) {
     if (shape[added + axis] == -1) shape[added + axis] = x.dim(axis);

@@ -11,7 +11,7 @@ struct Factors {
   explicit Factors(const Operation& op) : left(op.operand(0)->type), right(op.operand(1)->type) {
     expectSameDType(left, right);
     if (!isComputable(left.dtype) || left.dtype == DType::Bool) {
-      fail("multiplying {} is not supported", left.str());
+      unsupported(fmt::format("multiplying {}", nameOf(left.dtype)));
     }
   }
 

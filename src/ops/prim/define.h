@@ -18,6 +18,9 @@ void defineConcatAndGather(OpRegistry& registry);
 void defineReductions(OpRegistry& registry);
 void defineContractions(OpRegistry& registry);
 
+// Sets `result.floatSizes`, or `result.data` at a cast of such sizes to integers.
+void trackFloatSizes(ScalarOp scalarOp, const Operation& op, const ShapeRules& rules, Type& result);
+
 // For Evaluate, where the result's shape is fixed.
 Ints fixedShape(const Operation& op);
 void expectSameDType(const Type& a, const Type& b);

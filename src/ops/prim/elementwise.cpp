@@ -55,10 +55,11 @@ Type inferElementwise(ScalarOp scalarOp, const Operation& op, const ShapeRules& 
   DType dtype = info.givesBool ? DType::Bool : last.dtype;
   if (scalarOp == ScalarOp::Cast) dtype = op.attr("dtype").asDType();
   for (const DType used : {dtype, last.dtype}) {
-    if (!isComputable(used)) fail("computing in {} is not supported", nameOf(used));
+    if (!isComputable(used)) unsupported(fmt::format("computing in {}", nameOf(used)));
   }
   Type type = Type::tensor(dtype, shape);
   type.data = symbolicData(scalarOp, op, dtype);
+  trackFloatSizes(scalarOp, op, rules, type);
   return type;
 }
 

@@ -142,12 +142,17 @@ void defineMap(OpRegistry& registry, std::string_view name, ShapeRule shapeRule,
   const auto infer = [=](Operation& op, const ShapeRules& rules) {
     const Type& source = op.operand(0)->type;
     Type type = Type::tensor(source.dtype, shapeRule(op, source.shape, rules));
-    if (!source.data || !type.isTrackable() || !canEvaluate(op)) return type;
+    if ((!source.data && !source.floatSizes) || !type.isTrackable() || !canEvaluate(op)) {
+      return type;
+    }
+    type.data = source.data;
+    type.floatSizes = source.floatSizes;
+    Dims& elements = type.data ? *type.data : type.floatSizes->sizes;
     // Move the elements' positions through the map, and then the elements.
     op.setResultTypes({type});
     const Literal positions = Literal::ofInts(DType::Int64, constantsOf(source.shape).value(),
-                                              sequence(0, std::ssize(*source.data)));
-    type.data = permute(*source.data, evaluateMap(op, positions).ints());
+                                              sequence(0, std::ssize(elements)));
+    elements = permute(elements, evaluateMap(op, positions).ints());
     return type;
   };
   define(registry, name, 1, infer)

@@ -8,7 +8,8 @@ const Type& reducedType(const Operation& op) {
   const Type& source = op.operand(0)->type;
   const bool arithmetic = combinerOf(op) == ScalarOp::Add || combinerOf(op) == ScalarOp::Mul;
   if (!isComputable(source.dtype) || (arithmetic && source.dtype == DType::Bool)) {
-    fail("cannot reduce {} by {}", source.str(), infoOf(combinerOf(op)).name);
+    unsupported(
+        fmt::format("reducing {} by {}", nameOf(source.dtype), infoOf(combinerOf(op)).name));
   }
   return source;
 }

@@ -62,7 +62,12 @@ def add_cases(method):
     add("scale_beats_size", out_h=5, out_w=8, scale=[2.0, 3.0])
     add("out_size", tensors=lambda: {"out_size": integers(7, 10)})
     add("out_size_beats_size", tensors=lambda: {"out_size": integers(7, 10)}, out_h=3, out_w=4)
-    add("out_size_beats_scale", tensors=lambda: {"out_size": integers(7, 10)}, scale=[2.0, 2.0])
+    add(
+        "out_size_beats_scale",
+        sizes={"H": (13, 4), "W": (19, 5)},  # the scale still sets the step, and must stay inside
+        tensors=lambda: {"out_size": integers(7, 10)},
+        scale=[2.0, 2.0],
+    )
     add("size_list", tensors=lambda: {"size_list": [integers(7), integers(10)]})
     add("scale_tensor", tensors=lambda: {"scale_tensor": scales(2.0, 1.5)})
     add("scale_tensor_of_one", tensors=lambda: {"scale_tensor": paddle.full([1], 3.0)})

@@ -108,6 +108,11 @@ def reshape_list_beats_tensor_and_attribute(x):
     return legacy_op("reshape2", inputs, ("Out", "XShape"), shape=[-1, 6])
 
 
+@cases.case("N,6,W", only="legacy")
+def first_generation_ops(x):
+    return legacy_op("transpose", {"X": legacy_op("reshape", {"X": x}, shape=[0, -1])}, axis=[1, 0])
+
+
 def rearranged(x):
     left, right = paddle.split(paddle.transpose(x, [1, 0]), 2)
     parts = right, paddle.expand(left[:1], [2, -1])

@@ -49,7 +49,13 @@ class Allocator(ctypes.Structure):
 
 
 class Options(ctypes.Structure):
-    _fields_ = [("struct_size", ctypes.c_uint32), ("threads", c_int32), ("allocator", Allocator)]
+    _fields_ = [
+        ("struct_size", ctypes.c_uint32),
+        ("threads", c_int32),
+        ("allocator", Allocator),
+        ("thread_pool", c_void_p * 2),
+        ("workspace_limit", c_uint64),
+    ]
 
 
 _CALL = [c_void_p, POINTER(Tensor), c_size_t, POINTER(Tensor), c_size_t]

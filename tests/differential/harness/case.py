@@ -83,7 +83,7 @@ class Case:
 
 
 class Family:
-    """`tiled` says that the cases' loop nests differ by instruction set, so each must run on all."""
+    """`tiled` says that the cases' loop nests differ by instruction set, so each runs on all."""
 
     def __init__(self, module_name, tiled=False, **defaults):
         self.name = module_name.removeprefix("cases.")

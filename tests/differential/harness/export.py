@@ -11,22 +11,27 @@ def export_cases(case_ids, folder):
     """Returns the program's file, and how many of its outputs each case has."""
     program = paddle.static.Program()
     with fresh_scope(), paddle.static.program_guard(program, paddle.static.Program()):
-        built = [_build(find_case(case_id)) for case_id in case_ids]
-        inputs = [value for values, _ in built for value in values]
-        outputs = [value for _, values in built for value in values]
-        save_program(folder / "model", inputs, outputs, program)
-    return folder / f"model{SUFFIX}", [len(values) for _, values in built]
+        cases = [find_case(case_id) for case_id in case_ids]
+        # All inputs come first: Paddle 3 puts one declared after a weight ahead of the others.
+        inputs = [_declare_inputs(case) for case in cases]
+        outputs = [_build(case, values) for case, values in zip(cases, inputs, strict=True)]
+        save_program(folder / "model", sum(inputs, []), sum(outputs, []), program)
+    return folder / f"model{SUFFIX}", [len(values) for values in outputs]
 
 
-def _build(case):
+def _declare_inputs(case):
     inputs = []
     for index, spec in enumerate(case.inputs):
         shape = [-1 if isinstance(size, str) else size for size in spec.dimensions()]
         name = f"{case.family}_{case.name}_{spec.name}{index}"
         inputs.append(paddle.static.data(name, shape, spec.dtype))
+    return inputs
+
+
+def _build(case, inputs):
     try:
         with weights_of(case.id):
             outputs = case.build(*inputs)
     except Exception as error:
         raise RuntimeError(f"Paddle cannot build {case.id}: {error}") from None
-    return inputs, list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+    return list(outputs) if isinstance(outputs, list | tuple) else [outputs]

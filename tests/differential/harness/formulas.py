@@ -21,12 +21,15 @@ class Formulas:
         rules = [constraint["expr"] for constraint in self._dump["constraints"]]
         return [rule for rule in rules if self._evaluate(rule) is False]
 
+    def evaluate_all(self, formulas):
+        return [self._evaluate(formula) for formula in formulas]
+
     def difference(self, index, expected):
         """Says how the description of an output differs from the array, if it does."""
         described = self._dump["outputs"][index]
         formulas = described["shape"]
         self._bind(formulas, expected.shape, "derived", "data")
-        sizes = [self._evaluate(formula) for formula in formulas]
+        sizes = self.evaluate_all(formulas)
         if (described["dtype"], sizes) == (expected.dtype.name, list(expected.shape)):
             return None
         return (

@@ -17,8 +17,8 @@ LINES = (
 )
 
 
-def pages(models: Path) -> list[Image.Image]:
-    return [_open(models, name) for name in PAGES]
+def pages(models: Path, rotated: bool = False) -> list[Image.Image]:
+    return [_open(models, name).rotate(180 * rotated) for name in PAGES]
 
 
 def lines(models: Path, rotated: bool = False) -> list[Image.Image]:

@@ -1,14 +1,21 @@
 """The public models that tests and benchmarks use, each in its own folder of PIRC_MODELS."""
 
+import hashlib
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+from harness import pictures, stand_in
+from harness.environment import CACHE
+from harness.worker import Worker
 
 
 @dataclass(frozen=True)
 class RealModel:
     name: str
     file: str
-    has_weights: bool = True
+    # For a model published without weights: the height and width at which stand-ins are fitted.
+    stand_in_size: tuple[int, int] | None = None
     # What pirc must be told about the input, where the file declares less than the model accepts.
     shape: str | None = None
 
@@ -23,6 +30,24 @@ class RealModel:
     def program(self, models: Path) -> Path:
         return models / self.name / self.file
 
+    def with_weights(self, models: Path, paddle: Worker) -> Path:
+        """A program file with weights beside it. Stand-ins are slow to fit, so they are kept."""
+        program = self.program(models)
+        if self.stand_in_size is None:
+            return program
+        batch = pictures.as_batch(pictures.pages(models), *self.stand_in_size)
+        recipe = program.read_bytes() + batch.tobytes() + Path(stand_in.__file__).read_bytes()
+        folder = CACHE / "stand-ins" / f"{self.name}-{hashlib.sha256(recipe).hexdigest()[:12]}"
+        kept = folder / ("model.json" if self.format == "json" else "model.pdmodel")
+        if not kept.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                made = paddle.call(stand_in.write_stand_in, program, [batch], Path(scratch))
+                # The program goes last, so that another process never finds it without weights.
+                made.with_suffix(".pdiparams").replace(kept.with_suffix(".pdiparams"))
+                made.replace(kept)
+        return kept
+
 
 REAL_MODELS = {
     model.name: model
@@ -30,11 +55,15 @@ REAL_MODELS = {
         RealModel("ppocr-v2-cls", "inference.pdmodel", shape="x=[N,3,H,W]"),
         RealModel("ppocr-v3-det", "inference.pdmodel"),
         RealModel("pplcnet-x0_25-textline-ori", "inference.json"),
-        RealModel("ppocr-v4-det", "inference.pdmodel", has_weights=False),
-        RealModel("ppocr-v4-rec", "inference.pdmodel", has_weights=False),
-        RealModel("ppocr-v5-mobile-det", "inference.json", has_weights=False),
-        RealModel("ppocr-v5-mobile-rec", "inference.json", has_weights=False),
-        RealModel("bisenet", "model.pdmodel", has_weights=False),
-        RealModel("resnet50", "inference.pdmodel", has_weights=False),
+        RealModel("resnet-cifar-2018", "__model__"),
+        RealModel("ppocr-v4-det", "inference.pdmodel", (96, 128)),
+        RealModel("ppocr-v4-rec", "inference.pdmodel", (48, 96)),
+        RealModel("ppocr-v5-mobile-det", "inference.json", (96, 128)),
+        RealModel("ppocr-v5-mobile-rec", "inference.json", (48, 96)),
+        RealModel("ppocr-v5-server-det", "inference.json", (64, 64)),
+        RealModel("picodet-layout", "model.pdmodel", (128, 128)),
+        RealModel("bisenet", "model.pdmodel", (64, 96)),
+        RealModel("mobilenet-v1", "__model__", (64, 64)),
+        RealModel("resnet50", "inference.pdmodel", (64, 64)),
     )
 }

@@ -12,6 +12,7 @@ import paddle
 
 LEGACY = paddle.__version__.startswith("2.")
 SUFFIX = ".pdmodel" if LEGACY else ".json"
+STRUCTURAL_OPS = ("feed", "fetch", "data", "parameter", "combine")
 
 paddle.enable_static()
 paddle.set_flags({"FLAGS_use_mkldnn": False})
@@ -87,7 +88,13 @@ class SavedProgram:
         distinct = list(dict.fromkeys(names))
         fetched = [self._values[name] for name in distinct]
         arrays = self._executor.run(self._program, feed=feed, fetch_list=fetched)
-        return [np.array(arrays[distinct.index(name)]) for name in names]
+        return [self._as_declared(name, np.array(arrays[distinct.index(name)])) for name in names]
+
+    def _as_declared(self, name, array):
+        """Before 2.5 a scalar had shape [1]. Later releases run such a file, but give rank 0."""
+        is_old = LEGACY and 0 < self._program.desc._version() < 2_005_000
+        is_scalar = array.ndim == 0 and list(self._values[name].shape) == [1]
+        return array.reshape(1) if is_old and is_scalar else array
 
     def _read_legacy(self, path):
         self._program = paddle.static.Program.parse_from_string(path.read_bytes())
@@ -142,6 +149,30 @@ def _column(op):
 
 def op_types(path):
     return {op.type for op in SavedProgram(path).ops}
+
+
+def inner_values(path, last_of):
+    """The names of the program's outputs, and of the operand of the last op of each type."""
+    program = SavedProgram(path)
+    last = {op.type: op for op in program.ops}
+    return program.output_names, [last[op_type].input("X", "Input", 0) for op_type in last_of]
+
+
+def observe_values(path, runs):
+    """For each run with blank weights, each op result's dtype, shape and (if few) elements."""
+    with fresh_scope():
+        program = SavedProgram(path)
+        for name, shape in program.weight_shapes.items():
+            set_weight(name, np.zeros(shape, np.float32))
+        computing = (op for op in program.ops if op.type not in STRUCTURAL_OPS)
+        names = [op.result for op in computing]
+        return [
+            {
+                name: (array.dtype.name, list(array.shape), array.ravel()[:64].tolist())
+                for name, array in zip(names, program.run(inputs, names), strict=True)
+            }
+            for inputs in runs
+        ]
 
 
 def reference_outputs(path, runs, outputs=None):

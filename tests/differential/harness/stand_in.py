@@ -12,10 +12,10 @@ import numpy as np
 import paddle
 
 from harness.case import seeded
-from harness.saved_program import SavedProgram, fresh_scope, set_weight
+from harness.saved_program import SUFFIX, SavedProgram, fresh_scope, set_weight
 
 CONVOLUTIONS = ("conv2d", "depthwise_conv2d", "conv2d_transpose")
-PRODUCTS = ("matmul", "matmul_v2")
+PRODUCTS = ("matmul", "matmul_v2", "mul")
 # A channel with fewer values than this, as after global pooling, has no statistics worth fitting.
 LEAST_SAMPLES = 32
 # Exactly centred channels make a deep random network chaotic: it would amplify rounding errors
@@ -27,7 +27,7 @@ def write_stand_in(path, inputs, folder):
     """Copies the program at `path` into `folder`, with weights calibrated on `inputs`."""
     with fresh_scope():
         weights = _Calibration(SavedProgram(path), inputs).run()
-        copy = folder / path.name
+        copy = folder / f"model{SUFFIX}"
         shutil.copyfile(path, copy)
         with copy.with_suffix(".pdiparams").open("wb") as file:
             for name in sorted(weights):
@@ -56,8 +56,11 @@ class _Calibration:
         steps = [step for op in self._program.ops for step in self._steps(op)]
         # One list of fetches for all runs, since Paddle prepares the program anew for each list.
         watched = [value for _, value, _ in steps]
-        for index, (fit, _, weights) in enumerate(steps):
-            fit(self._program.run(self._inputs, watched)[index], *weights)
+        known = {}
+        for index, (fit, value, weights) in enumerate(steps):
+            if known.get(value) is None:
+                known[value] = self._program.run(self._inputs, watched)[index]
+            known = {value: fit(known[value], *weights)}
         return self._weights
 
     def _steps(self, op):
@@ -80,7 +83,10 @@ class _Calibration:
             self._set(op.input("Bias", 2), self._noise(op.input("Bias", 2)))
 
     def _fit_gain(self, output, name):
-        self._set(name, self._weights[name] / _statistics(output)[1])
+        """Returns the output as it now is, which saves a run when a bias or a norm follows."""
+        _, spread = _statistics(output)
+        self._set(name, self._weights[name] / spread)
+        return output / spread
 
     def _fit_bias(self, operand, name):
         mean, _ = _statistics(operand)

@@ -1,0 +1,84 @@
+"""What runs inside an engine's process: loading it, and timing its calls."""
+
+import gc
+import importlib
+import re
+import statistics
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from engines import Bind, Call, Engine
+from harness.compare import Array
+
+WARM_UP_SECONDS = 0.02
+TURN_SECONDS = 0.06
+
+
+@dataclass
+class _Loaded:
+    array: Array
+    bind: Bind
+    call: Call
+    bytes_before: int
+
+
+_loaded: _Loaded
+
+
+def load(engine: Engine, array: Array, threads: int) -> float:
+    """Returns the seconds from a model's file to being ready for a first call."""
+    global _loaded
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or OpenVINO reports home
+    bytes_before = _memory("VmRSS")
+    importlib.import_module(engine.package)
+    start = time.perf_counter()
+    bind = engine.load(threads)
+    seconds = time.perf_counter() - start
+    _loaded = _Loaded(array, bind, bind(array), bytes_before)
+    for _ in range(3):  # the first calls choose kernels and allocate
+        _loaded.call()
+    gc.disable()
+    return seconds
+
+
+def outputs() -> list[Array]:
+    _loaded.call = _loaded.bind(_loaded.array)
+    return _loaded.call()
+
+
+def added_bytes() -> int:
+    """How far the engine, its libraries included, has raised the process's peak resident size."""
+    return _memory("VmHWM") - _loaded.bytes_before
+
+
+def repeat_input() -> float:
+    """The median seconds of a call. Earlier calls wake the engine's threads and fill the caches."""
+    _time_calls(WARM_UP_SECONDS)
+    return statistics.median(_time_calls(TURN_SECONDS))
+
+
+def run_stream(sizes: list[tuple[int, int]]) -> float:
+    """The mean seconds of a call, each on a corner of the input that has another size."""
+    arrays = [np.array(_loaded.array[:, :, :height, :width]) for height, width in sizes]
+    start = time.perf_counter()
+    for array in arrays:
+        _loaded.bind(array)()
+    return (time.perf_counter() - start) / len(arrays)
+
+
+def _time_calls(duration: float) -> list[float]:
+    seconds: list[float] = []
+    end = time.perf_counter() + duration
+    while (start := time.perf_counter()) < end or not seconds:
+        _loaded.call()
+        seconds.append(time.perf_counter() - start)
+    return seconds
+
+
+def _memory(field: str) -> int:
+    (kibibytes,) = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kibibytes) * 1024

@@ -1,0 +1,130 @@
+#include "codegen/codegen.h"
+
+#include <unordered_map>
+
+#include "codegen/cpu/schedule.h"
+#include "codegen/host_program.h"
+#include "codegen/llvm/host.h"
+#include "codegen/llvm/kernels.h"
+#include "support/parallel.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+using lowering::InstructionSet;
+using lowering::NamedKernel;
+
+void checkSizesAreKnown(const Program& program) {
+  for (const SymbolInfo& info : program.shapes.symbols()) {
+    if (info.origin == SymbolOrigin::Input || info.origin == SymbolOrigin::Derived) continue;
+    fail("{}: the size {} depends on data, which cannot be compiled", program.sourceName,
+         info.symbol.name());
+  }
+}
+
+std::optional<Path> dumpPath(const CodegenOptions& options, const std::string& name) {
+  if (!options.dumpDirectory) return std::nullopt;
+  return *options.dumpDirectory / name;
+}
+
+// Adds the calls for one instruction set to `host`, and gives the distinct kernels among them.
+std::vector<NamedKernel> scheduleSteps(HostProgram& host, const InstructionSet& set,
+                                       const cpu::VectorUnit& unit, const CodegenOptions& options,
+                                       Progress& progress) {
+  std::vector<cpu::ScheduledKernel> scheduled(host.steps.size());
+  std::vector<std::string> texts(host.steps.size());
+  parallelFor(host.steps.size(), [&](size_t i) {
+    scheduled[i] = cpu::schedule(*host.steps[i].kernel, host.steps[i].views, unit);
+    texts[i] = scheduled[i].code.str();
+    progress.advance();
+  });
+
+  std::vector<NamedKernel> distinct;
+  std::unordered_map<std::string_view, std::string> symbols;
+  std::vector<KernelCall>& calls = host.calls.emplace_back();
+  std::string listing;
+  for (size_t i = 0; i < scheduled.size(); ++i) {
+    const auto [known, isNew] =
+        symbols.try_emplace(texts[i], fmt::format("{}.{}.kernel{}", host.name, set.name, i));
+    if (isNew) distinct.push_back({known->second, std::move(scheduled[i].code)});
+    calls.push_back({known->second, scheduled[i].sizes, scheduled[i].tasks});
+    if (!options.dumpDirectory) continue;
+    listing +=
+        fmt::format("step {}: {}, from {}\n{} for {} tasks, with sizes {}\n{}\n", i,
+                    host.steps[i].kind, host.steps[i].source, known->second,
+                    scheduled[i].tasks.str(), str(scheduled[i].sizes), isNew ? texts[i] : "");
+  }
+  if (const auto path = dumpPath(options, set.name + ".loops")) writeFile(*path, listing);
+  return distinct;
+}
+
+// Kernels are compiled in pieces, side by side. The pieces do not depend on the machine, so
+// neither does the output.
+struct Piece {
+  const InstructionSet* set;
+  std::vector<NamedKernel> kernels;
+  size_t instructions = 0;
+};
+
+void addPieces(std::vector<Piece>& pieces, const InstructionSet& set,
+               std::vector<NamedKernel> kernels) {
+  constexpr size_t kInstructionsInPiece = 4000;
+  for (NamedKernel& kernel : kernels) {
+    if (pieces.empty() || pieces.back().set != &set ||
+        pieces.back().instructions >= kInstructionsInPiece) {
+      pieces.push_back({&set});
+    }
+    pieces.back().instructions += kernel.code.instructions.size();
+    pieces.back().kernels.push_back(std::move(kernel));
+  }
+}
+
+}  // namespace
+
+GeneratedCode generateCode(const Program& program, const CodegenOptions& options,
+                           Progress& progress) {
+  const lowering::Target target = lowering::chooseTarget(options.triple, options.cpus);
+  std::optional<cpu::VectorUnit> forcedUnit;
+  if (!options.scheduleFor.empty()) {
+    forcedUnit =
+        lowering::chooseTarget(options.triple, {options.scheduleFor}).instructionSets[0].unit;
+  }
+  checkSizesAreKnown(program);
+
+  BufferAssignment assignment = assignBuffers(program);
+  HostProgram host = {program, options.modelName, assignment.buffers};
+  GeneratedCode code = {.triple = target.triple, .launches = assignment.kernels.size()};
+  if (options.planMemory) {
+    const SymbolValues typical = typicalSizes(program);
+    host.memoryPlan = planMemory(host.buffers, typical);
+    code.typicalWorkspaceBytes = offsetsAt(*host.memoryPlan, typical).back();
+  }
+  host.steps = mapTo(assignment.kernels, [&](const auto* op) { return stepFor(*op, assignment); });
+  code.weights = std::move(assignment.weights);
+
+  progress.stage("scheduling", host.steps.size() * target.instructionSets.size());
+  std::vector<Piece> pieces;
+  for (const InstructionSet& set : target.instructionSets) {
+    auto kernels = scheduleSteps(host, set, forcedUnit.value_or(set.unit), options, progress);
+    code.instructionSets.push_back(set.name);
+    code.distinctKernels = std::max(code.distinctKernels, kernels.size());
+    addPieces(pieces, set, std::move(kernels));
+  }
+
+  code.objects.resize(pieces.size() + 1);
+  progress.stage("generating code", code.objects.size());
+  parallelFor(code.objects.size(), [&](size_t i) {
+    if (i == 0) {
+      code.objects[i] = lowering::compileHost(host, target, dumpPath(options, "host.ll"));
+    } else {
+      const Piece& piece = pieces[i - 1];
+      const auto dump = dumpPath(options, fmt::format("{}.{}.ll", piece.set->name, i));
+      code.objects[i] = lowering::compileKernels(piece.kernels, target.triple, *piece.set, dump);
+    }
+    progress.advance();
+  });
+  return code;
+}
+
+}  // namespace pirc

@@ -1,0 +1,215 @@
+// Padding costs no copy and no second version of the tile. Where all of its pixels agree on which
+// taps fall outside the input, those are skipped; otherwise the few pointers that could stray are
+// turned to a run of zeros.
+#include "codegen/cpu/tile_emitter.h"
+
+#include "ops/prim.h"
+#include "support/text.h"
+
+namespace pirc::cpu {
+namespace {
+
+using loop::Address;
+using loop::kNone;
+using loop::Ref;
+using loop::Slot;
+
+class TileEmitter {
+ public:
+  TileEmitter(loop::Builder& builder, const Contraction& contraction, const Tile& tile)
+      : builder_(builder), it_(contraction), tile_(tile) {}
+
+  void emit(BodyEmitter& tail, std::optional<int> addend) {
+    std::vector<Point> points;
+    for (const Point& pixel : tile_.pixels) {
+      for (Slot slot : tile_.channels) {
+        slot.first = slot.first + tile_.group * it_.channels;
+        points.push_back(pixel.across(it_.channelAxis.index, slot));
+        const Ref start =
+            addend ? tail.evaluate(*addend, points.back()) : builder_.zero({it_.dtype});
+        sums_.push_back(builder_.variable(builder_.splat(start, slot.lanes)));
+      }
+    }
+    forTaps({});
+    for (size_t i = 0; i < points.size(); ++i) tail.store(points[i], builder_.get(sums_[i]));
+  }
+
+ private:
+  // Beyond this many, the weights of a depthwise row would not fit in registers.
+  static constexpr int64_t kMostUnrolledTaps = 11;
+
+  int64_t pixelCount() const { return std::ssize(tile_.pixels); }
+  bool isLast(size_t axis) const { return axis + 1 == it_.windows.size(); }
+  bool pixelsAgreeOn(size_t axis) const {
+    return pixelCount() == 1 || (tile_.isRow && !isLast(axis));
+  }
+
+  DimExpr windowStart(const Point& pixel, size_t axis) const {
+    const Axis& output = it_.pixelAxes[it_.pixelAxes.size() - it_.windows.size() + axis];
+    return it_.windows[axis].start(substitute(output.index, pixel.indices));
+  }
+
+  DimExpr inputPosition(const Point& pixel, const Dims& taps, size_t axis) const {
+    return windowStart(pixel, axis) + taps[axis] * it_.windows[axis].dilation;
+  }
+
+  Address inputAt(const Point& pixel, const Dims& taps, DimExpr channel) {
+    DimExpr offset = substitute(it_.inputOffset, pixel.indices) + channel * it_.inputDepthStride;
+    for (size_t axis = 0; axis < taps.size(); ++axis) {
+      offset = offset + inputPosition(pixel, taps, axis) * it_.windows[axis].inputStride;
+    }
+    return builder_.address(builder_.buffer(it_.inputBuffer), it_.dtype, offset);
+  }
+
+  Address weightsAt(const Dims& taps, DimExpr offset) {
+    offset = offset + substitute(it_.weightOffset, tile_.pixels[0].indices) +
+             tile_.group * it_.weightGroupStride;
+    for (size_t axis = 0; axis < taps.size(); ++axis) {
+      offset = offset + taps[axis] * it_.windows[axis].weightStride;
+    }
+    return builder_.address(builder_.buffer(it_.weightBuffer), it_.dtype, offset);
+  }
+
+  Address orZeros(Address address, Ref inside, int64_t elements) {
+    if (inside == kNone) return address;
+    const Ref zeros = builder_.zeros(elements * static_cast<int64_t>(sizeOf(it_.dtype)));
+    return {builder_.apply(ScalarOp::Select, {inside, builder_.pointer(address), zeros})};
+  }
+
+  void accumulate(size_t pixel, size_t vector, Ref input, Ref weights) {
+    const Ref sum = sums_[pixel * tile_.channels.size() + vector];
+    builder_.set(sum, builder_.apply(ScalarOp::MulAdd, {input, weights, builder_.get(sum)}));
+  }
+
+  void forTaps(const Dims& taps) {
+    const size_t axis = taps.size();
+    if (axis == it_.windows.size()) return addDenseTap(taps);
+    const WindowAxis& window = it_.windows[axis];
+    const auto extended = [&](DimExpr tap) {
+      Dims longer = taps;
+      longer.push_back(tap);
+      return longer;
+    };
+    if (it_.isDepthwise && isLast(axis)) {
+      const int64_t together = window.taps <= kMostUnrolledTaps ? window.taps : 1;
+      return builder_.loop(0, window.taps, together,
+                           [&](DimExpr tap) { addDepthwiseTaps(extended(tap), together); });
+    }
+    TapRange range = {0, window.taps};
+    if (pixelsAgreeOn(axis) && !window.staysInside(1, 0, window.reach())) {
+      range = tapsInside(windowStart(tile_.pixels[0], axis), window.taps, window.dilation,
+                         window.inputSize);
+    }
+    builder_.loop(range.begin, range.end, 1, [&](DimExpr tap) { forTaps(extended(tap)); });
+  }
+
+  // Whether a pixel's tap is inside the input; kNone if it is sure to be.
+  Ref tapIsInside(int64_t pixel, const Dims& taps) {
+    Ref inside = kNone;
+    for (size_t axis = 0; axis < taps.size(); ++axis) {
+      const WindowAxis& window = it_.windows[axis];
+      const int64_t lowest = tile_.isRow ? pixel * window.step : 0;
+      if (pixelsAgreeOn(axis) ||
+          window.staysInside(tile_.isRow ? pixelCount() : 1, lowest, lowest + window.reach())) {
+        continue;
+      }
+      const Ref here =
+          builder_.within(inputPosition(tile_.pixels[pixel], taps, axis), window.inputSize);
+      inside = inside == kNone ? here : builder_.apply(ScalarOp::And, {inside, here});
+    }
+    return inside;
+  }
+
+  void addDenseTap(const Dims& taps) {
+    std::vector<Address> inputs;
+    std::vector<Ref> guards;
+    for (int64_t pixel = 0; pixel < pixelCount(); ++pixel) {
+      inputs.push_back(inputAt(tile_.pixels[pixel], taps, tile_.group * it_.depth));
+      guards.push_back(tapIsInside(pixel, taps));
+      if (it_.inputDepthStride != 1) continue;
+      inputs.back() = orZeros(inputs.back(), guards.back(), it_.depth.range().max);
+      guards.back() = kNone;
+    }
+    const std::vector<Address> panels = mapTo(tile_.channels, [&](const Slot& slot) {
+      return weightsAt(taps, floorDiv(slot.first, prim::kPanelWidth) * it_.panelStride +
+                                 mod(slot.first, prim::kPanelWidth));
+    });
+    forDepth([&](DimExpr step) {
+      std::vector<Ref> weights;
+      for (size_t vector = 0; vector < panels.size(); ++vector) {
+        const Address row = builder_.advance(panels[vector], it_.dtype, step * prim::kPanelWidth);
+        const int lanes = tile_.channels[vector].lanes;
+        weights.push_back(builder_.load(row, it_.dtype, lanes, lanes));
+      }
+      for (size_t pixel = 0; pixel < inputs.size(); ++pixel) {
+        const Address at = builder_.advance(inputs[pixel], it_.dtype, step * it_.inputDepthStride);
+        const Ref input = builder_.load(orZeros(at, guards[pixel], 1), it_.dtype);
+        const Ref spread = builder_.splat(input, tile_.channels[0].lanes);
+        for (size_t vector = 0; vector < weights.size(); ++vector) {
+          const int lanes = tile_.channels[vector].lanes;
+          accumulate(pixel, vector, builder_.extract(spread, 0, lanes), weights[vector]);
+        }
+      }
+    });
+  }
+
+  // Unrolled until the loop's own instructions no longer count.
+  void forDepth(const std::function<void(DimExpr)>& body) {
+    constexpr int64_t kProductsInLoop = 24;
+    constexpr int64_t kShallow = 4;
+    int64_t unroll = std::clamp<int64_t>(kProductsInLoop / std::ssize(sums_), 1, kShallow);
+    const int64_t depth = it_.depth.constant().value_or(0);
+    while (depth % unroll != 0) --unroll;
+    if (depth <= kShallow) unroll = std::max<int64_t>(depth, 1);
+    builder_.loop(0, it_.depth, unroll, [&](DimExpr first) {
+      for (int64_t i = 0; i < unroll; ++i) body(first + i);
+    });
+  }
+
+  // Takes `count` taps along the last axis. Each input is loaded once, for all that need it.
+  void addDepthwiseTaps(const Dims& taps, int64_t count) {
+    const WindowAxis& window = it_.windows.back();
+    const Slot& firstSlot = tile_.channels[0];
+    const Address row = inputAt(tile_.pixels[0], taps, firstSlot.first);
+    const DimExpr start = inputPosition(tile_.pixels[0], taps, taps.size() - 1);
+    std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readersOfColumn;
+    for (int64_t pixel = 0; pixel < pixelCount(); ++pixel) {
+      for (int64_t tap = 0; tap < count; ++tap) {
+        readersOfColumn[pixel * window.step + tap * window.dilation].emplace_back(pixel, tap);
+      }
+    }
+    const int64_t laterTaps = (window.taps - count) * window.dilation;
+    for (size_t vector = 0; vector < tile_.channels.size(); ++vector) {
+      const Slot& slot = tile_.channels[vector];
+      const auto load = [&](Address at) {
+        return builder_.load(at, it_.dtype, slot.lanes, slot.count);
+      };
+      for (const auto& [column, readers] : readersOfColumn) {
+        const Ref inside = window.staysInside(pixelCount(), column, column + laterTaps)
+                               ? kNone
+                               : builder_.within(start + column, window.inputSize);
+        const Address at = orZeros(builder_.advance(row, it_.dtype, column * window.inputStride),
+                                   inside, std::ssize(tile_.channels) * firstSlot.lanes);
+        const Ref input = load(builder_.advance(at, it_.dtype, slot.first - firstSlot.first));
+        for (const auto& [pixel, tap] : readers) {
+          accumulate(pixel, vector, input,
+                     load(weightsAt(taps, tap * window.weightStride + slot.first)));
+        }
+      }
+    }
+  }
+
+  loop::Builder& builder_;
+  const Contraction& it_;
+  const Tile& tile_;
+  std::vector<Ref> sums_;  // by pixel, and then by vector
+};
+
+}  // namespace
+
+void emitTile(loop::Builder& builder, BodyEmitter& tail, const Contraction& contraction,
+              std::optional<int> addend, const Tile& tile) {
+  TileEmitter(builder, contraction, tile).emit(tail, addend);
+}
+
+}  // namespace pirc::cpu

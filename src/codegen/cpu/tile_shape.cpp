@@ -1,0 +1,82 @@
+#include "codegen/cpu/tile_shape.h"
+
+#include <limits>
+
+namespace pirc::cpu {
+namespace {
+
+// Stands in for a size that only the run knows.
+constexpr int64_t kUsualLength = 64;
+
+int64_t piecesOf(int64_t total, int64_t piece) { return (total + piece - 1) / piece; }
+
+// The size of the pieces, if `total` is cut into as few and as equal ones as `largest` allows.
+int evenPiece(int64_t total, int64_t largest) {
+  return static_cast<int>(piecesOf(total, piecesOf(total, largest)));
+}
+
+// The time for one step along the depth, in issue slots of a multiply-add unit. Two units with a
+// latency of four need eight sums. The last terms favour tiles that load less, weights above all,
+// since those come from further away.
+double stepTime(int64_t pixels, int64_t vectors) {
+  constexpr int64_t kSumsInFlight = 8;
+  if (vectors == 0) return 0;
+  const int64_t bound = std::max({pixels * vectors, pixels + vectors, kSumsInFlight});
+  return static_cast<double>(bound) + 0.5 * static_cast<double>(vectors) +
+         0.15 * static_cast<double>(pixels);
+}
+
+// Tiles for each pixel. The last tile of a run overlaps the one before it.
+double tilesPerPixel(DimExpr run, int64_t tilePixels) {
+  const std::optional<int64_t> length = run.constant();
+  if (length) {
+    return static_cast<double>(piecesOf(*length, tilePixels)) / static_cast<double>(*length);
+  }
+  return 1.0 / static_cast<double>(tilePixels) + 0.5 / kUsualLength;
+}
+
+TileShape denseTile(int64_t vectors, int lanes, DimExpr pixels, bool scattered,
+                    const VectorUnit& unit) {
+  // x86-64 has fifteen registers for pointers and counters.
+  const int64_t mostPixels = std::min<int64_t>(scattered ? 10 : 12, pixels.range().max);
+  constexpr int64_t kMostVectors = 8;
+  const int temporaries = unit.hasFma ? 1 : 2;
+  TileShape best = {1, 1, lanes};
+  double bestTime = std::numeric_limits<double>::infinity();
+  for (int across = 1; across <= std::min(vectors, kMostVectors); ++across) {
+    for (int down = 1; down <= mostPixels; ++down) {
+      // The weights of one step stay in registers too, unless each is used once.
+      if (down * across + (down > 1 ? across : 1) + temporaries > unit.registers) break;
+      const int64_t wholeBlocks = vectors / across;
+      const double time = (static_cast<double>(wholeBlocks) * stepTime(down, across) +
+                           stepTime(down, vectors % across)) *
+                          tilesPerPixel(pixels, down);
+      if (time < bestTime) {
+        bestTime = time;
+        best = {down, across, lanes};
+      }
+    }
+  }
+  return best;
+}
+
+// Vectors take turns, so only one's weights are live. Rows are often short, and so is the tile.
+TileShape depthwiseTile(int64_t vectors, int lanes, DimExpr pixels, const VectorUnit& unit) {
+  const int sums = unit.registers / 2;
+  const int across = evenPiece(vectors, sums / 4);
+  const int down = across == 1 ? 8 : 4;
+  const int64_t longest = pixels.range().max;
+  return {longest <= kUsualLength ? evenPiece(longest, down) : down, across, lanes};
+}
+
+}  // namespace
+
+TileShape chooseTile(const Contraction& contraction, DimExpr pixels, bool scattered,
+                     const VectorUnit& unit) {
+  const int lanes = unit.lanesFor(contraction.dtype, contraction.channels);
+  const int64_t vectors = piecesOf(contraction.channels.constant().value_or(kUsualLength), lanes);
+  return contraction.isDepthwise ? depthwiseTile(vectors, lanes, pixels, unit)
+                                 : denseTile(vectors, lanes, pixels, scattered, unit);
+}
+
+}  // namespace pirc::cpu

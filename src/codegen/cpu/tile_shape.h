@@ -1,0 +1,21 @@
+// How many of a contraction's sums are held in registers at once.
+#pragma once
+
+#include "codegen/contraction.h"
+#include "codegen/cpu/vector_unit.h"
+
+namespace pirc::cpu {
+
+struct TileShape {
+  int pixels;
+  int vectors;  // of channels
+  int lanes;
+
+  int64_t channels() const { return int64_t{vectors} * lanes; }
+};
+
+// The tiles are to cover a run of `pixels`. If those are `scattered`, each needs a pointer.
+TileShape chooseTile(const Contraction& contraction, DimExpr pixels, bool scattered,
+                     const VectorUnit& unit);
+
+}  // namespace pirc::cpu

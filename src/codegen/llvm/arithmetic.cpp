@@ -1,0 +1,125 @@
+#include "codegen/llvm/arithmetic.h"
+
+#include <cmath>
+
+#include "support/error.h"
+
+namespace pirc::lowering {
+namespace {
+
+using llvm::CmpInst;
+using llvm::ConstantFP;
+using llvm::ConstantInt;
+using llvm::Value;
+
+Value* compare(IrBuilder& ir, ScalarOp op, DType dtype, Value* a, Value* b) {
+  const auto choose = [&](auto floats, auto signedIntegers, auto unsignedIntegers) {
+    if (isFloat(dtype)) return ir.CreateCmp(floats, a, b);
+    return ir.CreateCmp(isSigned(dtype) ? signedIntegers : unsignedIntegers, a, b);
+  };
+  switch (op) {
+    case ScalarOp::Equal: return choose(CmpInst::FCMP_OEQ, CmpInst::ICMP_EQ, CmpInst::ICMP_EQ);
+    case ScalarOp::NotEqual: return choose(CmpInst::FCMP_UNE, CmpInst::ICMP_NE, CmpInst::ICMP_NE);
+    case ScalarOp::Less: return choose(CmpInst::FCMP_OLT, CmpInst::ICMP_SLT, CmpInst::ICMP_ULT);
+    default: return choose(CmpInst::FCMP_OLE, CmpInst::ICMP_SLE, CmpInst::ICMP_ULE);
+  }
+}
+
+// The two divisors that can trap, 0 and -1, multiply instead.
+Value* divideIntegers(IrBuilder& ir, DType dtype, Value* a, Value* b, bool floors) {
+  const auto number = [&](int64_t value) { return ConstantInt::getSigned(a->getType(), value); };
+  Value* traps = ir.CreateICmpEQ(b, number(0));
+  if (isSigned(dtype)) traps = ir.CreateOr(traps, ir.CreateICmpEQ(b, number(-1)));
+  Value* divisor = ir.CreateSelect(traps, number(1), b);
+  Value* quotient = isSigned(dtype) ? ir.CreateSDiv(a, divisor) : ir.CreateUDiv(a, divisor);
+  if (floors && isSigned(dtype)) {
+    Value* inexact = ir.CreateICmpNE(ir.CreateMul(quotient, divisor), a);
+    Value* negative = ir.CreateICmpSLT(ir.CreateXor(a, divisor), number(0));
+    quotient = ir.CreateSub(quotient, ir.CreateZExt(ir.CreateAnd(inexact, negative), a->getType()));
+  }
+  return ir.CreateSelect(traps, ir.CreateMul(a, b), quotient);
+}
+
+Value* applyToFloats(IrBuilder& ir, ScalarOp op, llvm::ArrayRef<Value*> operands) {
+  Value* a = operands.front();
+  Value* b = operands.back();
+  switch (op) {
+    case ScalarOp::Add: return ir.CreateFAdd(a, b);
+    case ScalarOp::Sub: return ir.CreateFSub(a, b);
+    case ScalarOp::Mul: return ir.CreateFMul(a, b);
+    case ScalarOp::Div: return ir.CreateFDiv(a, b);
+    case ScalarOp::MulAdd:
+      return ir.CreateIntrinsic(llvm::Intrinsic::fmuladd, {a->getType()}, operands);
+    case ScalarOp::Abs: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, a);
+    case ScalarOp::Sqrt: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, a);
+    default: return transcendental(ir, op, a);
+  }
+}
+
+Value* applyToIntegers(IrBuilder& ir, ScalarOp op, DType dtype, llvm::ArrayRef<Value*> operands) {
+  Value* a = operands.front();
+  Value* b = operands.back();
+  switch (op) {
+    case ScalarOp::Add: return ir.CreateAdd(a, b);
+    case ScalarOp::Sub: return ir.CreateSub(a, b);
+    case ScalarOp::Mul: return ir.CreateMul(a, b);
+    case ScalarOp::MulAdd: return ir.CreateAdd(ir.CreateMul(a, operands[1]), b);
+    case ScalarOp::Div:
+    case ScalarOp::FloorDiv: return divideIntegers(ir, dtype, a, b, op == ScalarOp::FloorDiv);
+    case ScalarOp::And: return ir.CreateAnd(a, b);
+    case ScalarOp::Or: return ir.CreateOr(a, b);
+    case ScalarOp::Abs:
+      return isSigned(dtype) ? ir.CreateBinaryIntrinsic(llvm::Intrinsic::abs, a, ir.getFalse()) : a;
+    default: bug("not an op on integers");
+  }
+}
+
+// As x86 does it, on every target. Integers narrower than 32 bits go by way of int32.
+Value* truncateFloat(IrBuilder& ir, Value* value, llvm::Type* to) {
+  const unsigned bits = std::max(to->getScalarSizeInBits(), 32U);
+  llvm::Type* wide = to->getWithNewBitWidth(bits);
+  Value* limit = ConstantFP::get(value->getType(), std::ldexp(1.0, static_cast<int>(bits) - 1));
+  Value* fits = ir.CreateFCmpOLT(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value), limit);
+  Value* lowest = ConstantInt::get(wide, llvm::APInt::getSignedMinValue(bits));
+  return ir.CreateTrunc(ir.CreateSelect(fits, ir.CreateFPToSI(value, wide), lowest), to);
+}
+
+llvm::Type* elementType(llvm::LLVMContext& context, DType dtype) {
+  invariant(isComputable(dtype), "a kernel computes in a type that is only named");
+  if (dtype == DType::Float32) return llvm::Type::getFloatTy(context);
+  if (dtype == DType::Float64) return llvm::Type::getDoubleTy(context);
+  return llvm::Type::getIntNTy(context, dtype == DType::Bool ? 1 : 8 * sizeOf(dtype));
+}
+
+}  // namespace
+
+llvm::Type* typeFor(llvm::LLVMContext& context, DType dtype, int lanes) {
+  llvm::Type* element = elementType(context, dtype);
+  return lanes == 1 ? element : llvm::FixedVectorType::get(element, lanes);
+}
+
+Value* apply(IrBuilder& ir, ScalarOp op, DType dtype, llvm::ArrayRef<Value*> operands) {
+  Value* a = operands.front();
+  Value* b = operands.back();
+  if (op == ScalarOp::Select) return ir.CreateSelect(a, operands[1], b);
+  if (op == ScalarOp::Max) return ir.CreateSelect(compare(ir, ScalarOp::Less, dtype, a, b), b, a);
+  if (op == ScalarOp::Min) return ir.CreateSelect(compare(ir, ScalarOp::Less, dtype, b, a), b, a);
+  if (infoOf(op).givesBool) return compare(ir, op, dtype, a, b);
+  return isFloat(dtype) ? applyToFloats(ir, op, operands)
+                        : applyToIntegers(ir, op, dtype, operands);
+}
+
+Value* convert(IrBuilder& ir, Value* value, DType from, DType to) {
+  if (to == DType::Bool) {
+    Value* zero = llvm::Constant::getNullValue(value->getType());
+    return compare(ir, ScalarOp::NotEqual, from, value, zero);
+  }
+  llvm::Type* type = value->getType()->getWithNewType(elementType(ir.getContext(), to));
+  if (isFloat(from)) {
+    return isFloat(to) ? ir.CreateFPCast(value, type) : truncateFloat(ir, value, type);
+  }
+  if (!isFloat(to)) return ir.CreateIntCast(value, type, isSigned(from));
+  return isSigned(from) ? ir.CreateSIToFP(value, type) : ir.CreateUIToFP(value, type);
+}
+
+}  // namespace pirc::lowering

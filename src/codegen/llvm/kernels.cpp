@@ -1,0 +1,242 @@
+#include "codegen/llvm/kernels.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/Dominators.h>
+#include <llvm/Transforms/Utils/PromoteMemToReg.h>
+
+#include <bit>
+
+#include "codegen/llvm/arithmetic.h"
+#include "codegen/llvm/object.h"
+#include "runtime/model.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace pirc::lowering {
+namespace {
+
+using llvm::BasicBlock;
+using llvm::Value;
+using loop::Instruction;
+using loop::Opcode;
+using loop::Ref;
+
+// The caller's buffers may lie anywhere.
+constexpr llvm::Align kUnaligned;
+
+class KernelLowering {
+ public:
+  KernelLowering(const loop::Kernel& kernel, llvm::Function& function, bool hasMasks)
+      : kernel_(kernel),
+        function_(function),
+        ir_(&function.getEntryBlock()),
+        hasMasks_(hasMasks),
+        values_(kernel.instructions.size()) {}
+
+  void lower() {
+    lowerBlock(kernel_.body);
+    ir_.CreateRet(ir_.getInt32(PIRC_OK));
+    llvm::DominatorTree dominators(function_);
+    llvm::PromoteMemToReg(variables_, dominators);
+  }
+
+ private:
+  void lowerBlock(const std::vector<Ref>& block) {
+    for (const Ref ref : block) values_[ref] = lowerInstruction(ref);
+  }
+
+  llvm::Type* typeOf(loop::ValueType type) {
+    return type.isPointer ? ir_.getPtrTy() : typeFor(ir_.getContext(), type.dtype, type.lanes);
+  }
+
+  BasicBlock* newBlock() { return BasicBlock::Create(ir_.getContext(), "", &function_); }
+
+  Value* displaced(Value* pointer, int64_t bytes) {
+    return bytes == 0 ? pointer : ir_.CreatePtrAdd(pointer, ir_.getInt64(bytes));
+  }
+
+  Value* lowerInstruction(Ref ref) {
+    const Instruction& it = kernel_.instructions[ref];
+    const std::vector<Value*> in =
+        mapTo(it.operands, [&](Ref operand) { return values_[operand]; });
+    switch (it.opcode) {
+      case Opcode::Argument:
+        return ir_.CreateLoad(typeOf(it.type), displaced(function_.getArg(0), it.immediate * 8));
+      case Opcode::FirstTask: return function_.getArg(1);
+      case Opcode::EndTask: return function_.getArg(2);
+      case Opcode::Constant: return constant(it);
+      case Opcode::Apply: {
+        const DType from = kernel_.instructions[it.operands.back()].type.dtype;
+        if (it.scalarOp == ScalarOp::Cast) return convert(ir_, in[0], from, it.type.dtype);
+        return apply(ir_, it.scalarOp, from, in);
+      }
+      case Opcode::Quotient: return quotient(in[0], in[1]);
+      case Opcode::Within: return ir_.CreateICmpULT(in[0], in[1]);
+      case Opcode::Offset: return ir_.CreateGEP(ir_.getIntNTy(8 * it.immediate), in[0], in[1]);
+      case Opcode::Zeros: return zeros(it.immediate);
+      case Opcode::Splat: return ir_.CreateVectorSplat(it.type.lanes, in[0]);
+      case Opcode::Pack: return pack(it, in);
+      case Opcode::Extract: return extract(in[0], it.immediate, it.type.lanes);
+      case Opcode::Load: return load(it, in);
+      case Opcode::Store: return store(it, in);
+      case Opcode::Prefetch:
+        // For reading, into every level, as data.
+        return ir_.CreateIntrinsic(
+            llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+            {displaced(in[0], it.immediate), ir_.getInt32(0), ir_.getInt32(3), ir_.getInt32(1)});
+      case Opcode::Variable: {
+        BasicBlock& entry = function_.getEntryBlock();
+        return variables_.emplace_back(
+            IrBuilder(&entry, entry.begin()).CreateAlloca(typeOf(it.type)));
+      }
+      case Opcode::Get: return ir_.CreateLoad(typeOf(it.type), in[0]);
+      case Opcode::Set: return ir_.CreateStore(in[1], in[0]);
+      case Opcode::Loop: return lowerLoop(ref, in[0], in[1]);
+      case Opcode::If: return lowerIf(it, in[0]);
+    }
+    bug("unknown opcode");
+  }
+
+  Value* constant(const Instruction& it) {
+    llvm::Type* type = typeOf(it.type);
+    if (!isFloat(it.type.dtype)) return llvm::ConstantInt::getSigned(type, it.immediate);
+    return llvm::ConstantFP::get(type, std::bit_cast<double>(it.immediate));
+  }
+
+  // It may have been hoisted out of a loop that does not run, where the divisor is 0.
+  Value* quotient(Value* dividend, Value* divisor) {
+    if (!llvm::isa<llvm::Constant>(divisor)) {
+      divisor = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::umax, divisor, ir_.getInt64(1));
+    }
+    return ir_.CreateUDiv(dividend, divisor);
+  }
+
+  // Not constant, so that it takes no room in the file.
+  Value* zeros(int64_t bytes) {
+    llvm::Type* type = llvm::ArrayType::get(ir_.getInt8Ty(), bytes);
+    auto* global = new llvm::GlobalVariable(*function_.getParent(), type, false,
+                                            llvm::GlobalValue::PrivateLinkage,
+                                            llvm::Constant::getNullValue(type));
+    global->setAlignment(llvm::Align(PIRC_WORKSPACE_ALIGNMENT));
+    return global;
+  }
+
+  Value* pack(const Instruction& it, const std::vector<Value*>& scalars) {
+    Value* vector = llvm::PoisonValue::get(typeOf(it.type));
+    for (size_t lane = 0; lane < scalars.size(); ++lane) {
+      vector = ir_.CreateInsertElement(vector, scalars[lane], lane);
+    }
+    return vector;
+  }
+
+  Value* extract(Value* vector, int64_t first, int lanes) {
+    if (lanes == 1) return ir_.CreateExtractElement(vector, first);
+    return ir_.CreateShuffleVector(vector, llvm::createSequentialMask(first, lanes, 0));
+  }
+
+  // The lanes of a partial access that is better done as a shorter vector than under a mask.
+  std::optional<int> shortLength(Value* count) const {
+    const auto* known = llvm::dyn_cast<llvm::ConstantInt>(count);
+    if (known == nullptr || (hasMasks_ && !known->getValue().isPowerOf2())) return std::nullopt;
+    return static_cast<int>(known->getZExtValue());
+  }
+
+  Value* maskFor(Value* count, int lanes) {
+    Value* numbers = ir_.CreateStepVector(llvm::FixedVectorType::get(ir_.getInt32Ty(), lanes));
+    Value* limit = ir_.CreateVectorSplat(lanes, ir_.CreateTrunc(count, ir_.getInt32Ty()));
+    return ir_.CreateICmpSLT(numbers, limit);
+  }
+
+  Value* load(const Instruction& it, const std::vector<Value*>& in) {
+    const DType stored = it.type.dtype == DType::Bool ? DType::UInt8 : it.type.dtype;
+    llvm::Type* type = typeOf({stored, it.type.lanes});
+    Value* address = displaced(in[0], it.immediate);
+    Value* value = nullptr;
+    if (in.size() == 1) {
+      value = ir_.CreateAlignedLoad(type, address, kUnaligned);
+    } else if (const std::optional<int> length = shortLength(in[1])) {
+      auto* shortType = llvm::FixedVectorType::get(type->getScalarType(), *length);
+      llvm::SmallVector<int> picks(it.type.lanes, *length);
+      std::iota(picks.begin(), picks.begin() + *length, 0);
+      value = ir_.CreateShuffleVector(ir_.CreateAlignedLoad(shortType, address, kUnaligned),
+                                      llvm::Constant::getNullValue(shortType), picks);
+    } else {
+      value = ir_.CreateMaskedLoad(type, address, kUnaligned, maskFor(in[1], it.type.lanes),
+                                   llvm::Constant::getNullValue(type));
+    }
+    return stored == it.type.dtype ? value : convert(ir_, value, stored, it.type.dtype);
+  }
+
+  Value* store(const Instruction& it, const std::vector<Value*>& in) {
+    Value* value =
+        it.type.dtype == DType::Bool ? convert(ir_, in[0], DType::Bool, DType::UInt8) : in[0];
+    Value* address = displaced(in[1], it.immediate);
+    if (in.size() == 2) return ir_.CreateAlignedStore(value, address, kUnaligned);
+    if (const std::optional<int> length = shortLength(in[2])) {
+      return ir_.CreateAlignedStore(extract(value, 0, *length), address, kUnaligned);
+    }
+    return ir_.CreateMaskedStore(value, address, kUnaligned, maskFor(in[2], it.type.lanes));
+  }
+
+  // Tested at its end, and once before its start unless the bounds are constant.
+  Value* lowerLoop(Ref ref, Value* begin, Value* end) {
+    const Instruction& it = kernel_.instructions[ref];
+    BasicBlock* before = ir_.GetInsertBlock();
+    Value* runs = ir_.CreateICmpSLT(begin, end);
+    BasicBlock* body = newBlock();
+    ir_.SetInsertPoint(body);
+    llvm::PHINode* counter = ir_.CreatePHI(ir_.getInt64Ty(), 2);
+    values_[ref] = counter;
+    lowerBlock(it.body);
+    Value* next = ir_.CreateNSWAdd(counter, ir_.getInt64(it.immediate));
+    counter->addIncoming(begin, before);
+    counter->addIncoming(next, ir_.GetInsertBlock());
+    BasicBlock* after = newBlock();
+    const bool endsExactly = it.immediate == 1;
+    ir_.CreateCondBr(endsExactly ? ir_.CreateICmpNE(next, end) : ir_.CreateICmpSLT(next, end), body,
+                     after);
+    ir_.SetInsertPoint(before);
+    if (runs == ir_.getTrue()) {
+      ir_.CreateBr(body);
+    } else {
+      ir_.CreateCondBr(runs, body, after);
+    }
+    ir_.SetInsertPoint(after);
+    return counter;
+  }
+
+  Value* lowerIf(const Instruction& it, Value* condition) {
+    BasicBlock* then = newBlock();
+    BasicBlock* otherwise = newBlock();
+    BasicBlock* after = newBlock();
+    Value* branch = ir_.CreateCondBr(condition, then, otherwise);
+    for (const auto& [block, body] : {std::pair(then, &it.body), {otherwise, &it.otherwise}}) {
+      ir_.SetInsertPoint(block);
+      lowerBlock(*body);
+      ir_.CreateBr(after);
+    }
+    ir_.SetInsertPoint(after);
+    return branch;
+  }
+
+  const loop::Kernel& kernel_;
+  llvm::Function& function_;
+  IrBuilder ir_;
+  bool hasMasks_;
+  std::vector<Value*> values_;
+  std::vector<llvm::AllocaInst*> variables_;
+};
+
+}  // namespace
+
+std::string compileKernels(std::span<const NamedKernel> kernels, const std::string& triple,
+                           const InstructionSet& instructionSet, const std::optional<Path>& dump) {
+  ObjectBuilder object(triple, &instructionSet);
+  for (const NamedKernel& kernel : kernels) {
+    llvm::Function* function = object.define(kernel.symbol, object.kernelType());
+    KernelLowering(kernel.code, *function, instructionSet.unit.hasMasks).lower();
+  }
+  return object.compile(dump);
+}
+
+}  // namespace pirc::lowering

@@ -1,0 +1,22 @@
+// Loop IR to machine code.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "codegen/llvm/target.h"
+#include "codegen/loop_ir.h"
+#include "support/files.h"
+
+namespace pirc::lowering {
+
+struct NamedKernel {
+  std::string symbol;
+  loop::Kernel code;
+};
+
+// An ELF object in which each kernel is a `pirc_kernel`. The LLVM IR goes to `dump`.
+std::string compileKernels(std::span<const NamedKernel> kernels, const std::string& triple,
+                           const InstructionSet& instructionSet, const std::optional<Path>& dump);
+
+}  // namespace pirc::lowering

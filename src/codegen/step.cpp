@@ -1,0 +1,67 @@
+#include "codegen/contraction.h"
+#include "codegen/host_program.h"
+#include "ops/builtin.h"
+#include "ops/prim.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+std::string kindOf(const Contraction& contraction, const Operation& op) {
+  if (op.is(prim::kPackedMatmul)) return "matmul";
+  if (contraction.windows.empty()) return "pointwise conv";
+  const std::string taps = join(contraction.windows, "x",
+                                [](const WindowAxis& axis) { return std::to_string(axis.taps); });
+  const int64_t stride = contraction.windows.back().step;
+  return fmt::format("{} {}{}", contraction.isDepthwise ? "depthwise" : "conv", taps,
+                     stride == 1 ? "" : fmt::format("/{}", stride));
+}
+
+std::string kindOf(const Block& body) {
+  std::string kind = "copy";
+  for (const Operation& op : body) {
+    if (prim::isContraction(op)) return "plain contraction";
+    if (prim::isReduction(op)) return op.is(prim::kReduce) ? "reduction" : "pooling";
+    if (prim::scalarOpOf(&op).value_or(ScalarOp::Copy) != ScalarOp::Copy) kind = "elementwise";
+  }
+  return kind;
+}
+
+std::string sourceOf(const Operation& kernel) {
+  std::vector<std::string> places;
+  for (const Operation& op : kernelBody(kernel)) {
+    // Constants are shared, and may come from anywhere.
+    if (op.operands().empty() || op.is(prim::kBroadcast)) continue;
+    if (!contains(places, op.location.str())) places.push_back(op.location.str());
+  }
+  return join(places, ", ");
+}
+
+}  // namespace
+
+Step stepFor(const Operation& kernel, const BufferAssignment& assignment) {
+  Step step = {.kernel = &kernel, .source = sourceOf(kernel)};
+  Values values = kernel.operands();
+  values.push_back(kernel.result());
+  DimExpr largest = 0;
+  for (const Value* value : values) {
+    step.views.push_back(assignment.views.at(value));
+    step.bytes = step.bytes + value->type.count() * static_cast<int64_t>(sizeOf(value->type.dtype));
+    largest = max(largest, value->type.count());
+  }
+  const ScalarBody body = scalarBodyOf(kernel, step.views);
+  if (body.contraction == nullptr) {
+    step.kind = kindOf(kernelBody(kernel));
+    step.flops =
+        largest * std::ranges::count(body.nodes, true, [](const ScalarNode& node) {
+          return node.kind == ScalarNode::Kind::Apply || node.kind == ScalarNode::Kind::Reduce;
+        });
+  } else {
+    const Contraction contraction(kernel, body, step.views);
+    step.kind = kindOf(contraction, *body.contraction);
+    step.flops = 2 * kernel.result()->type.count() * contraction.products();
+  }
+  return step;
+}
+
+}  // namespace pirc

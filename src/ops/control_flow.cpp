@@ -1,0 +1,233 @@
+#include "ops/control_flow.h"
+
+#include <ranges>
+
+#include "ir/verifier.h"
+#include "ops/builtin.h"
+#include "ops/inference.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+using Types = std::vector<Type>;
+
+Types typesOf(std::span<Value* const> values) {
+  return mapTo(values, [](const Value* value) { return value != nullptr ? value->type : Type(); });
+}
+
+void verifyRegions(const Operation& op, size_t count, size_t arguments, size_t yields) {
+  if (op.operand(0) == nullptr) fail("the condition is missing");
+  if (op.regions.size() != count) fail("needs {}", counted(count, "region"));
+  for (const Region& region : op.regions) {
+    // Paddle leaves out the `else` of a branch that has no results.
+    if (yields == 0 && (region.empty() || region.front().empty())) continue;
+    if (region.size() != 1 || region.front().arguments().size() != arguments ||
+        region.front().empty() || !region.front().back().is(kYieldOp) ||
+        region.front().back().operands().size() != yields) {
+      fail("a region must be one block, with {}, that yields {}", counted(arguments, "argument"),
+           counted(yields, "value"));
+    }
+  }
+}
+
+void verifyIf(const Operation& op) {
+  expectOperands(op, 1);
+  verifyRegions(op, 2, 0, op.results().size());
+}
+
+void verifyWhile(const Operation& op) {
+  if (op.operands().size() != op.results().size() + 1) {
+    fail("needs a condition, and an initial value for each result");
+  }
+  verifyRegions(op, 1, op.results().size(), op.operands().size());
+}
+
+bool areAlike(const Type& a, const Type& b) {
+  return a.isTensor() && b.isTensor() && a.dtype == b.dtype && a.rank() == b.rank();
+}
+
+// Of two types that are not alike. Paddle sets a variable that has no value yet to a dummy, and
+// declares the type of the real one.
+const Type& withoutDummy(const Type& a, const Type& b, const Type& declared) {
+  if (a.kind == Type::Kind::None) return b;
+  if (b.kind == Type::Kind::None || a.str() == b.str() || areAlike(a, declared)) return a;
+  if (areAlike(b, declared)) return b;
+  unsupported(fmt::format("a value that may be {} or {}", a.str(), b.str()));
+}
+
+bool haveSameContents(const Type& a, const Type& b) {
+  return a.data == b.data && a.reals == b.reals && !a.floatSizes && !b.floatSizes;
+}
+
+void bound(const ShapeRules& rules, const Condition& condition) {
+  rules.require(condition, [] { return "its result cannot have the size that later ops need"; });
+}
+
+// ---- if
+
+// The values of a branch that is never taken have no shapes.
+void forgetTypes(Block& block) {
+  walk(block, [](Operation& op) {
+    if (op.info().isRegistered()) op.setResultTypes({});
+  });
+}
+
+// Null unless the condition is known, and its branch gives every result a type.
+const Block* branchTaken(const Operation& op) {
+  const std::optional<Literal> condition = knownContents(op.operand(0)->type);
+  if (!condition || condition->count() != 1) return nullptr;
+  const Region& region = condition->reals()[0] != 0 ? op.regions.front() : op.regions.back();
+  if (region.empty() || region.front().empty()) return nullptr;
+  return contains(region.front().back().operands(), nullptr) ? nullptr : &region.front();
+}
+
+Types inferIf(Operation& op, const ShapeRules& rules) {
+  const Block* taken = branchTaken(op);
+  std::vector<Types> yields;
+  for (Block& block : op.regions | std::views::join) {
+    const auto collect = [&] {
+      if (!op.results().empty()) yields.push_back(typesOf(block.back().operands()));
+    };
+    if (taken == nullptr) {
+      inferConditionally(rules.program(), block, collect);
+    } else if (taken == &block) {
+      inferBlock(rules.program(), block);
+      collect();
+    } else {
+      forgetTypes(block);
+    }
+  }
+  return mapTo(sequence(0, std::ssize(op.results())), [&](int64_t i) {
+    return eitherType(yields.front()[i], yields.back()[i], op.result(i)->type,
+                      fmt::format("result {}", i), rules);
+  });
+}
+
+// ---- while
+
+// Without the bounds that the loop's own symbols were given before, which would otherwise tighten
+// each other a little in every round of inference.
+Range rangeOverAllTurns(DimExpr size, const ShapeContext& context) {
+  Substitution asDeclared;
+  for (const DimExpr symbol : size.symbols()) {
+    const SymbolInfo* info = context.find(symbol.name());
+    if (info != nullptr && info->origin == SymbolOrigin::Data) asDeclared[symbol] = info->symbol;
+  }
+  return substitute(size, asDeclared).range();
+}
+
+// One loop value. It starts as the initial type, and gives up whatever a turn can change.
+class LoopValue {
+ public:
+  LoopValue(const Operation& loop, size_t index, const Type& initial)
+      : index_(index), initial_(initial), declared_(loop.result(index)->type), type_(initial) {}
+
+  const Type& type() const { return type_; }
+
+  // Called while the body's rules hold. Returns whether the type had to change.
+  bool widen(const Type& next, const ShapeRules& rules) {
+    last_ = next;
+    if (!areAlike(type_, next)) return false;
+    const ShapeContext& context = rules.context();
+    bool changed = false;
+    for (int64_t axis = 0; axis < type_.rank(); ++axis) {
+      const DimExpr size = context.simplify(type_.shape[axis]);
+      if (const auto varying = varying_.find(axis); varying != varying_.end()) {
+        varying->second = {context.proves(atLeast(next.shape[axis], size)),
+                           context.proves(atMost(next.shape[axis], size))};
+      } else if (size != context.simplify(next.shape[axis])) {
+        varying_[axis] = {};
+        type_.shape[axis] = rules.dataSize(fmt::format("loop value {}, axis {}", index_, axis));
+        changed = true;
+      }
+    }
+    if ((type_.data || type_.reals || type_.floatSizes) && !haveSameContents(type_, next)) {
+      type_ = Type::tensor(type_.dtype, type_.shape);
+      changed = true;
+    }
+    return changed;
+  }
+
+  // Once nothing changes any more.
+  Type resultType(const ShapeRules& rules) const {
+    if (!areAlike(type_, last_)) {
+      const Type& real = withoutDummy(type_, last_, declared_);
+      return real.isTensor() ? Type::tensor(real.dtype, real.shape) : real;
+    }
+    Type result = type_;
+    for (const auto& [axis, trend] : varying_) {
+      result.shape[axis] = rules.dataSize(fmt::format("result {}, axis {}", index_, axis));
+      const DimExpr first = initial_.shape[axis];
+      const Range next = rangeOverAllTurns(last_.shape[axis], rules.context());
+      for (const DimExpr size : {type_.shape[axis], result.shape[axis]}) {
+        bound(rules, atLeast(size, trend.grows ? first : std::min(first.range().min, next.min)));
+        bound(rules, atMost(size, trend.shrinks ? first : std::max(first.range().max, next.max)));
+      }
+    }
+    return result;
+  }
+
+ private:
+  struct Trend {
+    bool grows = false;    // or stays
+    bool shrinks = false;  // or stays
+  };
+
+  size_t index_;
+  Type initial_, declared_, type_, last_;
+  std::map<int64_t, Trend> varying_;
+};
+
+Types inferWhile(Operation& op, const ShapeRules& rules) {
+  Block& body = op.regions.front().front();
+  const Types initial = typesOf(std::span(op.operands()).subspan(1));
+  std::vector<LoopValue> values;
+  for (size_t i = 0; i < initial.size(); ++i) values.emplace_back(op, i, initial[i]);
+  std::unordered_map<Value*, Type> declared;
+  walk(body, [&](Operation& inner) {
+    for (Value* result : inner.results()) declared.emplace(result, result->type);
+  });
+
+  // Each round but the last gives up a size or the contents of some value, so this ends.
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (const auto& [value, type] : declared) value->type = type;
+    for (size_t i = 0; i < values.size(); ++i) body.arguments()[i]->type = values[i].type();
+    inferConditionally(rules.program(), body, [&] {
+      const Types next = typesOf(std::span(body.back().operands()).subspan(1));
+      for (size_t i = 0; i < values.size(); ++i) changed |= values[i].widen(next[i], rules);
+    });
+  }
+  return mapTo(values, [&](const LoopValue& value) { return value.resultType(rules); });
+}
+
+}  // namespace
+
+Type eitherType(const Type& a, const Type& b, const Type& declared, const std::string& what,
+                const ShapeRules& rules) {
+  if (!areAlike(a, b)) return withoutDummy(a, b, declared);
+  const ShapeContext& context = rules.context();
+  Dims shape;
+  for (int64_t axis = 0; axis < a.rank(); ++axis) {
+    const DimExpr x = context.simplify(a.shape[axis]);
+    const DimExpr y = context.simplify(b.shape[axis]);
+    shape.push_back(x == y ? x : rules.dataSize(fmt::format("{}, axis {}", what, axis)));
+    if (x != y) bound(rules, anyOf({equal(shape.back(), x), equal(shape.back(), y)}));
+  }
+  return a.shape == shape && haveSameContents(a, b) ? a : Type::tensor(a.dtype, shape);
+}
+
+void registerControlFlow(OpRegistry& registry) {
+  Dialect dialect = registry.dialect("pd_op");
+  dialect.define("if", {})
+      .attach(Verify{verifyIf})
+      .attach(InferSymbolicShape{inferIf})
+      .attach(ShapesOnly{});
+  dialect.define("while", {})
+      .attach(Verify{verifyWhile})
+      .attach(InferSymbolicShape{inferWhile})
+      .attach(ShapesOnly{});
+}
+
+}  // namespace pirc

@@ -1,0 +1,24 @@
+// Branches and loops. Their regions use outer values directly.
+//
+//   pd_op.if(condition)                 two regions, each of which yields the results
+//   pd_op.while(condition, initial...)  one region, with an argument for each loop value, which
+//                                       yields the next condition and the next values
+//
+// An absent initial or yielded value stands for a variable that has not been set.
+#pragma once
+
+#include "ops/interfaces.h"
+
+namespace pirc {
+
+inline constexpr std::string_view kIfOp = "pd_op.if";
+inline constexpr std::string_view kWhileOp = "pd_op.while";
+
+void registerControlFlow(OpRegistry& registry);
+
+// The type of a value that is one of two. Each size in which they differ becomes a data symbol that
+// equals one of theirs. `what` names the value among its op's.
+Type eitherType(const Type& a, const Type& b, const Type& declared, const std::string& what,
+                const ShapeRules& rules);
+
+}  // namespace pirc

@@ -1,0 +1,34 @@
+#include "ops/paddle/binary.h"
+
+#include "ops/prim.h"
+
+namespace pirc::paddle {
+namespace {
+
+// Legacy ops can line the operand of lower rank up with `axis` of the other, instead of its end.
+Tensor alignedAt(Tensor x, int64_t axis, int64_t rank) {
+  if (axis == -1 || x.rank() == rank) return x;
+  Dims shape = x.shape();
+  while (!shape.empty() && shape.back() == 1 && axis + std::ssize(shape) > rank) shape.pop_back();
+  if (axis < 0 || axis + std::ssize(shape) > rank) {
+    fail("{} does not fit at axis {} of rank {}", str(x.shape()), axis, rank);
+  }
+  shape.insert(shape.begin(), axis, 1);
+  shape.resize(rank, 1);
+  return prim::reshape(x, shape);
+}
+
+}  // namespace
+
+void declareBinary(Declarer& ops, std::string_view name, std::string legacyName,
+                   const std::function<Tensor(Tensor, Tensor)>& function) {
+  ops.define(name, "Tensor x, Tensor y, int axis=-1 -> Tensor(out)")
+      .legacy(std::move(legacyName))
+      .expands([=](const Call& c) {
+        const int64_t rank = std::max(c.x().rank(), c.tensor("y").rank());
+        const Tensor x = alignedAt(c.x(), c.integer("axis"), rank);
+        return function(x, alignedAt(c.tensor("y"), c.integer("axis"), rank));
+      });
+}
+
+}  // namespace pirc::paddle

@@ -1,0 +1,53 @@
+#include "ops/paddle/binary.h"
+#include "ops/prim.h"
+
+namespace pirc::paddle {
+namespace {
+
+using namespace prim;
+
+Tensor truthOf(Tensor x) { return cast(x, DType::Bool); }
+
+Tensor isFalse(Tensor x) { return isEqual(truthOf(x), 0); }
+
+// Paddle takes floats within 1e-8 of each other to be equal.
+Tensor areEqual(Tensor x, Tensor y) {
+  const Tensor same = isEqual(x, y);
+  return isFloat(x.dtype()) ? apply(ScalarOp::Or, {same, isLess(abs(x - y), 1e-8)}) : same;
+}
+
+Tensor isAtMost(Tensor x, Tensor y) { return apply(ScalarOp::LessEqual, {x, y}); }
+
+}  // namespace
+
+void declareLogic(Declarer& ops) {
+  const auto binary = [&](const std::string& name, const auto& function) {
+    declareBinary(ops, name, name, function);
+  };
+  binary("equal", areEqual);
+  binary("not_equal", [](Tensor x, Tensor y) { return isFalse(areEqual(x, y)); });
+  binary("less_than", [](Tensor x, Tensor y) { return isLess(x, y); });
+  binary("less_equal", isAtMost);
+  binary("greater_than", [](Tensor x, Tensor y) { return isLess(y, x); });
+  binary("greater_equal", [](Tensor x, Tensor y) { return isAtMost(y, x); });
+
+  const auto connective = [&](const std::string& name, ScalarOp op) {
+    binary(name, [op](Tensor x, Tensor y) {
+      const Tensor left = truthOf(x);
+      return apply(op, {left, truthOf(y)});
+    });
+  };
+  connective("logical_and", ScalarOp::And);
+  connective("logical_or", ScalarOp::Or);
+  connective("logical_xor", ScalarOp::NotEqual);
+
+  ops.define("logical_not", "Tensor x -> Tensor(out)")
+      .legacy("logical_not")
+      .expands([](const Call& c) { return isFalse(c.x()); });
+
+  ops.define("where", "Tensor condition, Tensor x, Tensor y -> Tensor(out)")
+      .legacy("where")
+      .expands([](const Call& c) { return select(c.tensor("condition"), c.x(), c.tensor("y")); });
+}
+
+}  // namespace pirc::paddle

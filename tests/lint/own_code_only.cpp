@@ -1,0 +1,36 @@
+// A clang-tidy plugin that keeps the checks out of system headers. clang-tidy 19 walks them all and
+// then drops what it found there, which takes two thirds of its time.
+#include <clang/AST/ASTConsumer.h>
+#include <clang/AST/ASTContext.h>
+#include <clang/Basic/SourceManager.h>
+#include <clang/Frontend/FrontendPluginRegistry.h>
+
+namespace {
+
+class NarrowScope : public clang::ASTConsumer {
+  void HandleTranslationUnit(clang::ASTContext& context) override {
+    std::vector<clang::Decl*> own;
+    for (clang::Decl* declaration : context.getTranslationUnitDecl()->noload_decls()) {
+      const clang::SourceLocation place = declaration->getLocation();
+      if (place.isValid() && !context.getSourceManager().isInSystemHeader(place)) {
+        own.push_back(declaration);
+      }
+    }
+    context.setTraversalScope(own);
+  }
+};
+
+class OwnCodeOnly : public clang::PluginASTAction {
+  std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance&,
+                                                        llvm::StringRef) override {
+    return std::make_unique<NarrowScope>();
+  }
+  bool ParseArgs(const clang::CompilerInstance&, const std::vector<std::string>&) override {
+    return true;
+  }
+  ActionType getActionType() override { return AddBeforeMainAction; }
+};
+
+const clang::FrontendPluginRegistry::Add<OwnCodeOnly> kRegistration("own-code-only", "");
+
+}  // namespace

@@ -1,0 +1,105 @@
+// External weights.
+#include <doctest/doctest.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "fake_model.h"
+
+namespace pirc::testing {
+namespace {
+
+Span<const std::byte> bytesOf(const PackedFactor& file, size_t size = sizeof(PackedFactor)) {
+  return {reinterpret_cast<const std::byte*>(&file), size};
+}
+
+// Goes away when it is closed.
+class ScratchFile {
+ public:
+  ScratchFile() : file_(std::tmpfile()) {}
+  ScratchFile(const ScratchFile&) = delete;
+  ~ScratchFile() { std::fclose(file_); }
+
+  void write(Span<const std::byte> bytes) const {
+    REQUIRE(pwrite(fileno(file_), bytes.data(), bytes.size(), 0) == bytes.size());
+  }
+  std::string path() const { return "/proc/self/fd/" + std::to_string(fileno(file_)); }
+
+ private:
+  std::FILE* file_;
+};
+
+struct External {
+  External() { model.packed.header.is_external = 1; }
+  FakeModel model;
+  const Batch batch{2, 32};
+};
+
+TEST_CASE_FIXTURE(External, "weights come from memory or a file, and can be swapped") {
+  Context context(&model);
+  CHECK(pirc_model_needs_weights(&model) == 1);
+  CHECK_FAILS(context.run(batch.inputs), PIRC_INVALID_WEIGHTS,
+              "model \"fake\" has external weights; call pirc_load_weights or pirc_set_weights");
+
+  const PackedFactor five(5);
+  context.setWeights(bytesOf(five));
+  CHECK(floatsOf(context.run(batch.inputs)[0]) == batch.expected(5));
+
+  const ScratchFile file;
+  file.write(bytesOf(PackedFactor(7)));
+  context.loadWeights(file.path());
+  CHECK(floatsOf(context.run(batch.inputs)[0]) == batch.expected(7));
+}
+
+TEST_CASE_FIXTURE(External, "any other bytes are refused, and the earlier weights stay") {
+  Context context(&model);
+  const PackedFactor good(5);
+  context.setWeights(bytesOf(good));
+
+  for (size_t size = 0; size < sizeof good; ++size) {
+    CHECK(failureOf([&] { context.setWeights(bytesOf(good, size)); }).status ==
+          PIRC_INVALID_WEIGHTS);
+  }
+  for (size_t bit = 0; bit < sizeof good * 8; ++bit) {
+    PackedFactor damaged = good;
+    reinterpret_cast<unsigned char*>(&damaged)[bit / 8] ^= 1 << bit % 8;
+    CHECK(failureOf([&] { context.setWeights(bytesOf(damaged)); }).status == PIRC_INVALID_WEIGHTS);
+  }
+  CHECK(floatsOf(context.run(batch.inputs)[0]) == batch.expected(5));
+}
+
+TEST_CASE_FIXTURE(External, "a refusal names its cause") {
+  Context context(&model);
+  PackedFactor weights(5);
+  CHECK_FAILS(context.setWeights(bytesOf(weights, 300)), PIRC_INVALID_WEIGHTS,
+              "in memory: the weights are truncated: they have 300 bytes, not 320");
+  CHECK_FAILS(context.setWeights({bytesOf(weights).data() + 8, 300}), PIRC_INVALID_ARGUMENT,
+              "the weights must be aligned to 64 bytes");
+  weights.factor[0] = 6;
+  CHECK_FAILS(context.setWeights(bytesOf(weights)), PIRC_INVALID_WEIGHTS,
+              "in memory: the weights are damaged: their checksum is wrong");
+  weights.header.code_hash[31] = 1;
+  CHECK_FAILS(context.setWeights(bytesOf(weights)), PIRC_INVALID_WEIGHTS,
+              "in memory: the weights were packed for other code than that of model \"fake\"; pack "
+              "them from the same program, with the same flags and pirc 9.9.9");
+  weights.header.format = 2;
+  CHECK_FAILS(context.setWeights(bytesOf(weights)), PIRC_INVALID_WEIGHTS,
+              "in memory: the weights have format 2, but this runtime reads format 1");
+
+  CHECK_FAILS(context.loadWeights("/no/such"), PIRC_SYSTEM_ERROR,
+              "cannot read /no/such: No such file or directory");
+  CHECK_FAILS(context.loadWeights("/"), PIRC_SYSTEM_ERROR, "cannot read /: Is a directory");
+  const ScratchFile empty;
+  CHECK_FAILS(
+      context.loadWeights(empty.path()), PIRC_INVALID_WEIGHTS,
+      empty.path() + ": these are not weights that `pirc compile --weights external` packed");
+}
+
+TEST_CASE("a model with its own weights takes no others") {
+  const FakeModel model;
+  CHECK_FAILS(Context(&model).setWeights(bytesOf(model.packed)), PIRC_INVALID_ARGUMENT,
+              "model \"fake\" holds its own weights; compile it with --weights external");
+}
+
+}  // namespace
+}  // namespace pirc::testing
