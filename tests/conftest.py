@@ -1,7 +1,7 @@
 import pytest
 
 from harness import environment
-from harness.batch import Checker
+from harness.batch import Exporter
 from harness.worker import Worker
 
 
@@ -21,8 +21,8 @@ def paddles():
 
 
 @pytest.fixture(scope="session")
-def checker(paddles, tmp_path_factory):
-    return Checker(paddles, lambda: tmp_path_factory.mktemp("batch"))
+def exporter(paddles, pytestconfig):
+    return Exporter(paddles, pytestconfig.cache.mkdir("paddle"))
 
 
 @pytest.fixture(scope="session")
