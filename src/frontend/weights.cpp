@@ -158,7 +158,7 @@ void bindWeights(Program& program, const Weights& weights) {
   for (Operation* op : program.body().snapshot()) {
     if (!op->is(kParameterOp)) continue;
     Builder builder(program, *op);
-    replaceOp(*op, {prim::constant(builder, weights.at(op->attr("name").asString())).value()});
+    replaceOp(*op, {prim::learned(builder, weights.at(op->attr("name").asString())).value()});
   }
 }
 

@@ -14,6 +14,10 @@ inline constexpr std::string_view kDims = "prim.dims";
 inline constexpr std::string_view kIota = "prim.iota";
 
 Tensor constant(Builder& builder, Literal value);
+// A constant that comes from the weights. Passes compute with its contents, but decide nothing by
+// them, so that the same code serves retrained weights.
+Tensor learned(Builder& builder, Literal value);
+bool isLearned(const Operation& op);
 // Of rank 0.
 Tensor scalar(Builder& builder, DType dtype, double value);
 // An integer tensor whose elements the host computes from the symbols.

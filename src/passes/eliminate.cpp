@@ -1,5 +1,6 @@
 #include <unordered_set>
 
+#include "ops/prim.h"
 #include "passes/passes.h"
 
 namespace pirc {
@@ -28,7 +29,7 @@ struct SameComputation {
 void eliminateCommonSubexpressions(Program& program) {
   std::unordered_set<Operation*, HashComputation, SameComputation> seen;
   for (Operation* op : program.body().snapshot()) {
-    if (!op->info().has(Trait::Pure) || !op->regions.empty()) continue;
+    if (!op->info().has(Trait::Pure) || !op->regions.empty() || prim::isLearned(*op)) continue;
     const auto [first, isNew] = seen.insert(op);
     if (!isNew) replaceOp(*op, (*first)->results());
   }

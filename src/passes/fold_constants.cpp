@@ -30,6 +30,12 @@ Literal compute(const Operation& op) {
   return op.find<Evaluate>()->evaluate(op, operands);
 }
 
+bool comesFromWeights(const Operation& op) {
+  return prim::isLearned(op) || std::ranges::any_of(op.operands(), [](const Value* operand) {
+           return comesFromWeights(*operand->definingOp());
+         });
+}
+
 Value* fold(Program& program, Operation& op) {
   if (!hasFixedShape(op) || expands(op) || !op.result()->type.layout.empty()) return nullptr;
   int64_t stored = 0;
@@ -44,7 +50,7 @@ Value* fold(Program& program, Operation& op) {
   constexpr int64_t kAlwaysSmall = 1 << 14;
   if (largest > std::max(kAlwaysSmall, stored * prim::kPanelWidth)) return nullptr;
   Builder builder(program, op);
-  return prim::constant(builder, compute(op)).value();
+  return (comesFromWeights(op) ? prim::learned : prim::constant)(builder, compute(op)).value();
 }
 
 }  // namespace

@@ -89,8 +89,8 @@ class Planner {
     positions_.emplace(&op, positions_.size());
     const auto isIn = [](const auto& set) { return [&](Value* v) { return set.contains(v); }; };
     const Type& type = op.result()->type;
-    const bool source =
-        op.is(prim::kIota) || op.is(prim::kDims) || (op.is(prim::kConstant) && type.count() == 1);
+    const bool number = op.is(prim::kConstant) && type.count() == 1 && !prim::isLearned(op);
+    const bool source = number || op.is(prim::kIota) || op.is(prim::kDims);
     const bool simple = op.find<IndexMap>() != nullptr ||
                         (isElementwise(op) && (isInteger(type.dtype) || type.count() == 1));
     if (source || (simple && std::ranges::all_of(op.operands(), isIn(formulas_)))) {

@@ -5,7 +5,8 @@ namespace pirc::prim {
 
 void defineSources(OpRegistry& registry) {
   define(registry, kConstant, 0, [](const Operation& op, const ShapeRules&) {
-    return Type::of(op.attr("value").asLiteral());
+    const Literal& value = op.attr("value").asLiteral();
+    return isLearned(op) ? Type::tensor(value.dtype(), toDims(value.shape())) : Type::of(value);
   });
 
   define(registry, kDims, 0, [](const Operation& op, const ShapeRules&) {
@@ -28,6 +29,14 @@ void defineSources(OpRegistry& registry) {
 
 Tensor constant(Builder& builder, Literal value) {
   return builder.create(kConstant, {}, {{"value", std::move(value)}});
+}
+
+Tensor learned(Builder& builder, Literal value) {
+  return builder.create(kConstant, {}, {{"value", std::move(value)}, {"learned", true}});
+}
+
+bool isLearned(const Operation& op) {
+  return op.attributes.contains("learned") && op.attr("learned").asBool();
 }
 
 Tensor scalar(Builder& builder, DType dtype, double value) {
