@@ -133,21 +133,3 @@ class OnnxRuntime:
         session = onnxruntime.InferenceSession(self.model_file, options, ["CPUExecutionProvider"])
         name = session.get_inputs()[0].name
         return lambda array: lambda: list(session.run(None, {name: array}))
-
-
-def convert_to_onnx(program: Path, shape: list[int], model_file: Path) -> None:
-    """`shape` replaces the input's declared one; -1 is a size that varies."""
-    import onnx
-    import paddle2onnx
-
-    # ONNX Runtime and OpenVINO fold constants themselves; the default tool would install packages.
-    weights = program.with_suffix(".pdiparams")
-    paddle2onnx.export(str(program), str(weights), str(model_file), 17, optimize_tool=None)
-    model = onnx.load(model_file)
-    for axis, dimension in enumerate(model.graph.input[0].type.tensor_type.shape.dim):
-        if shape[axis] < 0:
-            dimension.dim_param = f"size_{axis}"
-        else:
-            dimension.dim_value = shape[axis]
-    del model.graph.value_info[:]
-    onnx.save(model, model_file)

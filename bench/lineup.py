@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from engines import Engine, OnnxRuntime, OpenVino, PaddleInference, convert_to_onnx
+from conversion import convert_to_onnx, restate_legacy
+from engines import Engine, OnnxRuntime, OpenVino, PaddleInference
 from harness import tool
 from harness.worker import Worker
 from workloads import Workload
@@ -42,14 +43,23 @@ class Lineup:
     def _openvino_for(self, shape: list[int]) -> dict[str, Engine]:
         files = {"from ONNX": self._onnx_file}
         if self._legacy:  # it cannot read the JSON format
-            files["from Paddle's file"] = self._workload.program
+            files["from Paddle's file"] = self._restated
         return {setting: OpenVino(file, shape) for setting, file in files.items()}
+
+    @cached_property
+    def _restated(self) -> Path:
+        if not self._legacy:
+            return self._workload.program
+        path = self._folder / "restated.pdmodel"
+        with Worker() as worker:
+            worker.call(restate_legacy, self._workload.program, self._shape, path)
+        return path
 
     @cached_property
     def _onnx_file(self) -> Path:
         path = self._folder / "model.onnx"
         with Worker() as worker:
-            worker.call(convert_to_onnx, self._workload.program, self._shape, path)
+            worker.call(convert_to_onnx, self._restated, self._shape, path)
         return path
 
 

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import report
-from compilation import compile_model
+import shape_speed
 from contest import (
     Contestant,
     DisagreementError,
@@ -24,6 +24,7 @@ from contest import (
 )
 from engines import Engine, Pirc
 from harness import environment
+from harness.compilation import compile_model
 from harness.tool import ToolError
 from harness.worker import Worker, WorkerError
 from lineup import PEERS, Lineup
@@ -60,6 +61,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--keep", type=Path, metavar="DIR", help="leave the programs and libraries in DIR"
     )
+    parser.add_argument(
+        "--shapes", action="store_true", help="time `pirc shapes` instead of compiled models"
+    )
     arguments = parser.parse_args()
     names = (name for given in arguments.workloads for name in SUITES.get(given, [given]))
     arguments.workloads = list(dict.fromkeys(names))
@@ -68,7 +72,7 @@ def parse_arguments() -> argparse.Namespace:
     if not all(1 <= threads <= len(CPUS) for threads in arguments.threads):
         parser.error(f"--threads must be from 1 to {len(CPUS)}, the number of usable CPUs")
     needs_models = any(isinstance(RECIPES[name], OfModel) for name in arguments.workloads)
-    if needs_models and environment.MODELS is None:
+    if (needs_models or arguments.shapes) and environment.MODELS is None:
         parser.error("set PIRC_MODELS to the folder of models, or pass --workloads kernels")
     if not environment.PIRC.is_file():
         parser.error(f"{environment.PIRC} does not exist: run scripts/build, or set PIRC")
@@ -143,7 +147,10 @@ def main() -> None:
     arguments = parse_arguments()
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            run(arguments, Path(scratch))
+            if arguments.shapes:
+                print(shape_speed.measure(Path(scratch), arguments.rounds))
+            else:
+                run(arguments, Path(scratch))
     except (ToolError, WorkerError, DisagreementError) as error:
         sys.exit(f"bench/run: {error}")
 

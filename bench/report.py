@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from compilation import Compilation
+from harness.compilation import Compilation
 
 
 @dataclass(frozen=True)
@@ -48,16 +48,16 @@ def median_interval(samples: Sequence[float]) -> tuple[float, float] | None:
 
 def ratio_table(rows: Sequence[Row], peers: Sequence[str]) -> str:
     header = ["Workload", "Threads", "pirc, ms", "FMA peak, GFLOP/s", "% of peak"]
-    return _table(
+    return table(
         header + [f"{peer} / pirc" for peer in peers],
         (
             [
                 row.workload,
                 str(row.threads),
-                _milliseconds(statistics.median(row.pirc.seconds)),
+                milliseconds(statistics.median(row.pirc.seconds)),
                 f"{statistics.median(row.peak) / 1e9:.0f}",
-                _estimate(row.shares_of_peak(row.flops), 0) if row.flops else "",
-                *(_estimate(row.ratios(p), 2) if p in row.peers else "none" for p in peers),
+                estimate(row.shares_of_peak(row.flops), 0) if row.flops else "",
+                *(estimate(row.ratios(p), 2) if p in row.peers else "none" for p in peers),
             ]
             for row in rows
         ),
@@ -70,7 +70,7 @@ def against_fastest(rows: Sequence[Row], rivals: Sequence[str]) -> str:
     for row in rows:
         if ratios := [statistics.median(row.ratios(peer)) for peer in rivals if peer in row.peers]:
             by_threads.setdefault(row.threads, []).append(min(ratios))
-    return _table(
+    return table(
         ["Threads", "Fastest peer / pirc, geometric mean", "Least"],
         (
             [str(threads), f"{statistics.geometric_mean(ratios):.2f}", f"{min(ratios):.2f}"]
@@ -80,15 +80,15 @@ def against_fastest(rows: Sequence[Row], rivals: Sequence[str]) -> str:
 
 
 def engine_table(rows: Sequence[Row]) -> str:
-    return _table(
+    return table(
         ["Workload", "Threads", "Engine", "Call, ms", "Load, ms", "Memory added, MB"],
         (
             [
                 row.workload,
                 str(row.threads),
                 result.setting,
-                _milliseconds(statistics.median(result.seconds)),
-                _milliseconds(result.load_seconds),
+                milliseconds(statistics.median(result.seconds)),
+                milliseconds(result.load_seconds),
                 f"{result.added_bytes / 1e6:.0f}",
             ]
             for row in rows
@@ -98,7 +98,7 @@ def engine_table(rows: Sequence[Row]) -> str:
 
 
 def compile_table(compilations: dict[str, Compilation]) -> str:
-    return _table(
+    return table(
         ["Workload", "Compile, s", "Compiler's peak memory, MB", "Library, MB"],
         (
             [
@@ -112,16 +112,16 @@ def compile_table(compilations: dict[str, Compilation]) -> str:
     )
 
 
-def _table(header: list[str], body: Iterable[list[str]]) -> str:
+def table(header: list[str], body: Iterable[list[str]]) -> str:
     alignments = ["---" if title in ("Workload", "Engine") else "---:" for title in header]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, alignments, *body))
 
 
-def _milliseconds(seconds: float) -> str:
+def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.{3 if seconds < 1e-3 else 2 if seconds < 1e-2 else 1}f}"
 
 
-def _estimate(samples: Sequence[float], digits: int) -> str:
+def estimate(samples: Sequence[float], digits: int) -> str:
     text = f"{statistics.median(samples):.{digits}f}"
     if interval := median_interval(samples):
         text += f" ({interval[0]:.{digits}f}-{interval[1]:.{digits}f})"

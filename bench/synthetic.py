@@ -47,10 +47,18 @@ def encoder(x: Tensor, layers: int = 12, heads: int = 12) -> Tensor:
     return x
 
 
+def pyramid_chain(x: Tensor, blocks: int) -> Tensor:
+    """Each block halves and doubles the image, and so adds to the rules on its sizes."""
+    for _ in range(blocks):
+        coarse = F.relu(F.conv2d(x, conv_weight(4, 4, 3, 3), stride=2, padding=1))
+        x = paddle.reshape(x + F.interpolate(coarse, scale_factor=2), paddle.shape(x))
+    return x
+
+
 def save(build: Build, declared_shape: tuple[int, ...], folder: Path) -> Path:
     program = paddle.static.Program()
     with fresh_scope(), paddle.static.program_guard(program, paddle.static.Program()):
         x = paddle.static.data("x", declared_shape, "float32")
-        with weights_of(build.__name__):
+        with weights_of("model"):
             save_program(folder / "model", [x], [build(x)], program)
     return folder / f"model{SUFFIX}"

@@ -4,12 +4,14 @@ Only the selected cases are exported and compiled, so `-k` on one name gives a s
 """
 
 import collections
+import itertools
 import zlib
 
 import pytest
 
 from harness import tool
 from harness.case import all_families
+from harness.checker import Checker
 from harness.environment import FORMATS
 
 BATCH_SIZE = 40
@@ -30,21 +32,20 @@ def in_default_run(family, case, format, check):
 
 
 def parameters():
-    for family in all_families():
-        for format in FORMATS:
-            for check in (*ALWAYS, *IN_TURN):
-                for case in family.by_name.values():
-                    if format in case.formats:
-                        marks = (
-                            () if in_default_run(family, case, format, check) else pytest.mark.long
-                        )
-                        name = f"{case.id}-{format}-{check}"
-                        yield pytest.param(case, format, check, id=name, marks=marks)
+    """Under pytest-xdist, cases that may share a program go to one process."""
+    for family, format in itertools.product(all_families(), FORMATS):
+        group = pytest.mark.xdist_group(f"{family.name}-{format}")
+        cases = [case for case in family.by_name.values() if format in case.formats]
+        checks = (*ALWAYS, *IN_TURN) if family.compiled else ("shapes",)
+        for check, case in itertools.product(checks, cases):
+            marks = [group] + [pytest.mark.long] * (not in_default_run(family, case, format, check))
+            yield pytest.param(case, format, check, id=f"{case.id}-{format}-{check}", marks=marks)
 
 
 @pytest.fixture(scope="module")
-def problems_of(request, checker):
+def problems_of(request, exporter, tmp_path_factory):
     """Checks a case together with the selected ones that follow it in its family."""
+    checker = Checker(exporter, lambda: tmp_path_factory.mktemp("case"))
     waiting = collections.defaultdict(list)
     for item in request.session.items:
         if getattr(item, "function", None) is test_case:

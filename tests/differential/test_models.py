@@ -13,9 +13,11 @@ import pytest
 from harness import pictures, tool
 from harness.case import seeded
 from harness.compare import MODEL_TOLERANCE, difference, relative_error
+from harness.compilation import compile_model
 from harness.guarded_run import Refusal, run_guarded
 from harness.real_models import REAL_MODELS
 from harness.saved_program import inner_values, reference_outputs
+from harness.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Trial:
     source: object = pictures.pages
     batches: tuple = (1, 3)
     long: bool = False
+    saturates: bool = False  # it is so sure of one class that only the inner values say anything
 
 
 CLASSIFIER = ("softmax", "pool2d")  # the logits and the last feature map
@@ -32,9 +35,10 @@ DETECTOR = ("sigmoid", "conv2d")  # the logits and the merged pyramid
 RECOGNISER = ("softmax", "layer_norm")
 TRIALS = {
     "ppocr-v2-cls": Trial([(48, 192), (32, 100)], CLASSIFIER, pictures.lines),
+    "ppocr-v2-cls-as-declared": Trial([(32, 100)], CLASSIFIER, pictures.lines),
     "pplcnet-x0_25-textline-ori": Trial([(80, 160)], CLASSIFIER, pictures.lines),
     "ppocr-v3-det": Trial([(288, 384), (96, 160), (125, 255), (160, 640), (416, 352)], DETECTOR),
-    "resnet-cifar-2018": Trial([(32, 32)], CLASSIFIER),
+    "resnet-cifar-2018": Trial([(32, 32)], CLASSIFIER, saturates=True),
     "ppocr-v4-det": Trial([(64, 96), (157, 126)], DETECTOR),
     "ppocr-v4-rec": Trial([(48, 320), (48, 77)], RECOGNISER, pictures.lines),
     "ppocr-v5-mobile-det": Trial([(64, 96), (157, 126)], DETECTOR),
@@ -53,7 +57,8 @@ class Subject:
     """A model, its inputs and Paddle's answers. Each input is followed by itself upside down."""
 
     def __init__(self, name, models, paddles, folder):
-        self._model, self._folder = REAL_MODELS[name], folder
+        self._model, self._folder = REAL_MODELS[name.removesuffix("-as-declared")], folder
+        self._flags = [] if name.endswith("-as-declared") else self._model.flags
         paddle, trial = paddles[self._model.format], TRIALS[name]
         self._program = self._model.with_weights(models, paddle)
         self.runs = [
@@ -66,7 +71,7 @@ class Subject:
         self.results = functools.cache(self._compile_and_run)
 
     def _compile_and_run(self, configuration, values):
-        flags = self._model.flags + (["--outputs", ",".join(self.names)] * (values == "inner"))
+        flags = self._flags + (["--outputs", ",".join(self.names)] * (values == "inner"))
         folder = self._folder / values
         folder.mkdir(exist_ok=True)
         library = tool.compile_library(self._program, folder, configuration, flags)
@@ -108,14 +113,14 @@ def checks():
         others += [(each, "inner") for each in tool.CONFIGURATIONS if each != "native"]
         for configuration, values in usual + others:
             is_default = name in THOROUGH or ((configuration, values) in usual and not trial.long)
-            marks = () if is_default else pytest.mark.long
+            marks = [pytest.mark.xdist_group(name)] + [pytest.mark.long] * (not is_default)
             yield pytest.param(name, configuration, values, marks=marks)
 
 
 @pytest.mark.parametrize(("name", "configuration", "values"), list(checks()))
 def test_model(subject, name, configuration, values):
     model = subject(name)
-    _assert_answers_depend_on_input(model)
+    _assert_answers_depend_on_input(model, TRIALS[name])
     results = model.results(configuration, values)
     assert len(results[0]) == len(model.names) - len(TRIALS[name].inner) * (values == "outputs")
     model.assert_agree(results, model.expected)
@@ -123,10 +128,11 @@ def test_model(subject, name, configuration, values):
         model.assert_agree(model.results("native", values), results)
 
 
-def _assert_answers_depend_on_input(model):
+def _assert_answers_depend_on_input(model, trial):
     """Otherwise a compiler that lost the backbone could pass."""
+    first = -len(trial.inner) if trial.saturates else 0
     for upright, rotated in zip(model.expected[::2], model.expected[1::2], strict=True):
-        for name, one, other in zip(model.names, upright, rotated, strict=True):
+        for name, one, other in list(zip(model.names, upright, rotated, strict=True))[first:]:
             assert relative_error(one, other) > 100 * MODEL_TOLERANCE, name
 
 
@@ -137,3 +143,10 @@ def test_weights_in_a_file_each(models, paddles, tmp_path):
     results = run_guarded(tool.compile_library(program, tmp_path), runs)
     for (actual,), (reference,) in zip(results, expected, strict=True):
         assert difference(actual, reference) is None
+
+
+def test_detector_compiles_within_a_gigabyte(models, tmp_path):
+    program = REAL_MODELS["ppocr-v3-det"].program(models)
+    with Worker() as worker:
+        compilation = worker.call(compile_model, program, ["--cpu", "x86-64-v4"], tmp_path)
+    assert compilation.library_bytes < compilation.peak_bytes <= 10**9

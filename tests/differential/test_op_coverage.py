@@ -5,20 +5,20 @@ from harness.case import all_families
 from harness.saved_program import op_types
 
 
-def exported_ops(checker, paddles, format):
+def exported_ops(exporter, paddles, format):
     found = set()
     for family in all_families():
         if family.name == "random_graphs":
             continue  # an op deserves a case that is about it
         cases = [case for case in family.by_name.values() if format in case.formats]
-        found |= paddles[format].call(op_types, checker.export(cases, format).path)
+        found |= paddles[format].call(op_types, exporter.export(cases, format).path)
     return found
 
 
-def test_every_op_has_a_case(checker, paddles):
+def test_every_op_has_a_case(exporter, paddles):
     supported = tool.supported_ops()
-    in_json = exported_ops(checker, paddles, "json")
-    in_legacy = exported_ops(checker, paddles, "legacy")
+    in_json = exported_ops(exporter, paddles, "json")
+    in_legacy = exported_ops(exporter, paddles, "legacy")
     lacking = [op["name"] for op in supported if op["name"] not in in_json]
     lacking += [
         f"legacy {name}" for op in supported for name in op["legacy_names"] if name not in in_legacy

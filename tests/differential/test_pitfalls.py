@@ -15,8 +15,8 @@ from harness.saved_program import accepts, reference_outputs
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_related_sizes_that_do_not_broadcast_are_refused(checker, paddles, tmp_path, format):
-    program = checker.export([find_case("pitfalls.broadcast_of_related_sizes")], format).path
+def test_related_sizes_that_do_not_broadcast_are_refused(exporter, paddles, tmp_path, format):
+    program = exporter.export([find_case("pitfalls.broadcast_of_related_sizes")], format).path
     runs = [[np.ones(length, np.float32)] for length in (2, 3, 4, 2)]
     by_paddle = paddles[format].call(accepts, program, runs)
     assert by_paddle == [True, False, False, True]
@@ -26,28 +26,53 @@ def test_related_sizes_that_do_not_broadcast_are_refused(checker, paddles, tmp_p
     assert [not isinstance(result, Refusal) for result in results] == by_paddle
 
 
-def test_an_element_of_a_shape_has_rank_1_in_old_files(checker, paddles, tmp_path):
+def test_an_element_of_a_shape_has_rank_1_in_old_files(exporter, paddles, tmp_path):
     """Up to Paddle 2.4, a slice that dropped its only axis left shape [1]."""
-    batch = checker.export([find_case("pitfalls.concat_of_rank1_sizes")], "legacy")
-    expected = paddles["legacy"].call(reference_outputs, batch.path, batch.runs())
-    paddles["legacy"].call(old_files.drop_sliced_axis_as_before_2_5, batch.path)
-    assert tool.shapes(batch.path)["outputs"][1]["shape"] == ["1"]
-    results = run_guarded(tool.compile_library(batch.path, tmp_path), batch.runs())
+    batch = exporter.export([find_case("pitfalls.concat_of_rank1_sizes")], "legacy")
+    (expected,) = batch.expected.values()
+    program = batch.copy_program(tmp_path)
+    paddles["legacy"].call(old_files.drop_sliced_axis_as_before_2_5, program)
+    assert tool.shapes(program)["outputs"][1]["shape"] == ["1"]
+    results = run_guarded(tool.compile_library(program, tmp_path), batch.runs())
     for actual, reference in zip(results, expected, strict=True):
         assert [difference(*pair, 0) for pair in zip(actual, reference, strict=True)] == [None] * 2
 
 
 @pytest.mark.parametrize("kind", ["0.a_f32", "0.a_f64"])
-def test_epsilon_may_be_stored_in_either_width(checker, tmp_path, kind):
+def test_epsilon_may_be_stored_in_either_width(exporter, tmp_path, kind):
     case = find_case("pitfalls.epsilon_dominates")
-    batch = checker.export([case], "json")
-    expected = checker.expected(batch)[case]
-    stored = json.loads(batch.path.read_text())
+    batch = exporter.export([case], "json")
+    program = batch.copy_program(tmp_path)
+    stored = json.loads(program.read_text())
     ops = stored["program"]["regions"][0]["blocks"][0]["ops"]
     (norm,) = (op for op in ops if op["#"] == "1.layer_norm")
     (epsilon,) = (attribute["AT"] for attribute in norm["A"] if attribute["N"] == "epsilon")
     epsilon["#"] = kind
-    batch.path.write_text(json.dumps(stored))
-    results = run_guarded(tool.compile_library(batch.path, tmp_path), batch.runs())
-    for (actual,), (reference,) in zip(results, expected, strict=True):
+    program.write_text(json.dumps(stored))
+    results = run_guarded(tool.compile_library(program, tmp_path), batch.runs())
+    for (actual,), (reference,) in zip(results, batch.expected[case], strict=True):
         assert difference(actual, reference, case.tolerance) is None
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_loop_value_that_grows_does_not_keep_its_first_size(exporter, paddles, format):
+    program = exporter.export([find_case("control_flow.loop_value_grows")], format).path
+    runs = [[np.ones((1, 3), np.float32), np.array([turns], np.int64)] for turns in (0, 1, 4)]
+    results = paddles[format].call(reference_outputs, program, runs)
+    assert [y.shape for (y,) in results] == [(1, 3), (2, 3), (5, 3)]
+    dump = tool.shapes(program)
+    rows, columns = dump["outputs"][0]["shape"]
+    origins = {symbol["name"]: symbol["origin"] for symbol in dump["symbols"]}
+    assert (origins.get(rows), columns) == ("data", "3")
+    assert "unknown" not in origins.values()
+    for inputs, (y,) in zip(runs, results, strict=True):
+        formulas = Formulas(dump, inputs)
+        assert formulas.difference(0, y) is None
+        assert formulas.broken_constraints() == []
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("name", ["loop_value_keeps_its_shape", "branches_agree"])
+def test_control_flow_keeps_the_sizes_that_it_does_not_change(exporter, format, name):
+    dump = tool.shapes(exporter.export([find_case(f"control_flow.{name}")], format).path)
+    assert dump["outputs"][0]["shape"] == dump["inputs"][0]["shape"]

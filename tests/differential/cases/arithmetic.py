@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from harness.building import legacy_op, weight
+from harness.building import integers, legacy_op, weight
 from harness.case import Family, Input, one_of, uniform
 
 cases = Family(__name__)
@@ -116,3 +116,25 @@ for mode, percent in itertools.product(("upscale_in_train", "downscale_in_infer"
 @cases.case("H,W", only="legacy")
 def dropout_default_mode(x):
     return legacy_op("dropout", {"X": x}, ("Out", "Mask"), is_test=True, dropout_prob=0.25)
+
+
+# Paddle 2 rounds a quotient towards zero, and Paddle 3 downwards.
+for name, function in {"floor_divide": paddle.floor_divide, "remainder": paddle.remainder}.items():
+    for dtype in ("int32", "int64"):
+        cases.add(f"{name}_{dtype}", function, Input("H,W", dtype), Input("W", dtype, NONZERO))
+        cases.add(
+            f"{name}_of_constants_{dtype}",
+            lambda x, f=function, t=dtype: (
+                x + f(integers(7, -7, 7, -7, -6, 0, dtype=t), integers(2, 2, -2, -2, 3, 5, dtype=t))
+            ),
+            Input("6", dtype),
+        )
+for dtype in ("float32", "float64"):
+    divisors = Input("W", dtype, one_of(-0.75, -0.25, 0.5, 3))
+    cases.add(f"remainder_{dtype}", paddle.remainder, Input("H,W", dtype), divisors)
+
+for dtype in ("float32", "int64"):
+    cases.add(f"increment_{dtype}", lambda x: paddle.increment(x * 2, 3.0), Input("1", dtype))
+for name in ("maximum", "minimum"):
+    operands = [Input("H,W", values=one_of(np.nan, np.inf, -np.inf, 0, 1))] * 2
+    cases.add(f"{name}_nan_and_infinity", getattr(paddle, name), *operands)

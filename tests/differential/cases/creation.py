@@ -76,3 +76,19 @@ cases.add("arange_downwards", lambda x: arange(size(x, 0), -1, -2, "int64"), "W"
 cases.add("arange_to_empty", lambda x: arange(1, size(x, 0), 1, "int64"), "W")
 cases.add("arange_fractions", lambda x: x * arange(0.5, 2.1, 0.25, "float32"), "H,1")
 cases.add("arange_as_shape", lambda x: paddle.expand(x, arange(2, integers(5), 1, "int32")), "1")
+
+for dtype in ("bool", "int64", "float32"):
+    cases.add(f"full_like_as_{dtype}", lambda x, t=dtype: paddle.full_like(x, 1, t), "H,W")
+cases.add("full_like", lambda x: paddle.full_like(x, -2.5), "N,H,W")
+cases.add("numel", paddle.numel, "N,3,H,W")
+cases.add("numel_as_a_size", lambda x: paddle.reshape(x, [paddle.numel(x)]), "H,W")
+
+TABLE = np.array([[0, -1.5, 2.25], [7, 0, 1e3]])
+for dtype in ("bool", "int32", "int64", "float32"):
+    cases.add(f"assign_value_{dtype}", lambda x, t=dtype: [-x, paddle.assign(TABLE.astype(t))], "1")
+
+
+@cases.case("W", only="json")
+def assign_value_out_of_place(x):
+    place = paddle.base.core.Place()
+    return [-x, paddle._C_ops.assign_value([3], paddle.float32, [1.5, -2.0, 0.25], place)]

@@ -1,26 +1,24 @@
-"""Checks many cases with one program, since each export and compilation has a fixed cost."""
+"""Paddle's side of the cases: many saved as one program, and the answers to each.
 
+Both are kept on disk until the code that made them changes, so a later run starts no Paddle.
+"""
+
+import hashlib
 import itertools
+import pickle
+import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import tool
 from harness.case import RUN_COUNT
-from harness.compare import difference
+from harness.environment import ROOT, SUFFIXES
 from harness.export import export_cases
-from harness.formulas import Formulas
-from harness.guarded_run import Refusal, run_guarded
 from harness.saved_program import reference_outputs
-from harness.worker import WorkerError
 
-FLOAT64_TOLERANCE = 1e-10
-# Inputs are of order one. An output of an element or two may cancel to nearly zero, and its
-# rounding error does not shrink with it.
-LEAST_NORM = 0.25
-
-
-class BatchError(Exception):
-    """The program as a whole was refused, so no one case is to blame yet."""
+HARNESS = Path(__file__).parent
+SOURCES = [HARNESS / f"{name}.py" for name in ("building", "case", "export", "saved_program")]
+SOURCES += [ROOT / f"tests/requirements/paddle{major}.txt" for major in (2, 3)]
 
 
 @dataclass
@@ -28,9 +26,8 @@ class Batch:
     """Cases saved as one program, in which each has inputs and outputs of its own."""
 
     cases: list
-    format: str
     path: Path
-    output_counts: list
+    expected: dict  # for each case, its outputs in each run
 
     def runs(self):
         return [
@@ -39,80 +36,60 @@ class Batch:
         ]
 
     def output_ranges(self):
-        bounds = itertools.pairwise(itertools.accumulate(self.output_counts, initial=0))
-        return {case: range(*bound) for case, bound in zip(self.cases, bounds, strict=True)}
+        return _ranges(self.cases, [len(self.expected[case][0]) for case in self.cases])
+
+    def copy_program(self, folder):
+        """A program file, with weights beside it, that a test may change."""
+        shutil.copytree(self.path.parent, folder, dirs_exist_ok=True)
+        return folder / self.path.name
 
 
-class Checker:
-    """Checks cases against Paddle, and remembers Paddle's answers."""
-
-    def __init__(self, paddles, make_folder):
-        self._paddles = paddles
-        self._make_folder = make_folder
-        self._expected = {}
+class Exporter:
+    def __init__(self, paddles, cache):
+        self._paddles, self._cache = paddles, cache
 
     def export(self, cases, format):
+        """The cases are of one family."""
+        shelf = self._shelf(cases[0].family, format)
         case_ids = [case.id for case in cases]
-        exported = self._paddles[format].call(export_cases, case_ids, self._make_folder())
-        return Batch(cases, format, *exported)
+        folder = shelf / _digest(" ".join(case_ids).encode())
+        batch = Batch(cases, folder / f"model{SUFFIXES[format]}", {})
+        answers = {case: shelf / f"{case.name}.pickle" for case in cases}
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=shelf) as scratch:
+                self._make(batch, self._paddles[format], answers, Path(scratch))
+        batch.expected = {case: pickle.loads(file.read_bytes()) for case, file in answers.items()}
+        return batch
 
-    def expected(self, batch):
-        """For each case, its outputs in each run."""
-        if any((case, batch.format) not in self._expected for case in batch.cases):
-            runs = self._paddles[batch.format].call(reference_outputs, batch.path, batch.runs())
-            for case, indices in batch.output_ranges().items():
-                self._expected[case, batch.format] = [[run[i] for i in indices] for run in runs]
-        return {case: self._expected[case, batch.format] for case in batch.cases}
+    def _make(self, batch, paddle, answers, scratch):
+        """Files appear whole, and the program last, since runs overlap and get cut short."""
+        program = scratch / "program" / batch.path.name
+        counts = paddle.call(export_cases, [case.id for case in batch.cases], program)
+        if not all(file.exists() for file in answers.values()):
+            runs = paddle.call(reference_outputs, program, batch.runs())
+            for case, indices in _ranges(batch.cases, counts).items():
+                draft = scratch / answers[case].name
+                draft.write_bytes(pickle.dumps([[run[i] for i in indices] for run in runs]))
+                draft.replace(answers[case])
+        if not batch.path.parent.exists():
+            program.parent.rename(batch.path.parent)
 
-    def problems(self, cases, format, check):
-        """For each case, what is wrong with it. `check` is "shapes" or a configuration."""
-        try:
-            return self.batch_problems(self.export(cases, format), check)
-        except (tool.ToolError, WorkerError, BatchError) as error:
-            if len(cases) == 1:
-                return {cases[0]: [str(error)]}
-            alone = {case: self.problems([case], format, check)[case] for case in cases}
-            if not any(alone.values()):
-                alone[cases[0]] = [f"its batch fails, though each case passes alone: {error}"]
-            return alone
-
-    def batch_problems(self, batch, check):
-        expected = self.expected(batch)
-        comparisons = (
-            _shape_comparisons(batch) if check == "shapes" else _value_comparisons(batch, check)
-        )
-        problems = {case: [] for case in batch.cases}
-        for run, compare in enumerate(comparisons):
-            for case, indices in batch.output_ranges().items():
-                for index, reference in zip(indices, expected[case][run], strict=True):
-                    if found := compare(case, index, reference):
-                        shapes = [list(array.shape) for array in case.generate_inputs(run)]
-                        where = f"{batch.path}, inputs {shapes}, output {index - indices.start}"
-                        problems[case].append(f"{where}: {found}")
-        return problems
+    def _shelf(self, family, format):
+        """The folder for what today's code makes of a family. Earlier ones are removed."""
+        sources = [*SOURCES, HARNESS.parent / "cases" / f"{family}.py"]
+        version = _digest(b"".join(source.read_bytes() for source in sources))
+        shelf = self._cache / f"{family}-{format}-{version}"
+        shelf.mkdir(exist_ok=True)
+        for other in self._cache.glob(f"{family}-{format}-*"):
+            if other != shelf:
+                shutil.rmtree(other, ignore_errors=True)
+        return shelf
 
 
-def _shape_comparisons(batch):
-    dump = tool.shapes(batch.path)
-    for inputs in batch.runs():
-        formulas = Formulas(dump, inputs)
-        if broken := formulas.broken_constraints():
-            raise BatchError(f"{batch.path}: Paddle accepts inputs that break {broken}")
-        yield lambda case, index, expected, formulas=formulas: formulas.difference(index, expected)
+def _ranges(cases, counts):
+    bounds = itertools.pairwise(itertools.accumulate(counts, initial=0))
+    return {case: range(*bound) for case, bound in zip(cases, bounds, strict=True)}
 
 
-def _value_comparisons(batch, configuration):
-    library = tool.compile_library(batch.path, batch.path.parent, configuration)
-    for outputs in run_guarded(library, batch.runs()):
-        if isinstance(outputs, Refusal):
-            raise BatchError(f"{batch.path}: refused inputs that Paddle accepts: {outputs.message}")
-        yield lambda case, index, expected, outputs=outputs: _compare(
-            case, outputs[index], expected
-        )
-
-
-def _compare(case, actual, expected):
-    if actual.shape == expected.shape:
-        actual, expected = case.compared(actual), case.compared(expected)
-    tolerance = FLOAT64_TOLERANCE if expected.dtype == "float64" else case.tolerance
-    return difference(actual, expected, tolerance, LEAST_NORM)
+def _digest(contents):
+    return hashlib.sha256(contents).hexdigest()[:10]

@@ -76,6 +76,10 @@ class Case:
     def id(self):
         return f"{self.family}.{self.name}"
 
+    @property
+    def input_names(self):
+        return [f"{self.family}_{self.name}_{x.name}{i}" for i, x in enumerate(self.inputs)]
+
     def generate_inputs(self, run):
         sizes = {name: all[run % len(all)] for name, all in (SIZES | self.sizes).items()}
         random = seeded(f"{self.id} {run}")
@@ -83,11 +87,14 @@ class Case:
 
 
 class Family:
-    """`tiled` says that the cases' loop nests differ by instruction set, so each runs on all."""
+    """`tiled` says that the cases' loop nests differ by instruction set, so each runs on all.
 
-    def __init__(self, module_name, tiled=False, **defaults):
+    Unless they are `compiled`, only their shapes are checked.
+    """
+
+    def __init__(self, module_name, tiled=False, compiled=True, **defaults):
         self.name = module_name.removeprefix("cases.")
-        self.tiled = tiled
+        self.tiled, self.compiled = tiled, compiled
         self.by_name = {}
         self._defaults = defaults
 

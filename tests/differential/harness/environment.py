@@ -21,3 +21,4 @@ PADDLE_PYTHONS = {
     ).absolute(),
 }
 FORMATS = tuple(PADDLE_PYTHONS)
+SUFFIXES = {"json": ".json", "legacy": ".pdmodel"}

@@ -4,26 +4,25 @@ import paddle
 
 from harness.building import weights_of
 from harness.case import find_case
-from harness.saved_program import SUFFIX, fresh_scope, save_program
+from harness.saved_program import fresh_scope, save_program
 
 
-def export_cases(case_ids, folder):
-    """Returns the program's file, and how many of its outputs each case has."""
+def export_cases(case_ids, path):
+    """Returns how many of the program's outputs each case has."""
     program = paddle.static.Program()
     with fresh_scope(), paddle.static.program_guard(program, paddle.static.Program()):
         cases = [find_case(case_id) for case_id in case_ids]
         # All inputs come first: Paddle 3 puts one declared after a weight ahead of the others.
         inputs = [_declare_inputs(case) for case in cases]
         outputs = [_build(case, values) for case, values in zip(cases, inputs, strict=True)]
-        save_program(folder / "model", sum(inputs, []), sum(outputs, []), program)
-    return folder / f"model{SUFFIX}", [len(values) for values in outputs]
+        save_program(path.with_suffix(""), sum(inputs, []), sum(outputs, []), program)
+    return [len(values) for values in outputs]
 
 
 def _declare_inputs(case):
     inputs = []
-    for index, spec in enumerate(case.inputs):
+    for name, spec in zip(case.input_names, case.inputs, strict=True):
         shape = [-1 if isinstance(size, str) else size for size in spec.dimensions()]
-        name = f"{case.family}_{case.name}_{spec.name}{index}"
         inputs.append(paddle.static.data(name, shape, spec.dtype))
     return inputs
 

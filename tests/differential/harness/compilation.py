@@ -1,4 +1,4 @@
-"""Compiles a workload with pirc, and measures what that costs."""
+"""Compiles a program with pirc, and measures what that costs."""
 
 import resource
 import time
