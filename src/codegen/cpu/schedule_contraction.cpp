@@ -100,10 +100,12 @@ class ContractionSchedule {
       const DimExpr first = wholeBlocks * width;
       const std::optional<int64_t> count = rest.constant();
       if (!count) return builder_.forSlots(first, it_.channels, shape_.lanes, 1, body);
-      // A narrower vector needs no mask, and is cheaper where the widest take two turns.
       std::vector<Slot> slots = loop::slotsFor(first, *count, shape_.lanes);
-      const auto inUse = static_cast<unsigned>(slots.back().count.range().max);
-      slots.back().lanes = static_cast<int>(std::bit_ceil(inUse));
+      // A narrower vector needs no mask. Beside wider ones, it would need a broadcast of its own.
+      if (it_.isDepthwise || slots.size() == 1) {
+        const auto inUse = static_cast<unsigned>(slots.back().count.range().max);
+        slots.back().lanes = static_cast<int>(std::bit_ceil(inUse));
+      }
       body(slots);
     });
   }

@@ -144,10 +144,8 @@ class TileEmitter {
       for (size_t pixel = 0; pixel < inputs.size(); ++pixel) {
         const Address at = builder_.advance(inputs[pixel], it_.dtype, step * it_.inputDepthStride);
         const Ref input = builder_.load(orZeros(at, guards[pixel], 1), it_.dtype);
-        const Ref spread = builder_.splat(input, tile_.channels[0].lanes);
         for (size_t vector = 0; vector < weights.size(); ++vector) {
-          const int lanes = tile_.channels[vector].lanes;
-          accumulate(pixel, vector, builder_.extract(spread, 0, lanes), weights[vector]);
+          accumulate(pixel, vector, input, weights[vector]);
         }
       }
     });

@@ -136,7 +136,8 @@ std::string compileHost(const HostProgram& host, const Target& target,
   Constant* model = Describer(object, host).describe(target);
   llvm::Function* getter =
       object.define(host.name + "_model", llvm::FunctionType::get(model->getType(), false));
-  getter->setVisibility(llvm::GlobalValue::DefaultVisibility);
+  // Two plugins may each hold a model of this name.
+  getter->setVisibility(llvm::GlobalValue::ProtectedVisibility);
   llvm::IRBuilder<>(&getter->getEntryBlock()).CreateRet(model);
   return object.compile(dump);
 }
