@@ -6,6 +6,7 @@
 #include "codegen/host_program.h"
 #include "codegen/llvm/host.h"
 #include "codegen/llvm/kernels.h"
+#include "ops/prim.h"
 #include "support/parallel.h"
 #include "support/text.h"
 
@@ -14,14 +15,6 @@ namespace {
 
 using lowering::InstructionSet;
 using lowering::NamedKernel;
-
-void checkSizesAreKnown(const Program& program) {
-  for (const SymbolInfo& info : program.shapes.symbols()) {
-    if (info.origin == SymbolOrigin::Input || info.origin == SymbolOrigin::Derived) continue;
-    fail("{}: the size {} depends on data, which cannot be compiled", program.sourceName,
-         info.symbol.name());
-  }
-}
 
 std::optional<Path> dumpPath(const CodegenOptions& options, const std::string& name) {
   if (!options.dumpDirectory) return std::nullopt;
@@ -35,9 +28,10 @@ std::vector<NamedKernel> scheduleSteps(HostProgram& host, const InstructionSet& 
   std::vector<cpu::ScheduledKernel> scheduled(host.steps.size());
   std::vector<std::string> texts(host.steps.size());
   parallelFor(host.steps.size(), [&](size_t i) {
+    progress.advance();
+    if (host.steps[i].kernel->is(prim::kCall)) return;
     scheduled[i] = cpu::schedule(*host.steps[i].kernel, host.steps[i].views, unit);
     texts[i] = scheduled[i].code.str();
-    progress.advance();
   });
 
   std::vector<NamedKernel> distinct;
@@ -45,6 +39,11 @@ std::vector<NamedKernel> scheduleSteps(HostProgram& host, const InstructionSet& 
   std::vector<KernelCall>& calls = host.calls.emplace_back();
   std::string listing;
   for (size_t i = 0; i < scheduled.size(); ++i) {
+    if (const Operation& op = *host.steps[i].kernel; op.is(prim::kCall)) {
+      calls.push_back(
+          {op.attr("function").asString(), op.attr("sizes").asDims(), op.attr("tasks").asDim()});
+      continue;
+    }
     const auto [known, isNew] =
         symbols.try_emplace(texts[i], fmt::format("{}.{}.kernel{}", host.name, set.name, i));
     if (isNew) distinct.push_back({known->second, std::move(scheduled[i].code)});
@@ -90,14 +89,13 @@ GeneratedCode generateCode(const Program& program, const CodegenOptions& options
     forcedUnit =
         lowering::chooseTarget(options.triple, {options.scheduleFor}).instructionSets[0].unit;
   }
-  checkSizesAreKnown(program);
 
   BufferAssignment assignment = assignBuffers(program);
-  HostProgram host = {program, options.modelName, assignment.buffers};
+  HostProgram host = {program, options.modelName, assignment};
   GeneratedCode code = {.triple = target.triple, .launches = assignment.kernels.size()};
   if (options.planMemory) {
     const SymbolValues typical = typicalSizes(program);
-    host.memoryPlan = planMemory(host.buffers, typical);
+    host.memoryPlan = planMemory(assignment.buffers, typical);
     code.typicalWorkspaceBytes = offsetsAt(*host.memoryPlan, typical).back();
   }
   host.steps = mapTo(assignment.kernels, [&](const auto* op) { return stepFor(*op, assignment); });

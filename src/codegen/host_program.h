@@ -7,7 +7,7 @@
 
 namespace pirc {
 
-// One kernel of the program.
+// One kernel or call of the program.
 struct Step {
   const Operation* kernel;
   // Those of its operands, and then of its result.
@@ -29,8 +29,8 @@ struct KernelCall {
 struct HostProgram {
   const Program& program;
   std::string name;
-  std::vector<Buffer> buffers;
-  // Without one, each scratch buffer is acquired by itself.
+  const BufferAssignment& assignment;
+  // Without one, each intermediate is acquired by itself.
   std::optional<MemoryPlan> memoryPlan;
   std::vector<Step> steps;
   // For each instruction set of the target, a call for each step.

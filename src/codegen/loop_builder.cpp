@@ -69,6 +69,10 @@ Ref Builder::cast(Ref value, DType dtype) {
   return pure({Opcode::Apply, {dtype, typeOf(value).lanes}, {value}, 0, ScalarOp::Cast});
 }
 
+Ref Builder::bitcast(Ref value, DType dtype) {
+  return pure({Opcode::Apply, {dtype, typeOf(value).lanes}, {value}, 0, ScalarOp::Bitcast});
+}
+
 Ref Builder::splat(Ref value, int lanes) {
   if (typeOf(value).lanes == lanes) return value;
   invariant(typeOf(value).lanes == 1, "vectors of two widths meet");
@@ -131,11 +135,6 @@ void Builder::store(Ref value, Address address, DimExpr count) {
           address.displacement});
 }
 
-void Builder::prefetch(Address address) {
-  reuseOrAppend({Opcode::Prefetch, {}, {address.pointer}, address.displacement},
-                scopes_.size() - 1);
-}
-
 Ref Builder::variable(Ref initial) {
   const Ref result = append({Opcode::Variable, typeOf(initial)});
   set(result, initial);
@@ -149,6 +148,12 @@ void Builder::set(Ref variable, Ref value) {
 }
 
 // ---- Control
+
+void Builder::require(Ref condition, DimExpr count) {
+  const ValueType type = typeOf(condition);
+  reuseOrAppend({Opcode::Require, type, withCount({condition}, type.lanes, count)},
+                scopes_.size() - 1);
+}
 
 std::vector<Ref> Builder::nested(const Body& body) {
   scopes_.push_back({++scopesOpened_});

@@ -53,11 +53,12 @@ class Builder {
   // Scalars among vectors are splat.
   Ref apply(ScalarOp op, std::vector<Ref> operands);
   Ref cast(Ref value, DType dtype);
+  Ref bitcast(Ref value, DType dtype);
   Ref splat(Ref value, int lanes);
   Ref pack(std::vector<Ref> scalars);
   Ref extract(Ref vector, int first, int lanes = 1);
 
-  // ---- Memory. No kernel writes what it has read, so equal loads are one.
+  // ---- Memory. Equal loads are one: no kernel reads an element again after writing it.
 
   Ref buffer(int position);
   Ref zeros(int64_t bytes);
@@ -66,7 +67,6 @@ class Builder {
   Ref pointer(Address address);
   Ref load(Address address, DType dtype, int lanes = 1, DimExpr count = 1);
   void store(Ref value, Address address, DimExpr count = 1);
-  void prefetch(Address address);
 
   Ref variable(Ref initial);
   Ref get(Ref variable);
@@ -74,6 +74,7 @@ class Builder {
 
   // ---- Control
 
+  void require(Ref condition, DimExpr count);
   using Body = std::function<void()>;
   void loop(DimExpr begin, DimExpr end, int64_t step, const std::function<void(DimExpr)>& body);
   void when(const Condition& condition, const Body& then, const Body& otherwise = {});

@@ -54,6 +54,7 @@ std::optional<Axis> ScalarBody::merge(const Axis& outer, const Axis& inner,
                                       std::span<DimExpr> others) {
   if (outer.extent == 1) return inner;
   if (inner.extent == 1) return outer;
+  if (contains(serial, outer.index) || contains(serial, inner.index)) return std::nullopt;
   std::vector<DimExpr*> exprs = {&destination};
   for (DimExpr& other : others) exprs.push_back(&other);
   for (ScalarNode& node : nodes) {

@@ -24,7 +24,7 @@ struct ScalarNode {
   enum class Kind {
     Constant,
     Index,        // the value of `expr`
-    Load,         // from the kernel's operand `buffer`, at the offset `expr`
+    Load,         // from the kernel's `buffer`th view, at the offset `expr`
     Apply,        // `op`
     Reduce,       // the one operand, combined by `op` over `loops`, outermost first
     Accumulator,  // the result of the kernel's packed contraction
@@ -50,7 +50,11 @@ struct ScalarBody {
   int result = 0;
   DimExpr destination;  // the offset at which the result is stored
 
-  // The packed contraction, if there is one. The axes are then its result's, else the kernel's.
+  // The axes along which each element must be stored before the next is computed, as in a scan.
+  Dims serial;
+
+  // The packed contraction, if there is one. The axes are then its result's; else they are those
+  // of the kernel's result, or of the updates to it.
   const Operation* contraction = nullptr;
   std::vector<Axis> axes;
 

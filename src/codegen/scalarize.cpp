@@ -24,7 +24,9 @@ class Scalarizer {
     for (const Operation& op : block) {
       if (prim::isPackedContraction(op)) body_.contraction = &op;
     }
-    const Value* root = body_.contraction != nullptr ? body_.contraction->result() : result;
+    const Operation& last = *result->definingOp();
+    const Value* root = prim::isUpdate(last) ? last.operand(1) : result;
+    if (body_.contraction != nullptr) root = body_.contraction->result();
     for (const DimExpr extent : root->type.shape) {
       body_.axes.push_back({extent == 1 ? 0 : newIndex(extent), extent});
     }
@@ -33,7 +35,8 @@ class Scalarizer {
       followTail(index);
       index = tail_.at(result).index;
     }
-    body_.result = valueAt(result, index);
+    // An update changes the index, from where an element is read to where it goes.
+    body_.result = prim::isUpdate(last) ? update(last, index) : valueAt(result, index);
     body_.destination = offsetOf(index, views_.back().strides);
     return std::move(body_);
   }
@@ -70,13 +73,19 @@ class Scalarizer {
     }
     if (const auto found = known_.find({value, index}); found != known_.end()) return found->second;
     const std::optional<int> buffer = operandPosition(kernel_, value);
-    const int node = !buffer ? compute(*value->definingOp(), index)
-                             : body_.add({.kind = Kind::Load,
-                                          .dtype = value->type.dtype,
-                                          .expr = offsetOf(index, views_[*buffer].strides),
-                                          .buffer = *buffer});
+    const int node = buffer ? load(*buffer, index) : compute(*value->definingOp(), index);
     return known_[{value, index}] = node;
   }
+
+  int load(int buffer, const Dims& index) {
+    const View& view = views_[buffer];
+    return body_.add({.kind = Kind::Load,
+                      .dtype = view.dtype,
+                      .expr = offsetOf(index, view.strides),
+                      .buffer = buffer});
+  }
+
+  int loadResult(const Dims& index) { return load(static_cast<int>(views_.size()) - 1, index); }
 
   int compute(const Operation& op, const Dims& index) {
     if (const auto* map = op.find<IndexMap>())
@@ -85,7 +94,8 @@ class Scalarizer {
     if (op.is(prim::kConstant)) return constant(op.attr("value").asLiteral());
     if (op.is(prim::kIota)) return indexValue(DType::Int64, index[0]);
     if (op.is(prim::kDims)) return sizes(op, index);
-    if (op.is(prim::kGather)) return gather(op, index);
+    if (op.is(prim::kGather)) return valueAt(op.operand(0), follow(op, index));
+    if (op.is(prim::kScan)) return scan(op, index);
     if (op.is(prim::kReduce)) return reduce(op, index);
     if (op.is(prim::kWindowReduce)) return reduceWindow(op, index);
     if (op.is(prim::kMatmul)) return matmul(op, index);
@@ -147,19 +157,65 @@ class Scalarizer {
     return chosen;
   }
 
-  int gather(const Operation& op, Dims index) {
-    const int64_t axis = op.attr("axis").asInt();
-    const DimExpr size = op.operand(0)->type.shape[axis];
-    int picked = valueAt(op.operand(1), {index[axis]});
-    picked = combine(ScalarOp::Min, DType::Int64, {picked, indexValue(DType::Int64, size - 1)});
-    picked = combine(ScalarOp::Max, DType::Int64, {picked, indexValue(DType::Int64, 0)});
-    if (body_.nodes[picked].kind == Kind::Index) {
-      index[axis] = body_.nodes[picked].expr;
-    } else {
-      index[axis] = newIndex(size);
-      body_.indirect[index[axis]] = picked;
+  // Where a gather or scatter finds the element `index` in its first operand.
+  Dims follow(const Operation& op, const Dims& index) {
+    const Ints axes = op.attr("axes").asInts();
+    const auto indices = std::span(op.operands()).last(axes.size());
+    Dims target = index;
+    for (size_t k = 0; k < axes.size(); ++k) {
+      Dims own = index;
+      for (size_t axis = 0; axis < own.size(); ++axis) {
+        if (indices[k]->type.shape[axis] == 1) own[axis] = 0;
+      }
+      const DimExpr size = op.operand(0)->type.shape[axes[k]];
+      int picked = valueAt(indices[k], own);
+      picked = combine(ScalarOp::Min, DType::Int64, {picked, indexValue(DType::Int64, size - 1)});
+      picked = combine(ScalarOp::Max, DType::Int64, {picked, indexValue(DType::Int64, 0)});
+      if (body_.nodes[picked].kind == Kind::Index) {
+        target[axes[k]] = body_.nodes[picked].expr;
+      } else {
+        target[axes[k]] = newIndex(size);
+        body_.indirect[target[axes[k]]] = picked;
+      }
     }
-    return valueAt(op.operand(0), index);
+    return target;
+  }
+
+  // A NaN on either side gives NaN, as in a reduction.
+  int accumulate(const Operation& op, int total, int term) {
+    const ScalarOp combiner = prim::combinerOf(op);
+    const DType dtype = op.result()->type.dtype;
+    const int combined = combine(combiner, dtype, {total, term});
+    const bool dropsNan = combiner == ScalarOp::Max || combiner == ScalarOp::Min;
+    if (!dropsNan || !isFloat(dtype)) return combined;
+    const int isNan = combine(ScalarOp::NotEqual, DType::Bool, {term, term});
+    return combine(ScalarOp::Select, dtype, {isNan, term, combined});
+  }
+
+  int update(const Operation& op, Dims& index) {
+    const int value = valueAt(op.operand(1), index);
+    if (op.is(prim::kUpdateSlice)) {
+      const Dims starts = op.attr("starts").asDims();
+      const Ints steps = op.attr("steps").asInts();
+      for (size_t i = 0; i < index.size(); ++i) index[i] = starts[i] + index[i] * steps[i];
+      return value;
+    }
+    for (const int64_t axis : op.attr("axes").asInts()) body_.serial.push_back(index[axis]);
+    index = follow(op, index);
+    const bool overwrites = prim::combinerOf(op) == ScalarOp::Copy;
+    return overwrites ? value : accumulate(op, loadResult(index), value);
+  }
+
+  // The running total is read back from the result. The first element ignores what it finds there.
+  int scan(const Operation& op, Dims index) {
+    const int term = valueAt(op.operand(0), index);
+    DimExpr& position = index[op.attr("axis").asInt()];
+    body_.serial.push_back(position);
+    const int isFirst = combine(ScalarOp::Equal, DType::Bool,
+                                {indexValue(DType::Int64, position), indexValue(DType::Int64, 0)});
+    position = max(position - 1, 0);
+    return combine(ScalarOp::Select, op.result()->type.dtype,
+                   {isFirst, term, accumulate(op, loadResult(index), term)});
   }
 
   DimExpr addLoop(std::vector<ReductionLoop>& loops, DimExpr begin, DimExpr end, DimExpr limit) {

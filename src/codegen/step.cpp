@@ -21,6 +21,7 @@ std::string kindOf(const Block& body) {
   std::string kind = "copy";
   for (const Operation& op : body) {
     if (prim::isContraction(op)) return "plain contraction";
+    if (prim::isUpdate(op) || op.is(prim::kScan)) return std::string(op.info().shortName());
     if (prim::isReduction(op)) return op.is(prim::kReduce) ? "reduction" : "pooling";
     if (prim::scalarOpOf(&op).value_or(ScalarOp::Copy) != ScalarOp::Copy) kind = "elementwise";
   }
@@ -28,6 +29,7 @@ std::string kindOf(const Block& body) {
 }
 
 std::string sourceOf(const Operation& kernel) {
+  if (kernel.is(prim::kCall)) return kernel.location.str();
   std::vector<std::string> places;
   for (const Operation& op : kernelBody(kernel)) {
     // Constants are shared, and may come from anywhere.
@@ -48,6 +50,13 @@ Step stepFor(const Operation& kernel, const BufferAssignment& assignment) {
     step.views.push_back(assignment.views.at(value));
     step.bytes = step.bytes + value->type.count() * static_cast<int64_t>(sizeOf(value->type.dtype));
     largest = max(largest, value->type.count());
+  }
+  if (kernel.is(prim::kCall)) {
+    // Only a guess, by which the work is shared among threads.
+    constexpr int64_t kWorkForElement = 64;
+    step.kind = kernel.attr("function").asString();
+    step.flops = largest * kWorkForElement;
+    return step;
   }
   const ScalarBody body = scalarBodyOf(kernel, step.views);
   if (body.contraction == nullptr) {

@@ -18,6 +18,7 @@ constexpr bool kRequired = true;
 
 constexpr Step kSteps[] = {
     {{"decompose", decompose}, kRequired},
+    {{"complete-control-flow", completeControlFlow}, kRequired},
     {{"fold-constants", foldConstants}},
     {{"simplify", simplify}},
     {{"cse", eliminateCommonSubexpressions}},

@@ -120,6 +120,7 @@ Operation& Block::clone(const Operation& op, ValueMap& mapping, Operation* next)
     Region& regionCopy = copy.regions.emplace_back();
     for (const Block& block : region) {
       Block& blockCopy = regionCopy.emplace_back();
+      blockCopy.rules = block.rules;
       for (Value* argument : block.arguments()) {
         mapping[argument] = blockCopy.addArgument(argument->type);
       }

@@ -15,6 +15,7 @@
 
 #include "ir/attribute.h"
 #include "ir/op_info.h"
+#include "symbolic/shape_context.h"
 
 namespace pirc {
 
@@ -141,6 +142,10 @@ class Block {
   const Operation& back() const { return ops_.back(); }
   // The ops as they are now, to loop over while the block changes.
   std::vector<Operation*> snapshot();
+
+  // Of a block that need not run: what its ops require of the sizes if it does. Shape inference
+  // sets them.
+  std::vector<Rule> rules;
 
  private:
   friend class Operation;

@@ -1,8 +1,10 @@
 pirc_library(ops
   SOURCES
-    builder.cpp builtin.cpp control_flow.cpp inference.cpp registry.cpp scalar_fold.cpp
+    builder.cpp builtin.cpp control_flow.cpp control_flow_builders.cpp inference.cpp
+    registry.cpp scalar_fold.cpp
     scalar_op.cpp
-    prim/concat_gather.cpp prim/contractions.cpp prim/define.cpp prim/elementwise.cpp
+    prim/call.cpp prim/concat.cpp prim/indexing.cpp
+    prim/contractions.cpp prim/define.cpp prim/elementwise.cpp
     prim/float_sizes.cpp prim/index_maps.cpp prim/reductions.cpp prim/sources.cpp
     paddle/activations.cpp paddle/arithmetic.cpp paddle/binary.cpp paddle/call.cpp
     paddle/convolutions.cpp

@@ -38,21 +38,25 @@ class Builder {
  public:
   // Appends to `block`.
   Builder(Program& program, Block& block, Location location)
-      : program_(program), block_(block), location_(std::move(location)) {}
+      : program_(program), block_(&block), location_(std::move(location)) {}
   // Inserts before `next`, with its location.
   Builder(Program& program, Operation& next)
-      : program_(program), block_(next.block()), next_(&next), location_(next.location) {}
+      : program_(program), block_(&next.block()), next_(&next), location_(next.location) {}
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
   // For ops with one result.
   Tensor create(std::string_view name, const Tensors& operands, Attributes attributes = {});
+  // An op whose types are still to be inferred, as when it needs regions first.
+  Operation& insert(std::string_view name, const Tensors& operands, Attributes attributes = {});
+  // While `build` runs, all ops go to the end of `block`, those on tensors from outside it too.
+  void within(Block& block, const std::function<void()>& build);
   Tensor operator()(Value* value) { return {*this, value}; }
   ShapeRules rules() const { return {program_, location_}; }
 
  private:
   Program& program_;
-  Block& block_;
+  Block* block_;
   Operation* next_ = nullptr;
   Location location_;
 };

@@ -73,15 +73,6 @@ void forgetTypes(Block& block) {
   });
 }
 
-// Null unless the condition is known, and its branch gives every result a type.
-const Block* branchTaken(const Operation& op) {
-  const std::optional<Literal> condition = knownContents(op.operand(0)->type);
-  if (!condition || condition->count() != 1) return nullptr;
-  const Region& region = condition->reals()[0] != 0 ? op.regions.front() : op.regions.back();
-  if (region.empty() || region.front().empty()) return nullptr;
-  return contains(region.front().back().operands(), nullptr) ? nullptr : &region.front();
-}
-
 Types inferIf(Operation& op, const ShapeRules& rules) {
   const Block* taken = branchTaken(op);
   std::vector<Types> yields;
@@ -204,6 +195,14 @@ Types inferWhile(Operation& op, const ShapeRules& rules) {
 
 }  // namespace
 
+const Block* branchTaken(const Operation& op) {
+  const std::optional<Literal> condition = knownContents(op.operand(0)->type);
+  if (!condition || condition->count() != 1) return nullptr;
+  const Region& region = condition->reals()[0] != 0 ? op.regions.front() : op.regions.back();
+  if (region.empty() || region.front().empty()) return nullptr;
+  return contains(region.front().back().operands(), nullptr) ? nullptr : &region.front();
+}
+
 Type eitherType(const Type& a, const Type& b, const Type& declared, const std::string& what,
                 const ShapeRules& rules) {
   if (!areAlike(a, b)) return withoutDummy(a, b, declared);
@@ -220,14 +219,8 @@ Type eitherType(const Type& a, const Type& b, const Type& declared, const std::s
 
 void registerControlFlow(OpRegistry& registry) {
   Dialect dialect = registry.dialect("pd_op");
-  dialect.define("if", {})
-      .attach(Verify{verifyIf})
-      .attach(InferSymbolicShape{inferIf})
-      .attach(ShapesOnly{});
-  dialect.define("while", {})
-      .attach(Verify{verifyWhile})
-      .attach(InferSymbolicShape{inferWhile})
-      .attach(ShapesOnly{});
+  dialect.define("if", {}).attach(Verify{verifyIf}).attach(InferSymbolicShape{inferIf});
+  dialect.define("while", {}).attach(Verify{verifyWhile}).attach(InferSymbolicShape{inferWhile});
 }
 
 }  // namespace pirc

@@ -7,7 +7,7 @@
 // An absent initial or yielded value stands for a variable that has not been set.
 #pragma once
 
-#include "ops/interfaces.h"
+#include "ops/builder.h"
 
 namespace pirc {
 
@@ -15,6 +15,18 @@ inline constexpr std::string_view kIfOp = "pd_op.if";
 inline constexpr std::string_view kWhileOp = "pd_op.while";
 
 void registerControlFlow(OpRegistry& registry);
+
+// Of an `if`. Null unless the condition is known, and its branch gives every result a type.
+const Block* branchTaken(const Operation& op);
+
+inline bool isControlFlow(const Operation& op) { return op.is(kIfOp) || op.is(kWhileOp); }
+
+// The results of `then` if the one element of `condition` is true, else those of `otherwise`.
+Tensors branch(Tensor condition, const std::function<Tensors()>& then,
+               const std::function<Tensors()>& otherwise);
+// Passes the values through `turn`, `count` times. They must keep their types. `index` is int64[].
+using Turn = std::function<Tensors(Tensor index, const Tensors& values)>;
+Tensors repeat(DimExpr count, const Tensors& initial, const Turn& turn);
 
 // The type of a value that is one of two. Each size in which they differ becomes a data symbol that
 // equals one of theirs. `what` names the value among its op's.

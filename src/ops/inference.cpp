@@ -114,9 +114,12 @@ Dims ShapeRules::broadcast(const Dims& a, const Dims& b) const {
   return shape;
 }
 
+DimExpr ShapeRules::dataSymbol(std::string_view what) const {
+  return context().declareOpaque(SymbolOrigin::Data, fmt::format("{}: {}", location_->str(), what));
+}
+
 DimExpr ShapeRules::dataSize(std::string_view what) const {
-  const std::string source = fmt::format("{}: {}", location_->str(), what);
-  return context().simplify(context().declareOpaque(SymbolOrigin::Data, source));
+  return context().simplify(dataSymbol(what));
 }
 
 bool canEvaluate(const Operation& op) {
@@ -186,7 +189,7 @@ void inferConditionally(Program& program, Block& block, const std::function<void
       inner.insert(nested.arguments().begin(), nested.arguments().end());
     }
   });
-  program.shapes.hypothetically([&] {
+  block.rules = program.shapes.hypothetically([&] {
     inferBlock(program, block);
     if (inspect) inspect();
   });

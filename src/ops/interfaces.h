@@ -24,6 +24,8 @@ class ShapeRules {
 
   // A size that only the run can tell. `what` tells it from the op's other ones.
   DimExpr dataSize(std::string_view what) const;
+  // Its symbol, even where the rules give it another form.
+  DimExpr dataSymbol(std::string_view what) const;
 
   Program& program() const { return *program_; }
   ShapeContext& context() const { return program_->shapes; }

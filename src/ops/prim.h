@@ -26,6 +26,20 @@ Tensor dims(Builder& builder, DType dtype, const Ints& shape, const Dims& values
 Tensor sizeAs(Builder& builder, DType dtype, DimExpr size);
 // int64[size]: 0, 1, 2, ...
 Tensor iota(Builder& builder, DimExpr size);
+// The same as a tensor of `rank` that varies along `axis` alone.
+Tensor iotaAlong(Builder& builder, DimExpr size, int64_t axis, int64_t rank);
+Tensor filled(Builder& builder, DType dtype, const Dims& shape, double value);
+
+// ---- Sizes from data
+
+// Gives the symbol `symbol` its value, for all later ops. It is never dropped or moved.
+inline constexpr std::string_view kSize = "prim.size";
+
+// The one element of an integer tensor, as a size: a formula if it is known, else a data symbol.
+// The run fails unless it is from 0 to kMaxDimension. `what` tells it from the op's other ones.
+DimExpr sizeFrom(Tensor value, std::string_view what);
+// The same for a number that may be negative, and is clamped to kMaxDimension either way.
+DimExpr signedSizeFrom(Tensor value, std::string_view what);
 
 // ---- Elementwise. These functions broadcast as NumPy does; the ops themselves do not.
 
@@ -44,6 +58,7 @@ class Operand {
 
 Tensor apply(ScalarOp op, const std::vector<Operand>& operands);
 Tensor cast(Tensor x, DType dtype);
+Tensor bitcast(Tensor x, DType dtype);
 // The scalar op of an elementwise primitive.
 std::optional<ScalarOp> scalarOpOf(const Operation* op);
 
@@ -61,6 +76,10 @@ inline Tensor isNan(Tensor x) { return apply(ScalarOp::NotEqual, {x, x}); }
 inline Tensor select(Tensor condition, Operand ifTrue, Operand ifFalse) {
   return apply(ScalarOp::Select, {condition, ifTrue, ifFalse});
 }
+inline Tensor checked(Tensor condition, Tensor x) {
+  return apply(ScalarOp::Checked, {condition, x});
+}
+inline Tensor floor(Tensor x) { return apply(ScalarOp::Floor, {x}); }
 inline Tensor abs(Tensor x) { return apply(ScalarOp::Abs, {x}); }
 inline Tensor sqrt(Tensor x) { return apply(ScalarOp::Sqrt, {x}); }
 inline Tensor exp(Tensor x) { return apply(ScalarOp::Exp, {x}); }
@@ -76,7 +95,6 @@ inline constexpr std::string_view kReshape = "prim.reshape";
 inline constexpr std::string_view kTranspose = "prim.transpose";
 inline constexpr std::string_view kSlice = "prim.slice";
 inline constexpr std::string_view kConcat = "prim.concat";
-inline constexpr std::string_view kGather = "prim.gather";
 
 // Aligned at the last axis. Whether a size of `x` is 1 may be left to run time.
 Tensor broadcastTo(Tensor x, const Dims& shape);
@@ -91,8 +109,6 @@ Tensor moveAxis(Tensor x, int64_t from, int64_t to);
 // `size` elements from `start`, `step` apart; the step may be negative.
 Tensor slice(Tensor x, int64_t axis, DimExpr start, DimExpr size, int64_t step = 1);
 Tensor concat(const Tensors& parts, int64_t axis);
-// Picks along `axis` by a vector of int64 indices, which are clamped to it.
-Tensor gather(Tensor x, Tensor indices, int64_t axis);
 
 // Whether the op can multiply the reads of its first operand's elements.
 bool repeatsElements(const Operation& op);
@@ -103,14 +119,66 @@ struct ReshapeGroup {
 };
 std::vector<ReshapeGroup> reshapeGroups(const Dims& from, const Dims& to);
 
+// ---- Indexing. Indices are int64, and are clamped to their axis.
+
+inline constexpr std::string_view kGather = "prim.gather";
+inline constexpr std::string_view kScatter = "prim.scatter";
+inline constexpr std::string_view kUpdateSlice = "prim.update_slice";
+
+// Integers of any width as indices along an axis of `size`. The run fails if one is outside it.
+enum class Negatives { Fail, CountFromEnd };
+Tensor checkedIndices(Tensor indices, DimExpr size, Negatives negatives);
+
+// Along `axes[k]`, an element of the result is read at `indices[k]`; along the other axes, at its
+// own index. The index tensors have the rank of `x`. They broadcast to the result, and give its
+// sizes along `axes`.
+Tensor gather(Tensor x, const Tensors& indices, const Ints& axes);
+// Along one axis, by a vector.
+Tensor gather(Tensor x, Tensor indices, int64_t axis);
+// The reverse: a copy of `x`, into which the elements of `updates` are combined in row-major order.
+// `combiner` is Add, Mul, Max or Min, or Copy to overwrite.
+Tensor scatter(Tensor x, Tensor updates, const Tensors& indices, const Ints& axes,
+               ScalarOp combiner);
+// A copy of `x` that has element `i` of `updates` at `starts + i * steps`. A step may be negative.
+Tensor updateSlice(Tensor x, Tensor updates, const Dims& starts, const Ints& steps);
+
+// Whether the op's result is its first operand with some elements changed.
+inline bool isUpdate(const Operation& op) { return op.is(kScatter) || op.is(kUpdateSlice); }
+
+// int64[count]: where a vector of bools is true. The count is a data symbol; see sizeFrom.
+Tensor positionsOf(Tensor mask, std::string_view what);
+
+// ---- Calls, for algorithms that are not loop nests
+
+inline constexpr std::string_view kCall = "prim.call";
+
+// `function` is a `pirc_kernel` of the runtime. Its arguments are pointers to the operands and to
+// the result, all row-major, and then `sizes`.
+struct CallSpec {
+  std::string function;
+  DType dtype;
+  Dims shape;
+  Dims sizes;
+  DimExpr tasks;
+};
+Tensor call(Builder& builder, const Tensors& operands, const CallSpec& spec);
+
+// Along `axis`, the int64 positions of the first `count` elements in sorted order. Equal elements
+// keep their order, and a NaN is greater than all else.
+Tensor argsort(Tensor x, int64_t axis, bool descending, DimExpr count);
+
 // ---- Reductions
 
 inline constexpr std::string_view kReduce = "prim.reduce";
 inline constexpr std::string_view kWindowReduce = "prim.window_reduce";
+inline constexpr std::string_view kScan = "prim.scan";
 
 // `combiner` is Add, Mul, Max or Min; a NaN anywhere gives NaN. Reduced axes stay, with size 1.
 Tensor reduce(Tensor x, ScalarOp combiner, Ints axes);
 Tensor mean(Tensor x, const Ints& axes);
+// Each element combined with all before it along `axis`.
+Tensor scan(Tensor x, ScalarOp combiner, int64_t axis);
+// Of a reduction, a scan or a scatter.
 ScalarOp combinerOf(const Operation& reduction);
 
 // Along one axis, window `i` of `count` covers what lies inside the input of

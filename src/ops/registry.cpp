@@ -62,12 +62,11 @@ void checkSupported(const Program& program) {
   }
   std::vector<std::string> sources;
   for (const SymbolInfo& info : program.shapes.symbols()) {
-    if (info.origin != SymbolOrigin::Data && info.origin != SymbolOrigin::Unknown) continue;
+    if (info.origin != SymbolOrigin::Unknown) continue;
     sources.push_back(info.source.empty() ? info.symbol.name() : info.source);
   }
   if (!sources.empty()) {
-    fail("{}: sizes that depend on the contents of a tensor are not supported:\n  {}",
-         program.sourceName, join(sources, "\n  "));
+    fail("{}: pirc cannot tell these sizes:\n  {}", program.sourceName, join(sources, "\n  "));
   }
 }
 

@@ -16,12 +16,7 @@ double compute(ScalarOp op, double a, double b, double c) {
     case ScalarOp::Div: return a / b;
     case ScalarOp::MulAdd: return a * b + c;
     case ScalarOp::Abs: return std::fabs(a);
-    case ScalarOp::Sqrt: return std::sqrt(a);
-    case ScalarOp::Exp: return std::exp(a);
-    case ScalarOp::Log: return std::log(a);
-    case ScalarOp::Tanh: return std::tanh(a);
-    case ScalarOp::Erf: return std::erf(a);
-    default: bug("not an op on floats");
+    default: return infoOf(op).unary != nullptr ? infoOf(op).unary(a) : infoOf(op).binary(a, b);
   }
 }
 
@@ -37,6 +32,9 @@ int64_t compute(ScalarOp op, int64_t a, int64_t b, int64_t c) {
     case ScalarOp::Abs: return static_cast<int64_t>(a < 0 ? -x : x);
     case ScalarOp::And: return a & b;
     case ScalarOp::Or: return a | b;
+    case ScalarOp::Xor: return a ^ b;
+    case ScalarOp::ShiftLeft: return y < 64 ? static_cast<int64_t>(x << y) : 0;
+    case ScalarOp::ShiftRight: return a >> std::min<uint64_t>(y, 63);
     case ScalarOp::Div:
     case ScalarOp::FloorDiv:
       if (b == 0 || b == -1) return static_cast<int64_t>(x * y);
@@ -55,6 +53,9 @@ Number computeAny(ScalarOp op, Number a, Number b, Number c) {
     case ScalarOp::Less: return a < b;
     case ScalarOp::LessEqual: return a <= b;
     case ScalarOp::Select: return a != 0 ? b : c;
+    case ScalarOp::Checked:
+      if (a == 0) fail("an index is out of range, or a divisor is 0");
+      return b;
     case ScalarOp::Cast:
     case ScalarOp::Copy: return a;
     default: return compute(op, a, b, c);
@@ -75,6 +76,7 @@ std::vector<Number> computeAll(ScalarOp op, std::vector<std::vector<Number>> arg
 Literal evaluateElementwise(ScalarOp op, DType result, std::span<const Literal> operands) {
   if (op == ScalarOp::Copy) return operands[0];
   const Ints& shape = operands[0].shape();
+  if (op == ScalarOp::Bitcast) return {result, shape, std::string(operands[0].bytes())};
   // Computing float32 in double and rounding once gives float32's own + - * / and square root.
   if (isFloat(operands.back().dtype())) {
     return Literal::ofReals(result, shape,

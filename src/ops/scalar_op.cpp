@@ -1,8 +1,22 @@
 #include "ops/scalar_op.h"
 
 #include <array>
+#include <cmath>
 
 namespace pirc {
+namespace {
+
+constexpr int kCallCost = 256;
+
+constexpr ScalarOpInfo ofFloat(std::string_view name, int cost, double (*function)(double)) {
+  return {name, 1, ScalarOpInfo::Domain::Floats, false, cost, function};
+}
+
+constexpr ScalarOpInfo ofTwoFloats(std::string_view name, double (*function)(double, double)) {
+  return {name, 2, ScalarOpInfo::Domain::Floats, false, kCallCost, nullptr, function};
+}
+
+}  // namespace
 
 const ScalarOpInfo& infoOf(ScalarOp op) {
   using enum ScalarOpInfo::Domain;
@@ -18,17 +32,41 @@ const ScalarOpInfo& infoOf(ScalarOp op) {
       {"not_equal", 2, Any, true, 1},
       {"less", 2, Any, true, 1},
       {"less_equal", 2, Any, true, 1},
-      {"and", 2, Bools, false, 1},
-      {"or", 2, Bools, false, 1},
+      {"and", 2, Bits, false, 1},
+      {"or", 2, Bits, false, 1},
+      {"xor", 2, Bits, false, 1},
+      {"shift_left", 2, Integers, false, 2},
+      {"shift_right", 2, Integers, false, 2},
       {"select", 3, Any, false, 1},
+      {"checked", 2, Any, false, 2},
       {"cast", 1, Any, false, 1},
+      {"bitcast", 1, Numbers, false, 0},
       {"copy", 1, Any, false, 0},
       {"abs", 1, Numbers, false, 1},
-      {"sqrt", 1, Floats, false, 8},
-      {"exp", 1, Floats, false, 16},
-      {"log", 1, Floats, false, 24},
-      {"tanh", 1, Floats, false, 32},
-      {"erf", 1, Floats, false, 32},
+      ofFloat("floor", 2, std::floor),
+      ofFloat("rint", 2, std::rint),
+      ofFloat("sqrt", 8, std::sqrt),
+      ofFloat("exp", 16, std::exp),
+      ofFloat("log", 24, std::log),
+      ofFloat("tanh", 32, std::tanh),
+      ofFloat("erf", 32, std::erf),
+      ofFloat("acos", kCallCost, std::acos),
+      ofFloat("acosh", kCallCost, std::acosh),
+      ofFloat("asin", kCallCost, std::asin),
+      ofFloat("asinh", kCallCost, std::asinh),
+      ofFloat("atan", kCallCost, std::atan),
+      ofTwoFloats("atan2", std::atan2),
+      ofFloat("atanh", kCallCost, std::atanh),
+      ofFloat("cos", kCallCost, std::cos),
+      ofFloat("cosh", kCallCost, std::cosh),
+      ofFloat("expm1", kCallCost, std::expm1),
+      ofTwoFloats("fmod", std::fmod),
+      ofFloat("lgamma", kCallCost, std::lgamma),
+      ofFloat("log1p", kCallCost, std::log1p),
+      ofTwoFloats("pow", std::pow),
+      ofFloat("sin", kCallCost, std::sin),
+      ofFloat("sinh", kCallCost, std::sinh),
+      ofFloat("tan", kCallCost, std::tan),
       {"mul_add", 3, Numbers, false, 1},
   }};
   return kInfos.at(static_cast<size_t>(op));

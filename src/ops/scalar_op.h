@@ -19,28 +19,56 @@ enum class ScalarOp {
   NotEqual,
   Less,
   LessEqual,
-  And,  // of bools
+  And,  // bit by bit
   Or,
-  Select,  // (condition, if true, if false)
-  Cast,    // a float truncates, and becomes the lowest integer if it does not fit
-  Copy,    // the same value, perhaps in another layout
+  Xor,
+  ShiftLeft,   // a count outside the width shifts all bits out
+  ShiftRight,  // likewise; keeps the sign
+  Select,      // (condition, if true, if false)
+  Checked,     // (condition, value): the value, but the run fails unless the condition holds
+  Cast,        // a float truncates, and becomes the lowest integer if it does not fit
+  Bitcast,     // between types of 32 bits, or of 64
+  Copy,        // the same value, perhaps in another layout
   Abs,
+  Floor,
+  RoundEven,
   Sqrt,
   Exp,
   Log,
   Tanh,
   Erf,
+  // The C library computes these, one element at a time.
+  Acos,
+  Acosh,
+  Asin,
+  Asinh,
+  Atan,
+  Atan2,
+  Atanh,
+  Cos,
+  Cosh,
+  Expm1,
+  Fmod,
+  Lgamma,
+  Log1p,
+  Pow,
+  Sin,
+  Sinh,
+  Tan,
   MulAdd,  // a * b + c, rounded once where the target can
 };
 inline constexpr int kScalarOpCount = static_cast<int>(ScalarOp::MulAdd) + 1;
 
 struct ScalarOpInfo {
-  enum class Domain { Any, Numbers, Floats, Integers, Bools };
+  enum class Domain { Any, Numbers, Floats, Integers, Bits };
   std::string_view name;
   int arity;
   Domain domain;
   bool givesBool;
   int cost;  // roughly, in vector instructions
+  // The C library's function of this name, if the op is that.
+  double (*unary)(double) = nullptr;
+  double (*binary)(double, double) = nullptr;
 };
 
 const ScalarOpInfo& infoOf(ScalarOp op);

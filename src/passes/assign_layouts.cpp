@@ -1,4 +1,5 @@
 #include "ops/prim.h"
+#include "passes/blocks.h"
 #include "passes/layout.h"
 #include "passes/passes.h"
 #include "support/text.h"
@@ -37,7 +38,7 @@ Ints chooseOrder(const Operation& op) {
   if (prim::isConvolution(op) || op.is(prim::kWindowReduce)) {
     return channelsLast(type.rank());
   }
-  if (op.operands().empty() || prim::isContraction(op)) return {};
+  if (op.operands().empty() || prim::isContraction(op) || op.is(prim::kCall)) return {};
   const Type& first = op.operand(0)->type;
   if (op.is(prim::kReshape)) return reshapedOrder(first, type.shape);
   if (op.is(prim::kTranspose)) {
@@ -52,17 +53,24 @@ Ints chooseOrder(const Operation& op) {
   return {};
 }
 
-}  // namespace
-
-void assignLayouts(Program& program) {
-  for (Operation* op : program.body().snapshot()) {
-    if (op->results().size() != 1 || !op->result()->type.isTensor()) continue;
+// What enters or leaves a branch or a loop is row-major.
+void assignWithin(Block& block) {
+  for (Operation* op : block.snapshot()) {
+    if (op->results().size() != 1 || !op->result()->type.isTensor() || !op->regions.empty()) {
+      continue;
+    }
     if (prim::scalarOpOf(op) != ScalarOp::Copy) {
       setLayout(*op->result(), chooseOrder(*op));
     } else if (isStoredAs(op->operand(0)->type, op->result()->type.axisOrder())) {
       replaceOp(*op, {op->operand(0)});
     }
   }
+}
+
+}  // namespace
+
+void assignLayouts(Program& program) {
+  forEachBlock(program, assignWithin);
   Operation& outputs = program.body().back();
   Builder builder(program, outputs);
   for (size_t i = 0; i < outputs.operands().size(); ++i) {

@@ -1,11 +1,23 @@
 #include "passes/buffers.h"
 
 #include "ops/builtin.h"
+#include "ops/control_flow.h"
 #include "ops/prim.h"
+#include "passes/known_sizes.h"
 #include "passes/layout.h"
 
 namespace pirc {
 namespace {
+
+// The operand that a kernel changes in place, or null.
+const Value* updatedOperand(const Operation& kernel) {
+  if (!kernel.is(kKernelOp)) return nullptr;
+  const Block& body = kernelBody(kernel);
+  const Operation& root = *body.back().operand(0)->definingOp();
+  if (!prim::isUpdate(root)) return nullptr;
+  const Values& arguments = body.arguments();
+  return kernel.operand(std::ranges::find(arguments, root.operand(0)) - arguments.begin());
+}
 
 class Assigner {
  public:
@@ -18,16 +30,17 @@ class Assigner {
     for (size_t i = 0; i < program_.outputs().size(); ++i) {
       addBuffer(sourceOf(program_.outputs()[i]), Buffer::Kind::Output, static_cast<int64_t>(i));
     }
-    for (const Operation& op : program_.body()) {
-      if (!op.is(kKernelOp)) continue;
-      for (const Value* operand : op.operands()) touch(operand);
-      touch(op.result());
-      result_.kernels.push_back(&op);
-    }
+    assignWithin(program_.body());
     return std::move(result_);
   }
 
  private:
+  // A branch or loop that is being assigned, and the buffers from outside that it uses.
+  struct Enclosure {
+    const Operation* op;
+    std::vector<int> uses;
+  };
+
   static const Value* sourceOf(const Value* value) {
     while (value->definingOp() != nullptr && isAlias(*value->definingOp())) {
       value = value->definingOp()->operand(0);
@@ -35,15 +48,60 @@ class Assigner {
     return value;
   }
 
-  void touch(const Value* value) {
-    Buffer& buffer = result_.buffers[viewOf(value).buffer];
-    buffer.lastUse = static_cast<int>(result_.kernels.size());
-    if (buffer.firstUse < 0) buffer.firstUse = buffer.lastUse;
+  void assignWithin(const Block& block) {
+    for (const Operation& op : block) {
+      const bool launches = op.is(kKernelOp) || op.is(prim::kCall);
+      if (!launches && !op.is(prim::kSize) && !op.is(kYieldOp) && !isControlFlow(op)) continue;
+      ++time_;
+      for (const Value* operand : op.operands()) touch(viewOf(operand).buffer, op);
+      if (launches) {
+        touch(viewOf(op.result()).buffer, op);
+        result_.kernels.push_back(&op);
+      }
+      if (op.is(kYieldOp)) handOver(op, *enclosures_.back().op);
+      if (isControlFlow(op)) assignRegions(op);
+    }
   }
 
-  const View& addBuffer(const Value* value, Buffer::Kind kind, int64_t place) {
+  void assignRegions(const Operation& op) {
+    handOver(op, op);
+    enclosures_.push_back({&op});
+    for (const Region& region : op.regions) {
+      for (const Block& block : region) {
+        for (const Value* argument : block.arguments()) addBuffer(argument, Buffer::Kind::Borrowed);
+        assignWithin(block);
+      }
+    }
+    const std::vector<int> uses = std::move(enclosures_.back().uses);
+    enclosures_.pop_back();
+    for (const int buffer : uses) touch(buffer, op);
+    for (const Value* result : op.results()) {
+      touch(addBuffer(result, Buffer::Kind::Borrowed).buffer, op);
+    }
+  }
+
+  void handOver(const Operation& op, const Operation& controlFlow) {
+    for (const Value* value : handedOver(op, controlFlow)) {
+      Buffer& buffer = result_.buffers[viewOf(value).buffer];
+      buffer.kind = Buffer::Kind::Borrowed;
+      buffer.isHandedOver = true;
+    }
+  }
+
+  void touch(int index, const Operation& user) {
+    Buffer& buffer = result_.buffers[index];
+    if (buffer.firstUse < 0) buffer.firstUse = time_;
+    if (buffer.depth < enclosures_.size()) return enclosures_.back().uses.push_back(index);
+    buffer.lastUse = time_;
+    buffer.lastUser = &user;
+  }
+
+  const View& addBuffer(const Value* value, Buffer::Kind kind, int64_t place = 0) {
     const auto elementBytes = static_cast<int64_t>(sizeOf(value->type.dtype));
-    result_.buffers.push_back({kind, place, value->type.count() * elementBytes});
+    result_.buffers.push_back({.kind = kind,
+                               .place = place,
+                               .bytes = value->type.count() * elementBytes,
+                               .depth = enclosures_.size()});
     return result_.views[value] = {static_cast<int>(result_.buffers.size()) - 1, value->type.dtype,
                                    0, value->type.strides(), value->type.axisOrder()};
   }
@@ -54,15 +112,18 @@ class Assigner {
     }
     const Operation& op = *value->definingOp();
     if (op.is(prim::kConstant)) return addWeight(value, op.attr("value").asLiteral());
-    if (isAlias(op)) {
-      const View& source = viewOf(op.operand(0));
+    if (const Value* shared = isAlias(op) ? op.operand(0) : updatedOperand(op)) {
+      const View& source = viewOf(shared);
       return result_.views[value] = {source.buffer, source.dtype, source.offset,
                                      value->type.strides(), value->type.axisOrder()};
     }
-    invariant(op.is(kKernelOp) || op.is(prim::kConcat), "an op is outside every kernel");
+    invariant(op.is(kKernelOp) || op.is(prim::kConcat) || op.is(prim::kCall),
+              "an op is outside every kernel");
     const Operation* user = value->soleUser();
-    if (user == nullptr || !user->is(prim::kConcat))
-      return addBuffer(value, Buffer::Kind::Scratch, 0);
+    if (user == nullptr || !user->is(prim::kConcat)) {
+      const bool isPlanned = KnownSizes(program_.shapes).hasAll(value->type.shape);
+      return addBuffer(value, isPlanned ? Buffer::Kind::Scratch : Buffer::Kind::Borrowed);
+    }
     View part = viewOf(user->result());
     const int64_t axis = user->attr("axis").asInt();
     for (size_t i = 0; user->operand(i) != value; ++i) {
@@ -81,9 +142,15 @@ class Assigner {
 
   const Program& program_;
   BufferAssignment result_;
+  int time_ = -1;
+  std::vector<Enclosure> enclosures_;
 };
 
 }  // namespace
+
+std::span<Value* const> handedOver(const Operation& op, const Operation& controlFlow) {
+  return std::span(op.operands()).last(op.is(kIfOp) ? 0 : controlFlow.results().size());
+}
 
 BufferAssignment assignBuffers(const Program& program) { return Assigner(program).assign(); }
 

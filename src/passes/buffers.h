@@ -8,14 +8,27 @@
 namespace pirc {
 
 struct Buffer {
-  enum class Kind { Input, Output, Weight, Scratch };
+  enum class Kind {
+    Input,
+    Output,
+    Weight,
+    Scratch,   // has a place in the workspace
+    Borrowed,  // from the context's pool, because data decides its size or it is handed over
+  };
   Kind kind;
   // Of an input or output, its position; of a weight, its offset in bytes among all weights.
   int64_t place = 0;
   DimExpr bytes;
-  // The first and last kernel that touch it, counted in program order.
+  // The first and last op that touch it, counted in program order. A use inside a branch or a loop
+  // lasts until its end.
   int firstUse = -1;
   int lastUse = -1;
+  // The op of its own block after which it is dead. Null if nothing uses it.
+  const Operation* lastUser = nullptr;
+  // How many branches and loops enclose it.
+  size_t depth = 0;
+  // Whether it ends by becoming a loop value, or the result of a branch.
+  bool isHandedOver = false;
 };
 
 // A value within a buffer. Offset and strides count elements.
@@ -33,9 +46,12 @@ inline constexpr int64_t kBufferAlignment = 64;
 struct BufferAssignment {
   std::vector<Buffer> buffers;
   std::unordered_map<const Value*, View> views;
-  std::vector<const Operation*> kernels;
+  std::vector<const Operation*> kernels;  // and calls
   std::string weights;
 };
+
+// The operands of an `if`, `while` or yield that become its results, or the next loop values.
+std::span<Value* const> handedOver(const Operation& op, const Operation& controlFlow);
 
 BufferAssignment assignBuffers(const Program& program);
 

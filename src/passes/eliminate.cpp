@@ -1,6 +1,7 @@
 #include <unordered_set>
 
 #include "ops/prim.h"
+#include "passes/blocks.h"
 #include "passes/passes.h"
 
 namespace pirc {
@@ -27,12 +28,14 @@ struct SameComputation {
 }  // namespace
 
 void eliminateCommonSubexpressions(Program& program) {
-  std::unordered_set<Operation*, HashComputation, SameComputation> seen;
-  for (Operation* op : program.body().snapshot()) {
-    if (!op->info().has(Trait::Pure) || !op->regions.empty() || prim::isLearned(*op)) continue;
-    const auto [first, isNew] = seen.insert(op);
-    if (!isNew) replaceOp(*op, (*first)->results());
-  }
+  forEachBlock(program, [](Block& block) {
+    std::unordered_set<Operation*, HashComputation, SameComputation> seen;
+    for (Operation* op : block.snapshot()) {
+      if (!op->info().has(Trait::Pure) || !op->regions.empty() || prim::isLearned(*op)) continue;
+      const auto [first, isNew] = seen.insert(op);
+      if (!isNew) replaceOp(*op, (*first)->results());
+    }
+  });
 }
 
 void eliminateDeadCode(Program& program) { eraseDeadOps(program.body()); }

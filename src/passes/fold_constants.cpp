@@ -1,5 +1,6 @@
 #include "ops/inference.h"
 #include "ops/prim.h"
+#include "passes/blocks.h"
 #include "passes/passes.h"
 #include "support/text.h"
 
@@ -57,9 +58,6 @@ Value* fold(Program& program, Operation& op) {
 
 Pattern constantFolder(Program& program) { return std::bind_front(fold, std::ref(program)); }
 
-void foldConstants(Program& program) {
-  const Pattern patterns[] = {constantFolder(program)};
-  applyPatterns(program.body(), patterns);
-}
+void foldConstants(Program& program) { rewriteEverywhere(program, {constantFolder(program)}); }
 
 }  // namespace pirc

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/prim.h"
+#include "passes/blocks.h"
 #include "passes/passes.h"
 
 namespace pirc {
@@ -100,9 +101,8 @@ Value* foldScale(Program& program, Operation& op) {
 }  // namespace
 
 void foldScales(Program& program) {
-  const Pattern patterns[] = {constantFolder(program),
-                              std::bind_front(foldScale, std::ref(program))};
-  applyPatterns(program.body(), patterns);
+  rewriteEverywhere(program,
+                    {constantFolder(program), std::bind_front(foldScale, std::ref(program))});
 }
 
 }  // namespace pirc

@@ -1,30 +1,14 @@
 #include "ops/builtin.h"
+#include "ops/control_flow.h"
 #include "ops/prim.h"
+#include "passes/blocks.h"
+#include "passes/copies.h"
 #include "passes/fusion_plan.h"
-#include "passes/layout.h"
 #include "passes/passes.h"
 #include "support/text.h"
 
 namespace pirc {
 namespace {
-
-// Outputs and the parts of a concat are written straight to their places. A value that already has
-// a place, or needs two, gets there by a copy.
-void addCopies(Program& program) {
-  for (Operation* op : program.body().snapshot()) {
-    if (!op->is(prim::kConcat) && !op->is(kOutputOp)) continue;
-    Builder builder(program, *op);
-    for (size_t i = op->operands().size(); i-- > 0;) {
-      Value* value = op->operand(i);
-      const bool computed = value->definingOp() != nullptr && !isWeight(*value->definingOp());
-      const bool shared = op->is(kOutputOp) ? std::ranges::count(op->operands(), value) > 1
-                                            : value->users().size() > 1;
-      if (computed && !shared) continue;
-      const Ints order = op->is(kOutputOp) ? Ints() : op->result()->type.layout;
-      op->setOperand(i, copyAs(builder(value), order).value());
-    }
-  }
-}
 
 class KernelMaker {
  public:
@@ -71,24 +55,33 @@ class KernelMaker {
   std::vector<const Operation*> members_;
 };
 
+void expectLowered(const Program& program, const Operation& op) {
+  const bool isPrimitive = op.info().isRegistered() && op.info().dialect() == "prim";
+  const bool isStructure =
+      op.info().has(Trait::Terminator) || op.is(kParameterOp) || isControlFlow(op);
+  if (!isStructure && (!isPrimitive || op.is(prim::kConvTranspose))) {
+    fail("{}: {} must be lowered before kernels are formed", program.describe(op), op.name());
+  }
+}
+
 void makeKernels(Program& program, bool fusing) {
   eraseDeadOps(program.body());
-  for (const Operation& op : program.body()) {
-    const bool isPrimitive = op.info().isRegistered() && op.info().dialect() == "prim";
-    if (!op.is(kOutputOp) && !op.is(kParameterOp) &&
-        (!isPrimitive || op.is(prim::kConvTranspose))) {
-      fail("{}: {} must be lowered before kernels are formed", program.describe(op), op.name());
+  forEachBlock(program, [&](Block& block) {
+    for (const Operation& op : block) expectLowered(program, op);
+    addCopies(program, block);
+    FusionPlan plan = planFusion(block, fusing);
+    for (Operation* op : block.snapshot()) {
+      if (!op->info().has(Trait::Pure) || op->is(prim::kConcat) || op->is(prim::kCall) ||
+          isWeight(*op)) {
+        continue;
+      }
+      if (plan.stored.contains(op->result()) && !plan.aliases.contains(op->result())) {
+        KernelMaker(program, plan, *op).make();
+      }
     }
-  }
-  addCopies(program);
-  FusionPlan plan = planFusion(program, fusing);
-  for (Operation* op : program.body().snapshot()) {
-    if (op->is(kOutputOp) || op->is(prim::kConcat) || isWeight(*op)) continue;
-    if (plan.stored.contains(op->result()) && !plan.aliases.contains(op->result())) {
-      KernelMaker(program, plan, *op).make();
-    }
-  }
-  eraseDeadOps(program.body());
+    eraseDeadOps(block);
+    dropLastCopies(program, block);
+  });
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "ops/builtin.h"
 #include "ops/prim.h"
+#include "passes/copies.h"
 #include "passes/layout.h"
 #include "support/text.h"
 
@@ -36,7 +37,7 @@ struct Read {
 };
 
 struct KernelFacts {
-  bool hasContraction = false;
+  bool hasOwnLoops = false;  // those of a contraction, a scan or an update
   int ops = 0;
   int reductions = 0;
   std::optional<Ints> rowAxes;
@@ -60,8 +61,8 @@ std::optional<Ints> spreadAxes(const Operation& op) {
 
 class Planner {
  public:
-  explicit Planner(Program& program) : program_(program), ops_(program.body().snapshot()) {
-    ops_.pop_back();
+  explicit Planner(Block& block) : block_(block), ops_(block.snapshot()) {
+    std::erase_if(ops_, [](const Operation* op) { return !op->info().has(Trait::Pure); });
     for (const Operation* op : ops_) classify(*op);
   }
 
@@ -104,14 +105,29 @@ class Planner {
     }
   }
 
+  bool isOwn(const Operation* op) const { return positions_.contains(op); }
+
   void storeWhatMustBe() {
-    plan_.stored.insert(program_.inputs().begin(), program_.inputs().end());
-    for (const Value* output : program_.outputs()) store(output, ownsItsSource(output));
     for (const Operation* op : ops_) {
-      if (op->is(prim::kConcat) || (isWeight(*op) && !formulas_.contains(op->result()))) {
+      for (const Value* operand : op->operands()) {
+        if (!isOwn(operand->definingOp())) plan_.stored.insert(operand);
+      }
+    }
+    if (block_.back().is(kOutputOp)) {
+      for (const Value* output : block_.back().operands()) store(output, ownsItsSource(output));
+    }
+    for (const Operation* op : ops_) {
+      const bool hasOwnLoops = op->is(prim::kScan) || prim::isUpdate(*op);
+      kernels_[op].hasOwnLoops = hasOwnLoops;
+      if (hasOwnLoops || op->is(prim::kConcat) || op->is(prim::kCall) ||
+          (isWeight(*op) && !formulas_.contains(op->result()))) {
         plan_.stored.insert(op->result());
       }
-      if (!op->is(prim::kConcat) && !prim::isContraction(*op)) continue;
+      if (!std::ranges::all_of(op->result()->users(), [&](auto* user) { return isOwn(user); })) {
+        store(op->result(), true);
+      }
+      if (prim::isUpdate(*op)) store(op->operand(0), false);
+      if (!op->is(prim::kConcat) && !op->is(prim::kCall) && !prim::isContraction(*op)) continue;
       for (const Value* operand : op->operands()) store(operand, !op->is(prim::kConcat));
     }
   }
@@ -125,7 +141,7 @@ class Planner {
   // Whether the memory behind a chain of aliases is free to be the caller's output buffer.
   static bool ownsItsSource(const Value* value) {
     const Operation* op = value->definingOp();
-    if (op == nullptr || isWeight(*op)) return false;
+    if (!canBePlaced(value)) return false;
     return !isAlias(*op) || (op->operand(0)->users().size() == 1 && ownsItsSource(op->operand(0)));
   }
 
@@ -153,7 +169,7 @@ class Planner {
     tail.resize(accepted);
     inTail_.insert(tail.begin(), tail.end());
     plan_.stored.insert(tail.back()->result());
-    kernels_[tail.back()].hasContraction = true;
+    kernels_[tail.back()].hasOwnLoops = true;
   }
 
   // All users have been placed. Either joins their kernels or starts one.
@@ -187,6 +203,7 @@ class Planner {
     const bool once = read.kind == Kind::Aligned || read.kind == Kind::Mapped;
     Kind kind = Kind::Repeated;
     if (op.find<IndexMap>() != nullptr && once && !prim::repeatsElements(op)) kind = Kind::Mapped;
+    if (op.is(prim::kScan) || prim::isUpdate(op)) kind = Kind::Mapped;
     if (read.kind == Kind::Aligned && spreadAxes(op)) kind = Kind::Row;
     return {read.kernel, read.frame, read.insideReduction, kind, &op};
   }
@@ -202,13 +219,13 @@ class Planner {
       if (read.kind == Read::Kind::Mapped && reads.size() > 1) return false;
       if (prim::isReduction(op)) return reductionFits(op, read);
       return read.kind != Read::Kind::Row ||
-             (rowResults_.contains(op.result()) && !kernels_[read.kernel].hasContraction);
+             (rowResults_.contains(op.result()) && !kernels_[read.kernel].hasOwnLoops);
     });
   }
 
   bool reductionFits(const Operation& op, const Read& read) {
     const KernelFacts& kernel = kernels_[read.kernel];
-    if (kernel.hasContraction || kernel.reductions >= kMaxReductions) return false;
+    if (kernel.hasOwnLoops || kernel.reductions >= kMaxReductions) return false;
     // One result for each of the kernel's, which rules out loops over rows around it.
     if (read.kind != Read::Kind::Row) return !read.insideReduction && !kernel.rowAxes;
     if (!op.is(prim::kReduce)) return false;
@@ -221,7 +238,8 @@ class Planner {
     return kernel.rowAxes ? kernel.rowAxes == axes : kernel.reductions == 0;
   }
 
-  Program& program_;
+  Block& block_;
+  // Those that kernels can be made of.
   std::vector<Operation*> ops_;
   std::unordered_map<const Operation*, size_t> positions_;
   // Values that are cheap functions of their index alone, with the number of ops that each takes.
@@ -236,8 +254,6 @@ class Planner {
 
 }  // namespace
 
-bool isWeight(const Operation& op) { return op.is(prim::kConstant) || op.is(kParameterOp); }
-
-FusionPlan planFusion(Program& program, bool fusing) { return Planner(program).plan(fusing); }
+FusionPlan planFusion(Block& block, bool fusing) { return Planner(block).plan(fusing); }
 
 }  // namespace pirc

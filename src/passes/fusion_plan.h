@@ -14,11 +14,7 @@ struct FusionPlan {
   std::unordered_set<const Value*> aliases;
 };
 
-// A constant, or a parameter that is yet to become one.
-bool isWeight(const Operation& op);
-
-// Assumes that each output and each operand of a concat is a value that a kernel can write there.
-// Without `fusing`, all is stored but broadcasts and scalar constants.
-FusionPlan planFusion(Program& program, bool fusing);
+// Assumes `addCopies`. Without `fusing`, all is stored but broadcasts and scalar constants.
+FusionPlan planFusion(Block& block, bool fusing);
 
 }  // namespace pirc

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/prim.h"
+#include "passes/blocks.h"
 #include "passes/passes.h"
 #include "support/text.h"
 
@@ -113,8 +114,7 @@ Value* lower(Program& program, Operation& op) {
 }  // namespace
 
 void lowerConvTranspose(Program& program) {
-  const Pattern patterns[] = {std::bind_front(lower, std::ref(program))};
-  applyPatterns(program.body(), patterns);
+  rewriteEverywhere(program, {std::bind_front(lower, std::ref(program))});
 }
 
 }  // namespace pirc

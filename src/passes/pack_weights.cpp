@@ -1,4 +1,5 @@
 #include "ops/prim.h"
+#include "passes/blocks.h"
 #include "passes/layout.h"
 #include "passes/passes.h"
 #include "support/text.h"
@@ -59,8 +60,7 @@ Value* pack(Program& program, Operation& op) {
 }  // namespace
 
 void packWeights(Program& program) {
-  const Pattern patterns[] = {std::bind_front(pack, std::ref(program))};
-  applyPatterns(program.body(), patterns);
+  rewriteEverywhere(program, {std::bind_front(pack, std::ref(program))});
 }
 
 }  // namespace pirc

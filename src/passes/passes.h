@@ -7,9 +7,13 @@
 
 namespace pirc {
 
-// Replaces Paddle's ops by primitives, and dissolves lists.
+// Replaces Paddle's ops by primitives, and dissolves lists and the branches that are sure to run.
 //   relu(x)  ->  max(x, broadcast(0))
 void decompose(Program& program);
+
+// Makes each condition a bool of rank 0, and puts zeros of the right type where a branch or loop
+// passes on a variable that has not been set.
+void completeControlFlow(Program& program);
 
 // Computes ops whose operands are all constant, unless the result would dwarf them.
 //   reshape(constant)  ->  constant
@@ -49,8 +53,8 @@ void assignLayouts(Program& program);
 //   reduce(x, [2, 3])  ->  reduce(reduce(x, [3]), [2])
 void splitReductions(Program& program);
 
-// Groups ops into `kernel.fused`. What remains outside is constants, concats (whose operands are
-// computed in place), and reshapes and transposes that move nothing in memory.
+// Groups ops into `kernel.fused`. What remains outside is constants, control flow, sizes, calls,
+// concats (whose operands are computed in place), and reshapes and transposes that move nothing.
 void fuse(Program& program);
 // The same form without fusion: a kernel for each op.
 void outline(Program& program);

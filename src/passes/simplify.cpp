@@ -1,5 +1,6 @@
 #include "ops/inference.h"
 #include "ops/prim.h"
+#include "passes/blocks.h"
 #include "passes/passes.h"
 #include "support/text.h"
 
@@ -41,8 +42,7 @@ Value* joinIndexMaps(Program& program, Operation& op) {
 }  // namespace
 
 void simplify(Program& program) {
-  const Pattern patterns[] = {dropIdentity, std::bind_front(joinIndexMaps, std::ref(program))};
-  applyPatterns(program.body(), patterns);
+  rewriteEverywhere(program, {dropIdentity, std::bind_front(joinIndexMaps, std::ref(program))});
 }
 
 }  // namespace pirc

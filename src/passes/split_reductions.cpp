@@ -1,4 +1,5 @@
 #include "ops/prim.h"
+#include "passes/blocks.h"
 #include "passes/layout.h"
 #include "passes/passes.h"
 #include "support/text.h"
@@ -31,8 +32,7 @@ Value* split(Program& program, Operation& op) {
 }  // namespace
 
 void splitReductions(Program& program) {
-  const Pattern patterns[] = {std::bind_front(split, std::ref(program))};
-  applyPatterns(program.body(), patterns);
+  rewriteEverywhere(program, {std::bind_front(split, std::ref(program))});
 }
 
 }  // namespace pirc

@@ -32,8 +32,7 @@ inline bool isFloat(DType dtype) { return dtype >= DType::Float16 && dtype <= DT
 inline bool isInteger(DType dtype) { return dtype >= DType::Int8 && dtype <= DType::Int64; }
 inline bool isSigned(DType dtype) { return dtype != DType::Bool && dtype != DType::UInt8; }
 // The others can be named in a program, but nothing is computed in them.
-inline bool isComputable(DType dtype) {
-  return dtype <= DType::Int64 || dtype == DType::Float32 || dtype == DType::Float64;
-}
+inline bool isComputable(DType dtype) { return dtype <= DType::Float64; }
+inline bool isHalf(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
 
 }  // namespace pirc

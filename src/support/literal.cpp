@@ -1,5 +1,6 @@
 #include "support/literal.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -9,6 +10,44 @@
 
 namespace pirc {
 namespace {
+
+// A float of 16 bits, in IEEE 754's manner. It rounds to nearest, and a tie to even.
+template <int kMantissaBits>
+class HalfFloat {
+ public:
+  HalfFloat() = default;
+
+  explicit HalfFloat(double value) {
+    const double size = std::fabs(value);
+    if (size != 0 && std::isfinite(size)) {
+      const int exponent = std::max(std::ilogb(size), 1 - kBias);
+      const double steps = std::nearbyint(std::ldexp(size, kMantissaBits - exponent));
+      // A mantissa that rounds up to 2 carries into the exponent.
+      const int bits = ((exponent + kBias - 1) << kMantissaBits) + static_cast<int>(steps);
+      bits_ = std::min(bits, kInfinity);
+    } else if (size != 0) {
+      bits_ = std::isnan(size) ? kInfinity | (kOne / 2) : kInfinity;
+    }
+    if (std::signbit(value)) bits_ |= kSign;
+  }
+
+  explicit operator double() const {
+    const int exponent = (bits_ & kInfinity) >> kMantissaBits;
+    const int mantissa = bits_ % kOne;
+    double size = std::ldexp(exponent == 0 ? 2 * mantissa : kOne + mantissa,
+                             exponent - kBias - kMantissaBits);
+    if ((bits_ & kInfinity) == kInfinity) size = mantissa == 0 ? HUGE_VAL : std::nan("");
+    return (bits_ & kSign) != 0 ? -size : size;
+  }
+
+ private:
+  static constexpr int kSign = 0x8000;
+  static constexpr int kOne = 1 << kMantissaBits;
+  static constexpr int kInfinity = kSign - kOne;
+  static constexpr int kBias = kInfinity / kOne / 2;
+
+  uint16_t bits_ = 0;
+};
 
 // Calls `visit` with a value of the C++ type that stores `dtype`.
 template <typename Visitor>
@@ -20,6 +59,8 @@ void withStorageType(DType dtype, const Visitor& visit) {
     case DType::Int16: return visit(int16_t{});
     case DType::Int32: return visit(int32_t{});
     case DType::Int64: return visit(int64_t{});
+    case DType::Float16: return visit(HalfFloat<10>());
+    case DType::BFloat16: return visit(HalfFloat<7>());
     case DType::Float32: return visit(float{});
     case DType::Float64: return visit(double{});
     default: fail("computing in {} is not supported", nameOf(dtype));
@@ -30,8 +71,12 @@ void withStorageType(DType dtype, const Visitor& visit) {
 // lowest.
 template <typename To, typename From>
 To convert(From value) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
-                !std::is_same_v<To, bool>) {
+  if constexpr (std::is_class_v<From>) {
+    return convert<To>(static_cast<double>(value));
+  } else if constexpr (std::is_class_v<To>) {
+    return To(static_cast<double>(value));
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                       !std::is_same_v<To, bool>) {
     using Wide = std::conditional_t<sizeof(To) == 8, int64_t, int32_t>;
     constexpr Wide kLowest = std::numeric_limits<Wide>::min();
     const bool fits = std::fabs(value) < -static_cast<From>(kLowest);
@@ -61,7 +106,7 @@ std::vector<To> decode(DType dtype, std::string_view bytes) {
       if constexpr (std::is_same_v<Stored, bool>) {
         element = bytes[i] != 0;
       } else {
-        std::memcpy(&element, &bytes[i * sizeof element], sizeof element);
+        std::memcpy(static_cast<void*>(&element), &bytes[i * sizeof element], sizeof element);
       }
       values[i] = convert<To>(element);
     }

@@ -227,19 +227,22 @@ std::optional<DimExpr> ShapeContext::broadcast(DimExpr a, DimExpr b, std::string
   return result;
 }
 
-void ShapeContext::hypothetically(const std::function<void()>& action) {
+std::vector<Rule> ShapeContext::hypothetically(const std::function<void()>& action) {
   State& state = *state_;
   const auto revocable = [&] {
     return std::tie(state.facts, state.required, state.exactnessLimits, state.certain);
   };
   const auto before = std::apply([](auto... parts) { return std::tuple(parts...); }, revocable());
   const size_t declared = state.symbols.size();
+  const auto outerRules = std::ssize(state.required);
   action();
+  std::vector<Rule> ownRules(state.required.begin() + outerRules, state.required.end());
   revocable() = before;
   for (const SymbolInfo& info : std::span(state.symbols).subspan(declared)) {
     state.facts.declare(info);
   }
   state.simplified.clear();
+  return ownRules;
 }
 
 std::vector<Rule> ShapeContext::rulesAbout(const Condition& condition) const {

@@ -70,9 +70,9 @@ class ShapeContext {
   [[nodiscard]] bool require(const Condition& condition, std::string_view source);
   // Requires that two sizes broadcast, and gives the result; nothing if they cannot.
   std::optional<DimExpr> broadcast(DimExpr a, DimExpr b, std::string_view source);
-  // Runs `action`, and then forgets what it required, as for a branch that need not be taken. The
-  // symbols that it declared stay.
-  void hypothetically(const std::function<void()>& action);
+  // Runs `action`, and then forgets and returns what it required, as for a branch that need not be
+  // taken. The symbols that it declared stay.
+  std::vector<Rule> hypothetically(const std::function<void()>& action);
   // The recorded rules that share a symbol with `condition`, to explain a contradiction.
   std::vector<Rule> rulesAbout(const Condition& condition) const;
 

@@ -81,7 +81,10 @@ Ref BodyEmitter::compute(int node, Evaluation& at) {
     case Kind::Apply: {
       const auto operands = mapTo(it.operands, [&](int operand) { return evaluate(operand, at); });
       if (it.op == ScalarOp::Cast) return builder_.cast(operands[0], it.dtype);
-      return builder_.apply(it.op, operands);
+      if (it.op == ScalarOp::Bitcast) return builder_.bitcast(operands[0], it.dtype);
+      if (it.op != ScalarOp::Checked) return builder_.apply(it.op, operands);
+      builder_.require(operands[0], at.point.count);
+      return operands[1];
     }
   }
   bug("unknown kind of node");

@@ -1,6 +1,6 @@
 // The loops follow the result's order in memory, with vectors along the innermost axis. The
-// exception is the axes of a row, which share a reduction, as in softmax: they go inside all
-// others.
+// exception is the axes of a row, which share a reduction, as in softmax, or are serial: they go
+// inside all others.
 #include "codegen/cpu/body_emitter.h"
 #include "codegen/cpu/schedule.h"
 #include "support/text.h"
@@ -16,8 +16,18 @@ class MapSchedule {
       : body_(scheduling.body),
         builder_(scheduling.builder),
         emitter_(builder_, body_, scheduling.unit, scheduling.resultBuffer()) {
+    // Where updates collide, the last in row-major order wins.
+    Ints order = scheduling.views.back().order;
+    const auto isSerial = [&](int64_t axis) {
+      return contains(body_.serial, body_.axes[axis].index);
+    };
+    for (size_t i = 0; i < order.size(); ++i) {
+      for (size_t later = i + 1; later < order.size() && isSerial(order[i]); ++later) {
+        if (isSerial(order[later]) && order[later] < order[i]) std::swap(order[i], order[later]);
+      }
+    }
     std::vector<Axis> axes = {{0, 1}};
-    for (const int64_t position : scheduling.views.back().order) {
+    for (const int64_t position : order) {
       const Axis& axis = body_.axes[position];
       if (const std::optional<Axis> merged = body_.merge(axes.back(), axis)) {
         axes.back() = *merged;
@@ -65,9 +75,11 @@ class MapSchedule {
   }
 
   bool isInRow(const Axis& axis) const {
-    return axis.extent != 1 && std::ranges::any_of(reductions_, [&](const ScalarNode* node) {
-             return !contains(node->indices, axis.index);
-           });
+    const auto isShared = [&](const ScalarNode* node) {
+      return !contains(node->indices, axis.index);
+    };
+    return axis.extent != 1 &&
+           (contains(body_.serial, axis.index) || std::ranges::any_of(reductions_, isShared));
   }
 
   // Whether the results along the vector axis are better reduced one at a time.
@@ -82,6 +94,14 @@ class MapSchedule {
 
   void chooseVectors(const VectorUnit& unit) {
     if (std::ranges::any_of(reductions_, [&](auto* node) { return wantsScalars(*node); })) return;
+    const auto scattersLanes = [&](DimExpr symbol) {
+      return body_.indirect.contains(symbol) &&
+             contains(body_.indicesIn(symbol), vectorAxis_.index);
+    };
+    if (contains(body_.serial, vectorAxis_.index) ||
+        std::ranges::any_of(body_.destination.symbols(), scattersLanes)) {
+      return;
+    }
     lanes_ = unit.lanesFor(body_.nodes[body_.result].dtype, vectorAxis_.extent);
     // Sums need several in flight. A few cheap vectors are not worth a loop.
     constexpr int kSumsInFlight = 4;
@@ -123,7 +143,9 @@ class MapSchedule {
     }
     const Axis& axis = axes.front();
     const auto inside = [&](const std::vector<Point>& more) { forRow(more, axes.subspan(1)); };
-    if (axis.index == vectorAxis_.index) return forVectors(points[0], 0, axis.extent, inside);
+    if (axis.index == vectorAxis_.index && lanes_ > 1) {
+      return forVectors(points[0], 0, axis.extent, inside);
+    }
     builder_.loop(0, axis.extent, 1, [&](DimExpr value) {
       inside(mapTo(points, [&](const Point& point) { return point.at(axis.index, value); }));
     });

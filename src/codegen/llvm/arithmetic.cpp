@@ -40,6 +40,73 @@ Value* divideIntegers(IrBuilder& ir, DType dtype, Value* a, Value* b, bool floor
   return ir.CreateSelect(traps, ir.CreateMul(a, b), quotient);
 }
 
+Value* shift(IrBuilder& ir, ScalarOp op, DType dtype, Value* a, Value* count) {
+  Value* most = ConstantInt::get(a->getType(), 8 * sizeOf(dtype) - 1);
+  Value* within = ir.CreateICmpULE(count, most);
+  count = ir.CreateSelect(within, count, most);
+  if (op == ScalarOp::ShiftRight && isSigned(dtype)) return ir.CreateAShr(a, count);
+  Value* shifted = op == ScalarOp::ShiftLeft ? ir.CreateShl(a, count) : ir.CreateLShr(a, count);
+  return ir.CreateSelect(within, shifted, ConstantInt::get(a->getType(), 0));
+}
+
+// By integer arithmetic, since few CPUs have instructions for it. No step meets a subnormal
+// float32, which kernels take for 0.
+class HalfConversion {
+ public:
+  HalfConversion(IrBuilder& ir, const Value* like)
+      : ir_(ir),
+        words_(like->getType()->getWithNewType(ir.getInt32Ty())),
+        floats_(like->getType()->getWithNewType(ir.getFloatTy())) {}
+
+  Value* widen(Value* stored, DType dtype) {
+    Value* bits = ir_.CreateZExt(stored, words_);
+    if (dtype == DType::BFloat16) return ir_.CreateBitCast(ir_.CreateShl(bits, 16), floats_);
+    Value* size = ir_.CreateAnd(bits, 0x7fff);
+    Value* special = ir_.CreateICmpSGE(size, word(kHalfInfinity));
+    Value* normal = ir_.CreateAdd(ir_.CreateShl(size, kDroppedBits),
+                                  ir_.CreateSelect(special, word(2 * kRebias), word(kRebias)));
+    Value* small = ir_.CreateFMul(ir_.CreateSIToFP(size, floats_), real(0x1p-24));
+    Value* result = ir_.CreateSelect(ir_.CreateICmpSLT(size, word(0x400)), bitsOf(small), normal);
+    Value* sign = ir_.CreateShl(ir_.CreateAnd(bits, 0x8000), 16);
+    return ir_.CreateBitCast(ir_.CreateOr(result, sign), floats_);
+  }
+
+  Value* narrow(Value* value, DType dtype) {
+    Value* size = ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value);
+    Value* result = dropBits(bitsOf(size), 16);
+    if (dtype == DType::Float16) {
+      result = dropBits(ir_.CreateSub(bitsOf(size), word(kRebias)), kDroppedBits);
+      result = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, result, word(kHalfInfinity));
+      // The last place of 0.5 is the step between subnormal halves.
+      Value* small = ir_.CreateSub(bitsOf(ir_.CreateFAdd(size, real(0.5))), bitsOf(real(0.5)));
+      result = ir_.CreateSelect(ir_.CreateFCmpOLT(size, real(0x1p-14)), small, result);
+    }
+    result = ir_.CreateSelect(ir_.CreateFCmpUNO(value, value), word(0x7fff), result);
+    Value* sign = ir_.CreateAnd(ir_.CreateLShr(bitsOf(value), 16), 0x8000);
+    return ir_.CreateTrunc(ir_.CreateOr(result, sign), words_->getWithNewBitWidth(16));
+  }
+
+ private:
+  static constexpr int kDroppedBits = 13;
+  static constexpr int kHalfInfinity = 0x7c00;
+  static constexpr int kRebias = (127 - 15) << 23;
+
+  Value* word(int value) const { return ConstantInt::get(words_, value); }
+  Value* real(double value) const { return ConstantFP::get(floats_, value); }
+  Value* bitsOf(Value* x) { return ir_.CreateBitCast(x, words_); }
+
+  // To nearest, and a tie to even.
+  Value* dropBits(Value* bits, int count) {
+    Value* odd = ir_.CreateAnd(ir_.CreateLShr(bits, count), 1);
+    Value* half = ir_.CreateAdd(odd, word((1 << (count - 1)) - 1));
+    return ir_.CreateLShr(ir_.CreateAdd(bits, half), count);
+  }
+
+  IrBuilder& ir_;
+  llvm::Type* words_;
+  llvm::Type* floats_;
+};
+
 Value* applyToFloats(IrBuilder& ir, ScalarOp op, llvm::ArrayRef<Value*> operands) {
   Value* a = operands.front();
   Value* b = operands.back();
@@ -52,7 +119,9 @@ Value* applyToFloats(IrBuilder& ir, ScalarOp op, llvm::ArrayRef<Value*> operands
       return ir.CreateIntrinsic(llvm::Intrinsic::fmuladd, {a->getType()}, operands);
     case ScalarOp::Abs: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, a);
     case ScalarOp::Sqrt: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, a);
-    default: return transcendental(ir, op, a);
+    case ScalarOp::Floor: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::floor, a);
+    case ScalarOp::RoundEven: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::rint, a);
+    default: return transcendental(ir, op, operands);
   }
 }
 
@@ -68,6 +137,9 @@ Value* applyToIntegers(IrBuilder& ir, ScalarOp op, DType dtype, llvm::ArrayRef<V
     case ScalarOp::FloorDiv: return divideIntegers(ir, dtype, a, b, op == ScalarOp::FloorDiv);
     case ScalarOp::And: return ir.CreateAnd(a, b);
     case ScalarOp::Or: return ir.CreateOr(a, b);
+    case ScalarOp::Xor: return ir.CreateXor(a, b);
+    case ScalarOp::ShiftLeft:
+    case ScalarOp::ShiftRight: return shift(ir, op, dtype, a, b);
     case ScalarOp::Abs:
       return isSigned(dtype) ? ir.CreateBinaryIntrinsic(llvm::Intrinsic::abs, a, ir.getFalse()) : a;
     default: bug("not an op on integers");
@@ -86,7 +158,7 @@ Value* truncateFloat(IrBuilder& ir, Value* value, llvm::Type* to) {
 
 llvm::Type* elementType(llvm::LLVMContext& context, DType dtype) {
   invariant(isComputable(dtype), "a kernel computes in a type that is only named");
-  if (dtype == DType::Float32) return llvm::Type::getFloatTy(context);
+  if (dtype == DType::Float32 || isHalf(dtype)) return llvm::Type::getFloatTy(context);
   if (dtype == DType::Float64) return llvm::Type::getDoubleTy(context);
   return llvm::Type::getIntNTy(context, dtype == DType::Bool ? 1 : 8 * sizeOf(dtype));
 }
@@ -114,12 +186,30 @@ Value* convert(IrBuilder& ir, Value* value, DType from, DType to) {
     Value* zero = llvm::Constant::getNullValue(value->getType());
     return compare(ir, ScalarOp::NotEqual, from, value, zero);
   }
+  if (isHalf(to)) {
+    return fromStored(ir, toStored(ir, convert(ir, value, from, DType::Float32), to), to);
+  }
   llvm::Type* type = value->getType()->getWithNewType(elementType(ir.getContext(), to));
   if (isFloat(from)) {
     return isFloat(to) ? ir.CreateFPCast(value, type) : truncateFloat(ir, value, type);
   }
   if (!isFloat(to)) return ir.CreateIntCast(value, type, isSigned(from));
   return isSigned(from) ? ir.CreateSIToFP(value, type) : ir.CreateUIToFP(value, type);
+}
+
+DType storedAs(DType dtype) {
+  if (dtype == DType::Bool) return DType::UInt8;
+  return isHalf(dtype) ? DType::Int16 : dtype;
+}
+
+Value* toStored(IrBuilder& ir, Value* value, DType dtype) {
+  if (dtype == DType::Bool) return convert(ir, value, dtype, storedAs(dtype));
+  return isHalf(dtype) ? HalfConversion(ir, value).narrow(value, dtype) : value;
+}
+
+Value* fromStored(IrBuilder& ir, Value* stored, DType dtype) {
+  if (dtype == DType::Bool) return convert(ir, stored, storedAs(dtype), dtype);
+  return isHalf(dtype) ? HalfConversion(ir, stored).widen(stored, dtype) : stored;
 }
 
 }  // namespace pirc::lowering

@@ -1,4 +1,5 @@
-// ScalarOps as LLVM instructions, on scalars and vectors alike. A bool is an i1.
+// ScalarOps as LLVM instructions, on scalars and vectors alike. A bool is an i1. A 16-bit float is
+// held as a float32, and is rounded only by a cast or a store.
 #pragma once
 
 #include <llvm/IR/IRBuilder.h>
@@ -15,7 +16,12 @@ llvm::Type* typeFor(llvm::LLVMContext& context, DType dtype, int lanes);
 llvm::Value* apply(IrBuilder& ir, ScalarOp op, DType dtype, llvm::ArrayRef<llvm::Value*> operands);
 llvm::Value* convert(IrBuilder& ir, llvm::Value* value, DType from, DType to);
 
-// Exp, Log, Tanh or Erf.
-llvm::Value* transcendental(IrBuilder& ir, ScalarOp op, llvm::Value* x);
+// Between registers and memory.
+DType storedAs(DType dtype);
+llvm::Value* toStored(IrBuilder& ir, llvm::Value* value, DType dtype);
+llvm::Value* fromStored(IrBuilder& ir, llvm::Value* stored, DType dtype);
+
+// An op that stands for a function of the C library.
+llvm::Value* transcendental(IrBuilder& ir, ScalarOp op, llvm::ArrayRef<llvm::Value*> operands);
 
 }  // namespace pirc::lowering

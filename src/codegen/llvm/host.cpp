@@ -4,7 +4,8 @@
 
 #include <map>
 
-#include "codegen/llvm/host_functions.h"
+#include "codegen/llvm/host_run.h"
+#include "codegen/llvm/size_emitter.h"
 #include "runtime/model.h"
 #include "support/text.h"
 
@@ -14,6 +15,53 @@ namespace {
 using llvm::Constant;
 using Fields = std::vector<Constant*>;
 
+// What is learnt from a rule on data may have simplified the kernels that run before it is checked.
+// So the bounds that it implies for the inputs are rules too.
+std::vector<Rule> rulesOf(const ShapeContext& shapes) {
+  std::vector<Rule> rules = shapes.rules();
+  std::ranges::copy(shapes.exactnessLimits(), std::back_inserter(rules));
+  const auto late = std::ranges::find_if(rules, [&](const Rule& rule) {
+    return !KnownSizes(shapes).hasAll(symbolsOf(rule.condition));
+  });
+  if (late == rules.end()) return rules;
+  for (const SymbolInfo& info : shapes.symbols()) {
+    const DimExpr size = info.symbol;
+    const Range range = shapes.simplify(size).range();
+    if (info.origin != SymbolOrigin::Input || range == size.range()) continue;
+    rules.push_back({allOf({atLeast(size, range.min), atMost(size, range.max)}), "the model"});
+  }
+  return rules;
+}
+
+llvm::Function* definePlan(ObjectBuilder& object, const HostProgram& host,
+                           std::span<const Rule> rules) {
+  llvm::LLVMContext& context = object.module().getContext();
+  llvm::Type* pointer = llvm::PointerType::getUnqual(context);
+  llvm::Function* function = object.define(
+      host.name + ".plan",
+      llvm::FunctionType::get(llvm::Type::getInt64Ty(context), {pointer, pointer, pointer}, false));
+  IrBuilder ir(&function->getEntryBlock());
+  SizeEmitter sizes(host, SizeEmitter::Stage::Plan, ir, function->getArg(0), EarlyExit());
+  for (int64_t i = 0; i < std::ssize(rules); ++i) {
+    if (sizes.known().hasAll(symbolsOf(rules[i].condition))) sizes.check(rules[i].condition, i);
+  }
+  // If every buffer's size fits, so does every offset that a kernel computes.
+  for (const Buffer& buffer : host.assignment.buffers) {
+    if (sizes.known().has(buffer.bytes)) sizes.size(buffer.bytes);
+  }
+  int64_t row = 0;
+  for (const Value* output : host.program.outputs()) {
+    int64_t entry = PIRC_MAX_RANK * row++;
+    for (const DimExpr size : output->type.shape) {
+      ir.CreateStore(sizes.size(sizes.known().has(size) ? size : -1),
+                     ir.CreateConstGEP1_64(ir.getInt64Ty(), function->getArg(1), entry++));
+    }
+  }
+  ir.CreateStore(sizes.workspaceOffsets().back(), function->getArg(2));
+  ir.CreateRet(ir.getInt64(PIRC_PLAN_OK));
+  return function;
+}
+
 // Every field in runtime/model.h is eight bytes wide, so an array of structs is just their fields.
 class Describer {
  public:
@@ -21,12 +69,19 @@ class Describer {
       : object_(object), host_(host), program_(host.program), ir_(object.module().getContext()) {}
 
   Constant* describe(const Target& target) {
-    std::vector<Rule> rules = program_.shapes.rules();
-    std::ranges::copy(program_.shapes.exactnessLimits(), std::back_inserter(rules));
+    std::vector<Rule> rules = rulesOf(program_.shapes);
+    const size_t programRules = rules.size();
+    Constant* plan = definePlan(object_, host_, rules);
     const auto inputs = sequence(0, std::ssize(program_.inputs()));
     const auto outputs = sequence(0, std::ssize(program_.outputs()));
     const auto variants = sequence(0, std::ssize(target.instructionSets));
     const auto& symbols = program_.shapes.symbols();
+    Constant* runs = table<pirc_variant>(variants, [&](int64_t i) {
+      const InstructionSet& set = target.instructionSets[i];
+      const std::string name = fmt::format("{}.{}.run", host_.name, set.name);
+      return Fields{number(set.id),
+                    defineRun(object_, host_, host_.calls[i], name, rules, programRules)};
+    });
 
     const Fields model = {
         number(PIRC_MODEL_MAGIC),
@@ -45,10 +100,9 @@ class Describer {
         number(std::ssize(host_.steps)),
         table<pirc_step>(host_.steps,
                          [&](const Step& it) { return Fields{text(it.kind), text(it.source)}; }),
-        definePlan(object_, host_, rules),
+        plan,
         number(std::ssize(variants)),
-        table<pirc_variant>(variants,
-                            [&](int64_t i) { return variant(target.instructionSets[i], i); }),
+        runs,
         weights(),
     };
     return table<pirc_model>(std::array{model}, std::identity());
@@ -107,11 +161,6 @@ class Describer {
     const Dims symbols = symbolsOf(it.condition);
     return {text(it.condition.str()), text(it.source), number(std::ssize(symbols)),
             indices(symbols)};
-  }
-
-  Fields variant(const InstructionSet& set, int64_t i) {
-    const std::string name = fmt::format("{}.{}.run", host_.name, set.name);
-    return {number(set.id), defineRun(object_, host_, host_.calls[i], name)};
   }
 
   Constant* weights() {

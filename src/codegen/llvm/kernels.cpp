@@ -34,8 +34,10 @@ class KernelLowering {
         values_(kernel.instructions.size()) {}
 
   void lower() {
+    status_ = variable(ir_.getInt32Ty());
+    ir_.CreateStore(ir_.getInt32(PIRC_OK), status_);
     lowerBlock(kernel_.body);
-    ir_.CreateRet(ir_.getInt32(PIRC_OK));
+    ir_.CreateRet(ir_.CreateLoad(ir_.getInt32Ty(), status_));
     llvm::DominatorTree dominators(function_);
     llvm::PromoteMemToReg(variables_, dominators);
   }
@@ -68,6 +70,7 @@ class KernelLowering {
       case Opcode::Apply: {
         const DType from = kernel_.instructions[it.operands.back()].type.dtype;
         if (it.scalarOp == ScalarOp::Cast) return convert(ir_, in[0], from, it.type.dtype);
+        if (it.scalarOp == ScalarOp::Bitcast) return ir_.CreateBitCast(in[0], typeOf(it.type));
         return apply(ir_, it.scalarOp, from, in);
       }
       case Opcode::Quotient: return quotient(in[0], in[1]);
@@ -79,22 +82,28 @@ class KernelLowering {
       case Opcode::Extract: return extract(in[0], it.immediate, it.type.lanes);
       case Opcode::Load: return load(it, in);
       case Opcode::Store: return store(it, in);
-      case Opcode::Prefetch:
-        // For reading, into every level, as data.
-        return ir_.CreateIntrinsic(
-            llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
-            {displaced(in[0], it.immediate), ir_.getInt32(0), ir_.getInt32(3), ir_.getInt32(1)});
-      case Opcode::Variable: {
-        BasicBlock& entry = function_.getEntryBlock();
-        return variables_.emplace_back(
-            IrBuilder(&entry, entry.begin()).CreateAlloca(typeOf(it.type)));
-      }
+      case Opcode::Require: return require(it, in);
+      case Opcode::Variable: return variable(typeOf(it.type));
       case Opcode::Get: return ir_.CreateLoad(typeOf(it.type), in[0]);
       case Opcode::Set: return ir_.CreateStore(in[1], in[0]);
       case Opcode::Loop: return lowerLoop(ref, in[0], in[1]);
       case Opcode::If: return lowerIf(it, in[0]);
     }
     bug("unknown opcode");
+  }
+
+  Value* variable(llvm::Type* type) {
+    BasicBlock& entry = function_.getEntryBlock();
+    return variables_.emplace_back(IrBuilder(&entry, entry.begin()).CreateAlloca(type));
+  }
+
+  Value* require(const Instruction& it, const std::vector<Value*>& in) {
+    Value* broken = ir_.CreateNot(in[0]);
+    if (in.size() == 2) broken = ir_.CreateAnd(broken, maskFor(in[1], it.type.lanes));
+    if (it.type.lanes > 1) broken = ir_.CreateOrReduce(broken);
+    Value* before = ir_.CreateLoad(ir_.getInt32Ty(), status_);
+    return ir_.CreateStore(ir_.CreateSelect(broken, ir_.getInt32(PIRC_INVALID_INPUT), before),
+                           status_);
   }
 
   Value* constant(const Instruction& it) {
@@ -148,8 +157,7 @@ class KernelLowering {
   }
 
   Value* load(const Instruction& it, const std::vector<Value*>& in) {
-    const DType stored = it.type.dtype == DType::Bool ? DType::UInt8 : it.type.dtype;
-    llvm::Type* type = typeOf({stored, it.type.lanes});
+    llvm::Type* type = typeOf({storedAs(it.type.dtype), it.type.lanes});
     Value* address = displaced(in[0], it.immediate);
     Value* value = nullptr;
     if (in.size() == 1) {
@@ -164,12 +172,11 @@ class KernelLowering {
       value = ir_.CreateMaskedLoad(type, address, kUnaligned, maskFor(in[1], it.type.lanes),
                                    llvm::Constant::getNullValue(type));
     }
-    return stored == it.type.dtype ? value : convert(ir_, value, stored, it.type.dtype);
+    return fromStored(ir_, value, it.type.dtype);
   }
 
   Value* store(const Instruction& it, const std::vector<Value*>& in) {
-    Value* value =
-        it.type.dtype == DType::Bool ? convert(ir_, in[0], DType::Bool, DType::UInt8) : in[0];
+    Value* value = toStored(ir_, in[0], it.type.dtype);
     Value* address = displaced(in[1], it.immediate);
     if (in.size() == 2) return ir_.CreateAlignedStore(value, address, kUnaligned);
     if (const std::optional<int> length = shortLength(in[2])) {
@@ -225,6 +232,7 @@ class KernelLowering {
   bool hasMasks_;
   std::vector<Value*> values_;
   std::vector<llvm::AllocaInst*> variables_;
+  Value* status_ = nullptr;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 // exp, log, tanh and erf. In float32 they are inline vector code without branches or tables, good
 // to a few units in the last place, and right for NaN and infinity. The polynomials are minimax
-// fits, written from the highest degree down. float64 calls the C library.
+// fits, written from the highest degree down. Other functions, and float64, call the C library.
 #include <llvm/IR/Module.h>
 
 #include <limits>
@@ -95,30 +95,36 @@ class FloatMath {
   llvm::Type* integers_;
 };
 
-Value* callLibrary(IrBuilder& ir, std::string_view name, Value* x) {
-  llvm::Type* real = x->getType()->getScalarType();
-  const auto function = ir.GetInsertBlock()->getModule()->getOrInsertFunction(name, real, real);
-  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(x->getType());
-  if (vector == nullptr) return ir.CreateCall(function, x);
-  Value* result = x;
+Value* callLibrary(IrBuilder& ir, ScalarOp op, const std::vector<Value*>& operands) {
+  llvm::Type* type = operands[0]->getType();
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type);
+  if (vector == nullptr) {
+    const std::string name = fmt::format("{}{}", infoOf(op).name, type->isFloatTy() ? "f" : "");
+    auto* signature = llvm::FunctionType::get(type, std::vector(operands.size(), type), false);
+    llvm::Module& module = *ir.GetInsertBlock()->getModule();
+    return ir.CreateCall(module.getOrInsertFunction(name, signature), operands);
+  }
+  Value* result = operands[0];
   for (uint64_t lane = 0; lane < vector->getNumElements(); ++lane) {
-    Value* element = ir.CreateCall(function, ir.CreateExtractElement(x, lane));
-    result = ir.CreateInsertElement(result, element, lane);
+    std::vector<Value*> scalars = operands;
+    for (Value*& scalar : scalars) scalar = ir.CreateExtractElement(scalar, lane);
+    result = ir.CreateInsertElement(result, callLibrary(ir, op, scalars), lane);
   }
   return result;
 }
 
 }  // namespace
 
-Value* transcendental(IrBuilder& ir, ScalarOp op, Value* x) {
-  if (x->getType()->getScalarType()->isDoubleTy()) return callLibrary(ir, infoOf(op).name, x);
+Value* transcendental(IrBuilder& ir, ScalarOp op, llvm::ArrayRef<Value*> operands) {
+  Value* x = operands.front();
+  if (x->getType()->getScalarType()->isDoubleTy()) return callLibrary(ir, op, operands);
   FloatMath math(ir, x->getType());
   switch (op) {
     case ScalarOp::Exp: return math.exp(x);
     case ScalarOp::Log: return math.log(x);
     case ScalarOp::Tanh: return math.tanh(x);
     case ScalarOp::Erf: return math.erf(x);
-    default: bug("not an op on floats");
+    default: return callLibrary(ir, op, operands);
   }
 }
 

@@ -4,7 +4,8 @@
 
 namespace pirc::prim {
 
-OpInfo& define(OpRegistry& registry, std::string_view name, int arity, TypeRule rule) {
+OpInfo& define(OpRegistry& registry, std::string_view name, int arity, TypeRule rule,
+               std::vector<Trait> traits) {
   const auto check = [arity](const Operation& op) {
     expectOperands(op, arity == kOneOrMore ? std::max<size_t>(op.operands().size(), 1) : arity);
     if (op.results().size() != 1) fail("a primitive has one result");
@@ -16,7 +17,7 @@ OpInfo& define(OpRegistry& registry, std::string_view name, int arity, TypeRule 
     return std::vector{typeRule(op, rules)};
   };
   return registry.dialect("prim")
-      .define(name.substr(name.find('.') + 1))
+      .define(name.substr(name.find('.') + 1), std::move(traits))
       .attach(Verify{check})
       .attach(InferSymbolicShape{infer});
 }
@@ -25,12 +26,22 @@ void registerPrimitives(OpRegistry& registry) {
   defineSources(registry);
   defineElementwise(registry);
   defineIndexMaps(registry);
-  defineConcatAndGather(registry);
+  defineConcat(registry);
+  defineIndexing(registry);
+  defineCall(registry);
   defineReductions(registry);
   defineContractions(registry);
 }
 
 Ints fixedShape(const Operation& op) { return constantsOf(op.result()->type.shape).value(); }
+
+int64_t axisOf(const Operation& op) {
+  const int64_t axis = op.attr("axis").asInt();
+  if (axis != normalizeAxis(axis, op.operand(0)->type.rank())) {
+    fail("the axis must count from the front");
+  }
+  return axis;
+}
 
 void expectSameDType(const Type& a, const Type& b) {
   if (a.dtype != b.dtype) fail("element types differ: {} and {}", a.str(), b.str());

@@ -8,13 +8,16 @@ namespace pirc::prim {
 inline constexpr int kOneOrMore = -1;
 using TypeRule = std::function<Type(Operation&, const ShapeRules&)>;
 
-// A pure op with `arity` tensor operands and one result.
-OpInfo& define(OpRegistry& registry, std::string_view name, int arity, TypeRule rule);
+// An op with `arity` tensor operands and one result.
+OpInfo& define(OpRegistry& registry, std::string_view name, int arity, TypeRule rule,
+               std::vector<Trait> traits = {Trait::Pure});
 
 void defineSources(OpRegistry& registry);
 void defineElementwise(OpRegistry& registry);
 void defineIndexMaps(OpRegistry& registry);
-void defineConcatAndGather(OpRegistry& registry);
+void defineConcat(OpRegistry& registry);
+void defineIndexing(OpRegistry& registry);
+void defineCall(OpRegistry& registry);
 void defineReductions(OpRegistry& registry);
 void defineContractions(OpRegistry& registry);
 
@@ -23,6 +26,8 @@ void trackFloatSizes(ScalarOp scalarOp, const Operation& op, const ShapeRules& r
 
 // For Evaluate, where the result's shape is fixed.
 Ints fixedShape(const Operation& op);
+// The attribute `axis`, of the first operand.
+int64_t axisOf(const Operation& op);
 void expectSameDType(const Type& a, const Type& b);
 void requireSizes(const ShapeRules& rules, const Dims& shape);
 

@@ -13,7 +13,7 @@ bool accepts(ScalarOpInfo::Domain domain, DType dtype) {
     case ScalarOpInfo::Domain::Numbers: return dtype != DType::Bool;
     case ScalarOpInfo::Domain::Floats: return isFloat(dtype);
     case ScalarOpInfo::Domain::Integers: return isInteger(dtype);
-    case ScalarOpInfo::Domain::Bools: return dtype == DType::Bool;
+    case ScalarOpInfo::Domain::Bits: return !isFloat(dtype);
   }
   bug("unknown domain");
 }
@@ -45,7 +45,7 @@ Type inferElementwise(ScalarOp scalarOp, const Operation& op, const ShapeRules& 
   Dims shape = last.shape;
   for (int i = 0; i + 1 < info.arity; ++i) {
     const Type& type = op.operand(i)->type;
-    if (scalarOp == ScalarOp::Select && i == 0) {
+    if ((scalarOp == ScalarOp::Select || scalarOp == ScalarOp::Checked) && i == 0) {
       if (type.dtype != DType::Bool) fail("a condition must be bool, but is {}", type.str());
     } else {
       expectSameDType(type, last);
@@ -53,7 +53,12 @@ Type inferElementwise(ScalarOp scalarOp, const Operation& op, const ShapeRules& 
     if (type.shape != shape) shape = rules.unify(type.shape, shape, "the operands' shapes");
   }
   DType dtype = info.givesBool ? DType::Bool : last.dtype;
-  if (scalarOp == ScalarOp::Cast) dtype = op.attr("dtype").asDType();
+  if (scalarOp == ScalarOp::Cast || scalarOp == ScalarOp::Bitcast) {
+    dtype = op.attr("dtype").asDType();
+  }
+  if (scalarOp == ScalarOp::Bitcast && (sizeOf(dtype) != sizeOf(last.dtype) || sizeOf(dtype) < 4)) {
+    unsupported(fmt::format("reading the bits of {} as {}", nameOf(last.dtype), nameOf(dtype)));
+  }
   for (const DType used : {dtype, last.dtype}) {
     if (!isComputable(used)) unsupported(fmt::format("computing in {}", nameOf(used)));
   }
@@ -98,6 +103,10 @@ Tensor apply(ScalarOp op, const std::vector<Operand>& operands) {
 Tensor cast(Tensor x, DType dtype) {
   if (x.dtype() == dtype) return x;
   return x.builder().create(opName(ScalarOp::Cast), {x}, {{"dtype", dtype}});
+}
+
+Tensor bitcast(Tensor x, DType dtype) {
+  return x.builder().create(opName(ScalarOp::Bitcast), {x}, {{"dtype", dtype}});
 }
 
 std::optional<ScalarOp> scalarOpOf(const Operation* op) {

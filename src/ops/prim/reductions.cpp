@@ -39,9 +39,15 @@ Type inferWindowReduce(const Operation& op, const ShapeRules& rules) {
   return Type::tensor(source.dtype, shape);
 }
 
+Type inferScan(const Operation& op, const ShapeRules&) {
+  axisOf(op);
+  return Type::tensor(reducedType(op).dtype, op.operand(0)->type.shape);
+}
+
 }  // namespace
 
 void defineReductions(OpRegistry& registry) {
+  define(registry, kScan, 1, inferScan);
   define(registry, kReduce, 1, inferReduce);
   define(registry, kWindowReduce, 1, inferWindowReduce);
 }
@@ -51,6 +57,7 @@ ScalarOp combinerOf(const Operation& reduction) {
   for (const ScalarOp op : {ScalarOp::Add, ScalarOp::Mul, ScalarOp::Max, ScalarOp::Min}) {
     if (infoOf(op).name == name) return op;
   }
+  if (reduction.is(kScatter) && name == infoOf(ScalarOp::Copy).name) return ScalarOp::Copy;
   fail("cannot reduce by '{}'", name);
 }
 
@@ -67,6 +74,11 @@ Tensor mean(Tensor x, const Ints& axes) {
   const DimExpr count = product(mapTo(axes, [&](int64_t axis) { return x.dim(axis); }));
   const Tensor sum = reduce(x, ScalarOp::Add, axes);
   return sum / sizeAs(x.builder(), x.dtype(), count);
+}
+
+Tensor scan(Tensor x, ScalarOp combiner, int64_t axis) {
+  if (x.dim(axis) == 1) return x;
+  return x.builder().create(kScan, {x}, {{"by", infoOf(combiner).name}, {"axis", x.axis(axis)}});
 }
 
 Tensor windowReduce(Tensor x, ScalarOp combiner, const std::vector<Window>& windows) {

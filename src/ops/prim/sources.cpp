@@ -2,8 +2,31 @@
 #include "support/text.h"
 
 namespace pirc::prim {
+namespace {
+
+Type inferSize(const Operation& op, const ShapeRules& rules) {
+  const Type& value = op.operand(0)->type;
+  if (value.dtype != DType::Int64 || value.rank() != 0) {
+    fail("a size must be int64[], but is {}", value.str());
+  }
+  const std::string& name = op.attr("symbol").asString();
+  const SymbolInfo* info = rules.context().find(name);
+  if (info == nullptr || info->origin != SymbolOrigin::Data) {
+    fail("{} is not a data symbol", inQuotes(name));
+  }
+  return Type::tensor(DType::Int64, {});
+}
+
+std::optional<DimExpr> knownNumber(Tensor value) {
+  const std::optional<Dims>& data = value.type().data;
+  return data && data->size() == 1 ? std::optional(data->front()) : std::nullopt;
+}
+
+}  // namespace
 
 void defineSources(OpRegistry& registry) {
+  define(registry, kSize, 1, inferSize, {});
+
   define(registry, kConstant, 0, [](const Operation& op, const ShapeRules&) {
     const Literal& value = op.attr("value").asLiteral();
     return isLearned(op) ? Type::tensor(value.dtype(), toDims(value.shape())) : Type::of(value);
@@ -55,5 +78,31 @@ Tensor sizeAs(Builder& builder, DType dtype, DimExpr size) {
 }
 
 Tensor iota(Builder& builder, DimExpr size) { return builder.create(kIota, {}, {{"size", size}}); }
+
+Tensor iotaAlong(Builder& builder, DimExpr size, int64_t axis, int64_t rank) {
+  return alongAxis(iota(builder, size), axis, rank);
+}
+
+Tensor filled(Builder& builder, DType dtype, const Dims& shape, double value) {
+  return broadcastTo(scalar(builder, dtype, value), shape);
+}
+
+DimExpr sizeFrom(Tensor value, std::string_view what) {
+  Builder& builder = value.builder();
+  if (const std::optional<DimExpr> known = knownNumber(value)) {
+    requireSizes(builder.rules(), {*known});
+    return *known;
+  }
+  const DimExpr symbol = builder.rules().dataSymbol(what);
+  builder.create(kSize, {cast(reshape(value, {}), DType::Int64)}, {{"symbol", symbol.name()}});
+  return builder.rules().context().simplify(symbol);
+}
+
+DimExpr signedSizeFrom(Tensor value, std::string_view what) {
+  if (const std::optional<DimExpr> known = knownNumber(value)) return *known;
+  const Tensor number = clamp(cast(value, DType::Int64), -kMaxDimension, kMaxDimension);
+  const DimExpr above = sizeFrom(atLeast(number, 0), what);
+  return above - sizeFrom(atLeast(0 - number, 0), fmt::format("minus {}", what));
+}
 
 }  // namespace pirc::prim

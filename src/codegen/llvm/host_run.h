@@ -1,0 +1,15 @@
+// The function that runs a model in one instruction set.
+#pragma once
+
+#include "codegen/host_program.h"
+#include "codegen/llvm/object.h"
+
+namespace pirc::lowering {
+
+// `rules` starts with the `programRules` of the whole program, and gains the others that the run
+// checks.
+llvm::Function* defineRun(ObjectBuilder& object, const HostProgram& host,
+                          std::span<const KernelCall> calls, const std::string& name,
+                          std::vector<Rule>& rules, size_t programRules);
+
+}  // namespace pirc::lowering
