@@ -2,6 +2,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <csignal>
 #include <cstdio>
 
 #include "commands.h"
@@ -292,6 +293,8 @@ int failWith(ExitStatus status, const char* message) {
 
 int main(int argc, char** argv) {
   using namespace pirc::cli;
+  // A write past the file-size limit then fails like any other, and its draft is removed.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     return parseAndRun(argc, argv);
   } catch (const pirc::InputError& error) {

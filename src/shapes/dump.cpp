@@ -98,8 +98,47 @@ class Dumper {
 
 ShapeDump dumpShapes(const Program& program) { return Dumper().dump(program); }
 
-std::string shapeOrDataText(const Type& type) {
-  return fmt::format("shape{}, data{}", str(type.shape), type.data ? str(*type.data) : "[NULL]");
+const ShapeDump::Symbol* ShapeDump::findSymbol(std::string_view name) const {
+  const auto found = std::ranges::find(symbols, name, &Symbol::name);
+  return found == symbols.end() ? nullptr : &*found;
+}
+
+ShapeDump interfaceOf(ShapeDump dump) {
+  std::set<std::string> visible;
+  const auto reveal = [&](const Dims& sizes) {
+    for (const DimExpr size : sizes) {
+      for (const DimExpr symbol : size.symbols()) visible.insert(symbol.name());
+    }
+  };
+  for (const ShapeDump::Tensor& input : dump.inputs) reveal(input.type.shape);
+  for (ShapeDump::Output& output : dump.outputs) {
+    reveal(output.type.shape);
+    reveal(output.type.data.value_or(Dims()));
+    output.value = output.name;
+  }
+  const auto isHidden = [&](DimExpr symbol) {
+    return !visible.contains(symbol.name()) && !dump.findSymbol(symbol.name())->derivation;
+  };
+  std::erase_if(dump.rules, [&](const Rule& rule) {
+    return std::ranges::any_of(symbolsOf(rule.condition), isHidden);
+  });
+  for (const Rule& rule : dump.rules) reveal(symbolsOf(rule.condition));
+  for (const ShapeDump::Symbol& symbol : std::views::reverse(dump.symbols)) {
+    if (symbol.derivation && visible.contains(symbol.name)) reveal({symbol.derivation->size});
+  }
+  std::erase_if(dump.symbols, [&](const auto& symbol) { return !visible.contains(symbol.name); });
+  dump.values.clear();
+  dump.interfaceOnly = true;
+  return dump;
+}
+
+std::string typeText(const Type& type) {
+  return fmt::format("{} shape{}, data{}", nameOf(type.dtype), str(type.shape),
+                     type.data ? str(*type.data) : "[NULL]");
+}
+
+std::string derivationText(const ScaledSize& derivation) {
+  return fmt::format("trunc(float32({}) * {})", derivation.size.str(), derivation.scale);
 }
 
 }  // namespace pirc

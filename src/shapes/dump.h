@@ -46,12 +46,21 @@ struct ShapeDump {
   std::vector<Output> outputs;
   // In program order.
   std::vector<Result> values;
+  bool interfaceOnly = false;
+
+  // Null if there is none.
+  const Symbol* findSymbol(std::string_view name) const;
 };
 
 // Of a program whose shapes are inferred.
 ShapeDump dumpShapes(const Program& program);
 
-// Paddle's notation: `shape[N, 3], data[NULL]`.
-std::string shapeOrDataText(const Type& type);
+// Without the values, and without the symbols and rules that say nothing of the inputs and outputs.
+ShapeDump interfaceOf(ShapeDump dump);
+
+// In Paddle's notation: `float32 shape[N, 3], data[NULL]`.
+std::string typeText(const Type& type);
+// `trunc(float32(H) * 1.3)`
+std::string derivationText(const ScaledSize& derivation);
 
 }  // namespace pirc

@@ -7,5 +7,10 @@ namespace pirc {
 
 std::string formatAsText(const ShapeDump& dump);
 std::string formatAsJson(const ShapeDump& dump);
+std::string formatAsDot(const ShapeDump& dump);
+std::string formatAsHtml(const ShapeDump& dump);
+
+// In the text form, a name with any other character stands in quotes.
+bool fitsBareName(char c);
 
 }  // namespace pirc

@@ -2,7 +2,9 @@
 
 #include "ir/text.h"
 #include "shapes/forms.h"
+#include "shapes/stored.h"
 #include "support/text.h"
+#include "symbolic/parse.h"
 
 namespace pirc {
 namespace {
@@ -57,6 +59,45 @@ std::string section(std::string_view key, const std::vector<Item>& items, const 
                      }));
 }
 
+// ---- Reading
+
+std::string textAt(const Json& json, const char* key) { return json.at(key).get<std::string>(); }
+
+DimExpr readSize(const Json& json) { return parseDimExpr(json.get<std::string>(), storedSymbol); }
+
+ShapeDump::Tensor readTensor(const Json& json) {
+  Type type = Type::tensor(storedDType(textAt(json, "dtype")), mapTo(json.at("shape"), readSize));
+  if (!json.at("data").is_null()) type.data = mapTo(json.at("data"), readSize);
+  return {textAt(json, "name"), type};
+}
+
+ShapeDump readDumpJson(const Json& json) {
+  checkDumpVersion(json.at("version").get<int64_t>());
+  ShapeDump dump;
+  for (const Json& entry : json.at("symbols")) {
+    ShapeDump::Symbol symbol = {textAt(entry, "name"), storedOrigin(textAt(entry, "origin"))};
+    if (symbol.origin == SymbolOrigin::Derived) {
+      symbol.derivation = {readSize(entry.at("size")), entry.at("scale").get<float>()};
+    }
+    dump.symbols.push_back(symbol);
+  }
+  for (const Json& entry : json.at("constraints")) {
+    dump.rules.push_back({parseCondition(textAt(entry, "expr"), storedSymbol)});
+  }
+  dump.inputs = mapTo(json.at("inputs"), readTensor);
+  for (const Json& entry : json.at("outputs")) {
+    dump.outputs.push_back({readTensor(entry), textAt(entry, "value")});
+  }
+  dump.interfaceOnly = !json.contains("values");
+  if (dump.interfaceOnly) return dump;
+  for (const Json& entry : json.at("values")) {
+    dump.values.push_back({readTensor(entry),
+                           {.opType = textAt(entry, "op")},
+                           entry.at("operands").get<std::vector<std::string>>()});
+  }
+  return dump;
+}
+
 }  // namespace
 
 std::string formatAsJson(const ShapeDump& dump) {
@@ -64,7 +105,19 @@ std::string formatAsJson(const ShapeDump& dump) {
       "{{\"version\": {},\n \"model\": {}{}{}{}{}{}}}\n", kShapeDumpVersion, compact(dump.model),
       section("symbols", dump.symbols, symbolJson), section("constraints", dump.rules, ruleJson),
       section("inputs", dump.inputs, tensorJson), section("outputs", dump.outputs, outputJson),
-      section("values", dump.values, valueJson));
+      dump.interfaceOnly ? "" : section("values", dump.values, valueJson));
+}
+
+ShapeDump parseJsonDump(std::string_view text) {
+  try {
+    return readDumpJson(Json::parse(text));
+  } catch (const Json::parse_error& error) {
+    if (error.byte > text.size()) fail("it is truncated: its JSON ends early");
+    fail("it is not valid JSON, at byte {}", error.byte);
+  } catch (const Json::exception& error) {
+    const std::string_view reason = error.what();
+    fail("this JSON is not a dump of 'pirc shapes': {}", reason.substr(reason.find("] ") + 2));
+  }
 }
 
 }  // namespace pirc

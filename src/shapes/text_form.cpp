@@ -1,25 +1,14 @@
-#include <ranges>
-
-#include "ir/lexer.h"
 #include "ir/text.h"
 #include "shapes/forms.h"
 #include "support/text.h"
-#include "symbolic/parse.h"
 
 namespace pirc {
 namespace {
 
 // Bare wherever that reads back.
 std::string nameText(const std::string& name) {
-  const auto isPlain = [](char c) {
-    return static_cast<unsigned char>(c) > ' ' && !contains(std::string_view("\",:=()\x7f"), c);
-  };
-  const bool plain = !name.empty() && !name.starts_with("//") && std::ranges::all_of(name, isPlain);
-  return plain ? name : inQuotes(name);
-}
-
-std::string typeText(const Type& type) {
-  return fmt::format("{} {}", nameOf(type.dtype), shapeOrDataText(type));
+  const bool bare = !name.empty() && name != "#" && std::ranges::all_of(name, fitsBareName);
+  return bare ? name : inQuotes(name);
 }
 
 // On one line, whatever the file holds.
@@ -29,6 +18,10 @@ std::string commentText(std::string_view text) {
 }
 
 }  // namespace
+
+bool fitsBareName(char c) {
+  return static_cast<unsigned char>(c) > ' ' && !contains(std::string_view("\",:=()\x7f"), c);
+}
 
 std::string formatAsText(const ShapeDump& dump) {
   std::string text = fmt::format("pirc shapes {}{}\n", kShapeDumpVersion, commentText(dump.model));
@@ -54,6 +47,7 @@ std::string formatAsText(const ShapeDump& dump) {
     }
     text += '\n';
   }
+  if (dump.interfaceOnly) return text;
   text += "\nvalues:\n";
   for (const ShapeDump::Result& value : dump.values) {
     if (value.isWeight()) continue;
