@@ -50,7 +50,7 @@ int opsCommand(const OpsOptions& options) {
     listSupported(registry, options.json);
     return 0;
   }
-  const Program program = translateModel(options.model, registry);
+  const Program program = surveyModel(options.model, registry);
   const std::vector<Unsupported> missing = findUnsupported(program);
   if (options.json) {
     printJson(mapTo(missing, unsupportedJson));

@@ -21,7 +21,7 @@ void require(Program& program, const Condition& condition, const std::string& so
 }
 
 DimExpr parseSize(ShapeContext& context, const std::string& text, std::string_view flag) {
-  if (text == "?" || text == "-1") return openSize();
+  if (text == "?" || text == "-1" || text == "None") return openSize();
   if (isSymbolName(text)) return context.declare(text, SymbolOrigin::Input);
   int64_t size = -1;
   const char* end = text.data() + text.size();
@@ -46,12 +46,13 @@ size_t inputNamed(const Program& program, std::string_view name) {
 size_t applyShape(Program& program, std::string_view flag) {
   const size_t equals = flag.rfind('=');
   const std::string_view list = trim(flag.substr(equals + 1));
-  if (equals == std::string_view::npos || !list.starts_with('[') || !list.ends_with(']')) {
+  const bool bracketed = (list.starts_with('[') && list.ends_with(']')) ||
+                         (list.starts_with('(') && list.ends_with(')'));
+  if (equals == std::string_view::npos || !bracketed) {
     failOnFlag("--shape", flag, "expected an input and its sizes, such as x=[N,3,H,W]");
   }
-  const Dims sizes = mapTo(splitList(list.substr(1, list.size() - 2)), [&](const auto& text) {
-    return parseSize(program.shapes, text, flag);
-  });
+  const Dims sizes = mapTo(splitList(list.substr(1, list.size() - 2)),
+                           [&](const auto& text) { return parseSize(program.shapes, text, flag); });
   const size_t index = inputNamed(program, trim(flag.substr(0, equals)));
   Dims& declared = program.declaredInputShapes[index];
   if (sizes.size() != declared.size()) {

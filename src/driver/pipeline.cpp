@@ -18,6 +18,23 @@ void verifyAfter(const Pass& pass, const Program& program) {
   }
 }
 
+Program openModel(const ModelOptions& options, OpRegistry& registry) {
+  Program program = readProgram(findProgramFile(options.model), registry);
+  selectOutputs(program, options.outputs);
+  nameInputSizes(program, options);
+  return program;
+}
+
+// Inference finds more that is unsupported. Where something is missing anyway, that is the news,
+// and a contradiction may only follow from it.
+void inferDespiteMissingOps(Program& program) {
+  try {
+    inferShapes(program);
+  } catch (const InputError&) {
+    if (findUnsupported(program).empty()) throw;
+  }
+}
+
 }  // namespace
 
 Program translateModel(const ModelOptions& options, OpRegistry& registry) {
@@ -28,10 +45,14 @@ Program translateModel(const ModelOptions& options, OpRegistry& registry) {
 }
 
 Program analyzeModel(const ModelOptions& options, OpRegistry& registry) {
-  Program program = readProgram(findProgramFile(options.model), registry);
-  selectOutputs(program, options.outputs);
-  nameInputSizes(program, options);
+  Program program = openModel(options, registry);
   inferShapes(program);
+  return program;
+}
+
+Program surveyModel(const ModelOptions& options, OpRegistry& registry) {
+  Program program = openModel(options, registry);
+  inferDespiteMissingOps(program);
   return program;
 }
 
@@ -46,16 +67,12 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
   const Parameters parameters = parametersOf(program);
   selectOutputs(program, options.outputs);
   nameInputSizes(program, options);
+  inferDespiteMissingOps(program);
   checkSupported(program);
   if (program.outputs().empty()) {
     fail("{}: the program has no outputs; choose some with --outputs", program.sourceName);
   }
-  const Weights weights = readWeights(parameters, file, lowering.params);
-
-  progress.stage("inferring shapes");
-  inferShapes(program);
-  checkSupported(program);
-  bindWeights(program, weights);
+  bindWeights(program, readWeights(parameters, file, lowering.params));
 
   runPasses(program, passes, lowering.dumpDirectory, progress);
   std::vector<Path> files = weightsFilesOf(parameters, file, lowering.params);

@@ -24,6 +24,9 @@ Program translateModel(const ModelOptions& options, OpRegistry& registry);
 // With every shape inferred. It needs no weights, and keeps the ops that pirc does not know.
 Program analyzeModel(const ModelOptions& options, OpRegistry& registry);
 
+// The same for `findUnsupported`: if the program lacks ops, its shapes may be left unfinished.
+Program surveyModel(const ModelOptions& options, OpRegistry& registry);
+
 struct LoweredModel {
   Program program;
   // The program's file, then those of the weights.

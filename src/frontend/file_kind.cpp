@@ -11,6 +11,7 @@ FileKind kindOf(std::string_view bytes) {
   if (bytes.empty()) return FileKind::Empty;
   if (looksLikeProgramText(bytes)) return FileKind::ProgramText;
   if (Lexer json(bytes); json.accept('{') && json.peek() == '"') return FileKind::JsonProgram;
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) return FileKind::Utf16;
   if (bytes.starts_with("version https://git-lfs")) return FileKind::LfsPointer;
   if (bytes.starts_with("\x1f\x8b") || bytes.starts_with("PK\x03\x04") ||
       (bytes.size() > kTarMagicOffset && bytes.substr(kTarMagicOffset).starts_with("ustar"))) {
@@ -32,6 +33,7 @@ std::string_view describe(FileKind kind) {
     case FileKind::ProgramText: return "a program";
     case FileKind::WeightsFile: return "a weights file";
     case FileKind::Empty: return "an empty file";
+    case FileKind::Utf16: return "UTF-16 text (save it as UTF-8)";
     case FileKind::LfsPointer: return "a Git LFS pointer (fetch its file with 'git lfs pull')";
     case FileKind::Archive: return "an archive (unpack it first)";
     case FileKind::Checkpoint:

@@ -12,6 +12,7 @@ enum class FileKind {
   WeightsFile,
   // The rest are what people mistake for one of those.
   Empty,
+  Utf16,
   LfsPointer,
   Archive,
   Checkpoint,

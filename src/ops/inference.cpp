@@ -19,26 +19,66 @@ void simplifyType(const ShapeContext& context, Type& type) {
   for (Type& element : type.elements) simplifyType(context, element);
 }
 
-void closeOpenSizes(ShapeContext& context, Type& type, const std::string& owner) {
+void markUnknown(ShapeContext& context, Type& type, const std::string& owner, bool keepFixed) {
   for (size_t axis = 0; axis < type.shape.size(); ++axis) {
-    if (type.shape[axis] != openSize()) continue;
-    type.shape[axis] =
-        context.declareOpaque(SymbolOrigin::Unknown, fmt::format("{}, axis {}", owner, axis));
+    if (keepFixed && type.shape[axis].constant()) continue;
+    const std::string source = fmt::format("{}, axis {}", owner, axis);
+    type.shape[axis] = context.simplify(context.declareOpaque(SymbolOrigin::Unknown, source));
   }
+  type.data.reset();
   for (size_t i = 0; i < type.elements.size(); ++i) {
-    closeOpenSizes(context, type.elements[i], fmt::format("{}[{}]", owner, i));
+    markUnknown(context, type.elements[i], fmt::format("{}[{}]", owner, i), keepFixed);
   }
 }
 
-void keepDeclaredTypes(ShapeContext& context, const Operation& op) {
-  const auto close = [&](const Values& values, std::string_view role) {
+// Looks only a few ops back, as far as a weight that is quantised and dequantised.
+bool readsOnlyWeights(const Operation& op, int depth = 3) {
+  return op.regions.empty() && std::ranges::all_of(op.operands(), [&](const Value* operand) {
+           if (operand == nullptr) return true;
+           const Operation* source = operand->definingOp();
+           return source != nullptr && depth > 0 && constantsOf(operand->type.shape) &&
+                  readsOnlyWeights(*source, depth - 1);
+         });
+}
+
+// A file declares sizes for the inputs that it was saved with, and `--shape` may name others. So
+// they are believed only where no input can matter.
+void keepDeclaredRanks(ShapeContext& context, const Operation& op) {
+  const bool keepFixed = readsOnlyWeights(op);
+  const auto mark = [&](const Values& values, std::string_view role) {
     for (size_t i = 0; i < values.size(); ++i) {
-      closeOpenSizes(context, values[i]->type,
-                     fmt::format("{}: {} {}", op.location.str(), role, i));
+      const std::string owner = fmt::format("{}: {} {}", op.location.str(), role, i);
+      markUnknown(context, values[i]->type, owner, keepFixed);
     }
   };
-  close(op.results(), "result");
-  for (const Block& block : op.regions | std::views::join) close(block.arguments(), "argument");
+  mark(op.results(), "result");
+  for (const Block& block : op.regions | std::views::join) mark(block.arguments(), "argument");
+}
+
+// If so, even the operand's rank is only what the file says, and legacy files give rank 0 for one
+// that they do not know.
+bool followsOpWithoutRule(const Operation& op) {
+  return std::ranges::any_of(op.operands(), [](const Value* operand) {
+    const Operation* source = operand != nullptr ? operand->definingOp() : nullptr;
+    return source != nullptr && (!source->info().isRegistered() || !source->obstacle.empty());
+  });
+}
+
+bool hasUnknownSize(const ShapeContext& context, const Type& type) {
+  const auto isUnknown = [&](DimExpr symbol) {
+    const SymbolInfo* info = context.find(symbol.name());
+    return info != nullptr && info->origin == SymbolOrigin::Unknown;
+  };
+  return std::ranges::any_of(type.elements, std::bind_front(hasUnknownSize, std::cref(context))) ||
+         std::ranges::any_of(type.shape, [&](DimExpr size) {
+           return std::ranges::any_of(size.symbols(), isUnknown);
+         });
+}
+
+bool readsUnknownSize(const ShapeContext& context, const Operation& op) {
+  return std::ranges::any_of(op.operands(), [&](const Value* operand) {
+    return operand != nullptr && hasUnknownSize(context, operand->type);
+  });
 }
 
 // Such as a tensor array, or a result of an unknown op whose file declares no type.
@@ -136,7 +176,7 @@ std::optional<Literal> knownContents(const Type& type) {
 void inferOp(Program& program, Operation& op) {
   const auto* rule = op.find<InferSymbolicShape>();
   if (rule == nullptr) {
-    keepDeclaredTypes(program.shapes, op);
+    keepDeclaredRanks(program.shapes, op);
     for (Block& block : op.regions | std::views::join) inferConditionally(program, block);
     return;
   }
@@ -165,11 +205,13 @@ void inferBlock(Program& program, Block& block) {
       inferOp(program, op);
       op.obstacle.clear();
     } catch (const UnsupportedError& error) {
-      op.obstacle = error.what();
-      keepDeclaredTypes(program.shapes, op);
+      const bool inherited = followsOpWithoutRule(op) || readsUnknownSize(program.shapes, op);
+      op.obstacle = inherited ? kInheritedObstacle : error.what();
     } catch (const InputError& error) {
-      fail("{}: {}", op.location.str(), error.what());
+      if (!followsOpWithoutRule(op)) fail("{}: {}", op.location.str(), error.what());
+      op.obstacle = kInheritedObstacle;
     }
+    if (!op.obstacle.empty()) keepDeclaredRanks(program.shapes, op);
   }
 }
 

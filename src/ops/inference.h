@@ -5,8 +5,11 @@
 
 namespace pirc {
 
-// Sets the result types of one op from its operands. An op without a rule keeps the types that its
-// file declares, and each open size in them becomes a symbol of unknown origin.
+// The obstacle of an op that may be sound, but whose operands are not known well enough.
+inline constexpr std::string_view kInheritedObstacle = "an operand has an unknown shape";
+
+// Sets the result types of one op from its operands. An op without a rule keeps the element types
+// and ranks that its file declares, and its sizes become symbols of unknown origin.
 void inferOp(Program& program, Operation& op);
 // An op that asks for something unsupported is treated as one without a rule, and notes why as its
 // obstacle.

@@ -2,6 +2,7 @@
 
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
+#include "ops/inference.h"
 #include "ops/paddle/declaration.h"
 #include "ops/prim.h"
 #include "support/text.h"
@@ -40,7 +41,7 @@ std::vector<Unsupported> findUnsupported(const Program& program) {
                                  detail.empty() && op.info().isRegistered()};
       ++found.try_emplace({first.op, detail}, first).first->second.count;
     };
-    if (!op.obstacle.empty()) return note(op.obstacle);
+    if (!op.obstacle.empty() && op.obstacle != kInheritedObstacle) return note(op.obstacle);
     if (!op.info().isRegistered() || op.find<ShapesOnly>() != nullptr) return note("");
     const auto* declaration = op.find<paddle::Declaration>();
     if (declaration == nullptr) return;

@@ -64,9 +64,10 @@ const Dims& filterShape(const Operation& op, size_t otherAxes) {
   const size_t spatial = ConvGeometry::of(op).sizes.size();
   factors.expect(factors.left.shape.size() == spatial + 2 &&
                  factors.right.shape.size() == spatial + otherAxes);
-  if (!constantsOf(factors.right.shape) || factors.right.count() == 0) {
-    fail("a filter needs fixed, positive sizes, but is {}", factors.right.str());
+  if (!constantsOf(factors.right.shape)) {
+    unsupported(fmt::format("the dynamic filter shape {}", str(factors.right.shape)));
   }
+  if (factors.right.count() == 0) fail("the filter {} is empty", factors.right.str());
   return factors.right.shape;
 }
 
