@@ -150,7 +150,8 @@ class LegacyTranslator {
 
   void translateDeclared(const desc::Op& op, const Spelling& spelling) {
     const paddle::Signature& signature = *spelling.signature;
-    OpSpec spec = {spelling.info, Values(signature.operandCount), {}, {}, location_};
+    OpSpec spec = {
+        spelling.info, Values(signature.operandCount), spelling.form->implied, {}, location_};
     std::vector<const desc::Slot*> inputs = mapTo(op.inputs(), [](auto& slot) { return &slot; });
     std::ranges::stable_sort(inputs, {},
                              [&](auto* slot) { return spelling.findRename(slot->name()); });

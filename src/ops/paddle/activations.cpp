@@ -43,7 +43,8 @@ void declareActivations(Declarer& ops) {
   unary("sqrt", prim::sqrt);
   unary("tanh", prim::tanh);
   unary("sigmoid", sigmoid);
-  unary("relu", [](Tensor x) { return atLeast(x, 0); });
+  // With the 0 first, a NaN gives 0, as it does in Paddle.
+  unary("relu", [](Tensor x) { return apply(ScalarOp::Max, {0, x}); });
   unary("silu", [](Tensor x) { return swish(x, 1); });
 
   ops.define("swish", "Tensor x, float beta=1 -> Tensor(out)")

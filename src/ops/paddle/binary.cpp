@@ -20,14 +20,19 @@ Tensor alignedAt(Tensor x, int64_t axis, int64_t rank) {
 
 }  // namespace
 
+std::pair<Tensor, Tensor> alignedOperands(const Call& call) {
+  const int64_t rank = std::max(call.x().rank(), call.tensor("y").rank());
+  const int64_t axis = call.integer("axis");
+  return {alignedAt(call.x(), axis, rank), alignedAt(call.tensor("y"), axis, rank)};
+}
+
 void declareBinary(Declarer& ops, std::string_view name, std::string legacyName,
                    const std::function<Tensor(Tensor, Tensor)>& function) {
   ops.define(name, "Tensor x, Tensor y, int axis=-1 -> Tensor(out)")
       .legacy(std::move(legacyName))
       .expands([=](const Call& c) {
-        const int64_t rank = std::max(c.x().rank(), c.tensor("y").rank());
-        const Tensor x = alignedAt(c.x(), c.integer("axis"), rank);
-        return function(x, alignedAt(c.tensor("y"), c.integer("axis"), rank));
+        const auto [x, y] = alignedOperands(c);
+        return function(x, y);
       });
 }
 

@@ -5,6 +5,9 @@
 
 namespace pirc::paddle {
 
+// `x` and `y`, lined up as `axis` says.
+std::pair<Tensor, Tensor> alignedOperands(const Call& call);
+
 void declareBinary(Declarer& ops, std::string_view name, std::string legacyName,
                    const std::function<Tensor(Tensor, Tensor)>& function);
 

@@ -44,8 +44,10 @@ Tensors Declaration::decompose(const Operation& op, Builder& builder) const {
 Declarer::Draft::Draft(OpInfo& info, std::string_view signature)
     : info_(info), declaration_{Signature::parse(signature)} {}
 
-Declarer::Draft& Declarer::Draft::legacy(std::string type, std::string_view renames) {
-  LegacyForm& form = declaration_.legacyForms.emplace_back(LegacyForm{std::move(type)});
+Declarer::Draft& Declarer::Draft::legacy(std::string type, std::string_view renames,
+                                         Attributes implied) {
+  LegacyForm& form =
+      declaration_.legacyForms.emplace_back(LegacyForm{std::move(type), {}, std::move(implied)});
   for (const std::string& rename : splitList(renames)) {
     const size_t equals = rename.find('=');
     const std::string target = rename.substr(equals + 1);

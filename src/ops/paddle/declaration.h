@@ -21,6 +21,8 @@ struct LegacyForm {
   // From a slot or attribute to an argument or result. A slot that is not listed stands for its
   // name in lower case. Where two filled slots stand for one argument, the first listed wins.
   std::vector<std::pair<std::string, std::string>> renames;
+  // Arguments that files never state, for where Paddle 2 computes something else than Paddle 3.
+  Attributes implied;
 };
 
 // The leading results of an op. Those left out exist only in training.
@@ -46,7 +48,7 @@ class Declarer {
    public:
     Draft(OpInfo& info, std::string_view signature);
     // `renames` is a list such as "Input=x, ksize=kernel_size".
-    Draft& legacy(std::string type, std::string_view renames = "");
+    Draft& legacy(std::string type, std::string_view renames = "", Attributes implied = {});
     void expands(std::function<Results(const Call&)> decomposition);
     // In place of `expands`, for an op that no primitives compute.
     void hasOnlyShapes(std::function<std::vector<Type>(const Call&)> rule);

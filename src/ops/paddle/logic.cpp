@@ -10,10 +10,11 @@ Tensor truthOf(Tensor x) { return cast(x, DType::Bool); }
 
 Tensor isFalse(Tensor x) { return isEqual(truthOf(x), 0); }
 
-// Paddle takes floats within 1e-8 of each other to be equal.
-Tensor areEqual(Tensor x, Tensor y) {
+Tensor areEqual(const Call& c) {
+  const auto [x, y] = alignedOperands(c);
   const Tensor same = isEqual(x, y);
-  return isFloat(x.dtype()) ? apply(ScalarOp::Or, {same, isLess(abs(x - y), 1e-8)}) : same;
+  if (!isFloat(x.dtype()) || c.real("tolerance") == 0) return same;
+  return apply(ScalarOp::Or, {same, isLess(abs(x - y), c.real("tolerance"))});
 }
 
 Tensor isAtMost(Tensor x, Tensor y) { return apply(ScalarOp::LessEqual, {x, y}); }
@@ -24,8 +25,14 @@ void declareLogic(Declarer& ops) {
   const auto binary = [&](const std::string& name, const auto& function) {
     declareBinary(ops, name, name, function);
   };
-  binary("equal", areEqual);
-  binary("not_equal", [](Tensor x, Tensor y) { return isFalse(areEqual(x, y)); });
+  const auto equality = [&](const std::string& name, Tensor (*function)(const Call&)) {
+    // Paddle 2 takes floats within 1e-8 of each other to be equal.
+    ops.define(name, "Tensor x, Tensor y, int axis=-1, float tolerance=0 -> Tensor(out)")
+        .legacy(name, "", {{"tolerance", 1e-8}})
+        .expands(function);
+  };
+  equality("equal", areEqual);
+  equality("not_equal", [](const Call& c) { return isFalse(areEqual(c)); });
   binary("less_than", [](Tensor x, Tensor y) { return isLess(x, y); });
   binary("less_equal", isAtMost);
   binary("greater_than", [](Tensor x, Tensor y) { return isLess(y, x); });

@@ -21,6 +21,7 @@ Tensor asMatrix(Tensor x, bool transposed, int64_t vectorAxis) {
 }
 
 Tensor multiply(const Call& c) {
+  if (c.integer("head_number") != 1) unsupported("a product split into heads");
   const Tensor x = asMatrix(c.x(), c.flag("transpose_x"), 1);
   const Tensor y = asMatrix(c.tensor("y"), c.flag("transpose_y"), 0);
   const Dims batch = c.rules().broadcast(batchOf(x), batchOf(y));
@@ -57,8 +58,8 @@ Tensor multiplyFlattened(const Call& c) {
 
 void declareMatmul(Declarer& ops) {
   ops.define("matmul",
-             "Tensor x, Tensor y, bool transpose_x=false, bool transpose_y=false, float alpha=1 "
-             "-> Tensor(out)")
+             "Tensor x, Tensor y, bool transpose_x=false, bool transpose_y=false, float alpha=1, "
+             "int head_number=1 -> Tensor(out)")
       .legacy("matmul", "transpose_X=transpose_x, transpose_Y=transpose_y")
       .legacy("matmul_v2", "trans_x=transpose_x, trans_y=transpose_y")
       .expands(multiply);

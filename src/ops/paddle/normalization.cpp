@@ -57,12 +57,15 @@ Results layerNorm(const Call& c) {
 }
 
 struct Softmax {
+  // Paddle clips here, so a masked element's logarithm is about -64, not minus infinity.
+  static constexpr double kLowest = -64;
+
   Ints axes;
   Tensor shifted, exponentials, sum;
 
   explicit Softmax(const Call& c)
       : axes(c.x().rank() == 0 ? Ints() : Ints(1, c.integer("axis"))),
-        shifted(c.x() - reduce(c.x(), ScalarOp::Max, axes)),
+        shifted(atLeast(c.x() - reduce(c.x(), ScalarOp::Max, axes), kLowest)),
         exponentials(exp(shifted)),
         sum(reduce(exponentials, ScalarOp::Add, axes)) {}
 };

@@ -64,6 +64,8 @@ Tensor pool(const Call& c, Tensor x) {
   requireNonEmptyImage(c, x);
   if (!isFloat(x.dtype())) fail("pooling takes floats, but the input is {}", x.type().str());
   const bool average = c.oneOf("pooling_type", {"avg", "max"}) == "avg";
+  // Paddle's own kernel ignores the attribute here, and its API writes another op.
+  if (!average && c.flag("adaptive")) unsupported("adaptive max pooling through pool2d");
   // Paddle's maximum starts from the lowest finite number, not from minus infinity.
   const double lowest = x.dtype() == DType::Float32 ? std::numeric_limits<float>::lowest()
                                                     : std::numeric_limits<double>::lowest();

@@ -34,7 +34,7 @@ std::optional<FloatSizes> combined(ScalarOp op, FloatSizes x, double number) {
 void trackFloatSizes(ScalarOp scalarOp, const Operation& op, const ShapeRules& rules,
                      Type& result) {
   const Type& x = op.operand(0)->type;
-  if (scalarOp == ScalarOp::Cast && result.dtype == DType::Float32) {
+  if (scalarOp == ScalarOp::Cast && isFloat(result.dtype)) {
     const auto isSize = [](DimExpr element) { return element.range().min >= 0; };
     if (x.data && !constantsOf(*x.data) && std::ranges::all_of(*x.data, isSize)) {
       result.floatSizes = {*x.data};
@@ -45,7 +45,8 @@ void trackFloatSizes(ScalarOp scalarOp, const Operation& op, const ShapeRules& r
     result.data = mapTo(x.floatSizes->sizes, [&](DimExpr size) {
       return floorDiv(rules.context().scaled(size, x.floatSizes->scale), x.floatSizes->divisor);
     });
-  } else if (contains(std::array{ScalarOp::Add, ScalarOp::Sub, ScalarOp::Mul, ScalarOp::Div},
+  } else if (result.dtype == DType::Float32 &&
+             contains(std::array{ScalarOp::Add, ScalarOp::Sub, ScalarOp::Mul, ScalarOp::Div},
                       scalarOp)) {
     const Type& y = op.operand(1)->type;
     const bool commutes = scalarOp == ScalarOp::Add || scalarOp == ScalarOp::Mul;

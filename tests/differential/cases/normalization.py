@@ -87,4 +87,7 @@ for function in (F.softmax, F.log_softmax):
     cases.add(f"{name}_large_values", function, Input("M,K", values=uniform(970, 1000)))
     cases.add(f"{name}_float64", function, Input("M,K", "float64"))
     cases.add(f"{name}_rank0", function, "")
-cases.add("softmax_masked", F.softmax, Input("M,K", values=masked))
+    cases.add(f"{name}_masked", function, Input("M,K", values=masked))
+cases.add(
+    "log_of_softmax", lambda x: paddle.log(F.softmax(x)), Input("M,K", values=uniform(0, 200))
+)
