@@ -7,7 +7,7 @@ from harness import tool
 from harness.formulas import Formulas
 from harness.guarded_run import Refusal, run_guarded
 from harness.real_models import REAL_MODELS
-from harness.saved_program import accepts, observe_values
+from harness.saved_program import accepts, observe_values, result_names
 
 # Batch, height and width. The detectors take a size of at most 4, or just up to a multiple of 32.
 PAGES = [(1, 32, 32), (2, 64, 96), (1, 1, 1), (3, 4, 2), (1, 29, 30)]
@@ -36,9 +36,12 @@ def test_every_value_has_the_shape_that_paddle_gives(models, paddles, name):
     model = REAL_MODELS[name]
     dump = tool.shapes(model.program(models), FLAGS.get(name, []))
     assert {symbol["origin"] for symbol in dump["symbols"]} == {"input"}
-    described = {value["name"]: value for value in dump["values"]}
+    # Paddle can fetch no element of a list, and only the last write to a name.
+    described = {v["name"].split("#")[0]: v for v in dump["values"] if v["op"] != "combine"}
     runs = [blank(*sizes) for sizes in SIZES[name]]
-    observations = paddles[model.format].call(observe_values, model.program(models), runs)
+    paddle, program = paddles[model.format], model.program(models)
+    assert paddle.call(result_names, program) <= set(described)
+    observations = paddle.call(observe_values, program, runs, list(described))
     for inputs, observed in zip(runs, observations, strict=True):
         formulas = Formulas(dump, inputs)
         assert formulas.broken_constraints() == []

@@ -19,7 +19,7 @@ def test_every_op_has_a_case(exporter, paddles):
     supported = tool.supported_ops()
     in_json = exported_ops(exporter, paddles, "json")
     in_legacy = exported_ops(exporter, paddles, "legacy")
-    lacking = [op["name"] for op in supported if op["name"] not in in_json]
+    lacking = [op["name"] for op in supported if op["name"].removesuffix("_") not in in_json]
     lacking += [
         f"legacy {name}" for op in supported for name in op["legacy_names"] if name not in in_legacy
     ]

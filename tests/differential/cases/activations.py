@@ -28,7 +28,7 @@ ACTIVATIONS = {
     "abs": paddle.abs,
 }
 ON_POSITIVES = {"log": paddle.log, "sqrt": paddle.sqrt}
-SPECIAL = one_of(np.nan, np.inf, -np.inf, 0.0, -0.0, 1.5, -2.5)
+SPECIAL = (np.nan, -np.inf, 0.0, -0.0, 1.5, -2.5)
 
 
 def of_all(functions):
@@ -38,7 +38,9 @@ def of_all(functions):
 for functions, low in ((ACTIVATIONS, -8), (ON_POSITIVES, 0.01)):
     for name, function in functions.items():
         cases.add(name, function, Input("N,H,W", values=uniform(low, 8)))
-        cases.add(f"{name}_nan_and_infinity", function, Input("W", values=SPECIAL))
+        # Paddle's square root of infinity is NaN in its vector loop, and infinity after it.
+        special = one_of(*SPECIAL, *[np.inf] * (name != "sqrt"))
+        cases.add(f"{name}_nan_and_infinity", function, Input("W", values=special))
         cases.add(f"{name}_float64", function, Input("H,W", "float64", uniform(low, 8)))
 
 # Approximations and range reductions go wrong at the ends of their ranges.

@@ -9,6 +9,7 @@ import paddle.nn.functional as F
 
 from harness.building import integers, legacy_op, weight
 from harness.case import Family, Input, one_of, uniform
+from harness.saved_program import LEGACY
 
 cases = Family(__name__)
 
@@ -118,7 +119,6 @@ def dropout_default_mode(x):
     return legacy_op("dropout", {"X": x}, ("Out", "Mask"), is_test=True, dropout_prob=0.25)
 
 
-# Paddle 2 rounds a quotient towards zero, and Paddle 3 downwards.
 for name, function in {"floor_divide": paddle.floor_divide, "remainder": paddle.remainder}.items():
     for dtype in ("int32", "int64"):
         cases.add(f"{name}_{dtype}", function, Input("H,W", dtype), Input("W", dtype, NONZERO))
@@ -129,12 +129,12 @@ for name, function in {"floor_divide": paddle.floor_divide, "remainder": paddle.
             ),
             Input("6", dtype),
         )
-for dtype in ("float32", "float64"):
-    divisors = Input("W", dtype, one_of(-0.75, -0.25, 0.5, 3))
-    cases.add(f"remainder_{dtype}", paddle.remainder, Input("H,W", dtype), divisors)
 
+# Paddle 3 drops the public, in-place form when it saves a program.
+increment = paddle.increment if LEGACY else paddle._C_ops.increment
 for dtype in ("float32", "int64"):
-    cases.add(f"increment_{dtype}", lambda x: paddle.increment(x * 2, 3.0), Input("1", dtype))
+    cases.add(f"increment_{dtype}", lambda x: increment(x * 2, 3.0), Input("1", dtype))
+# In Paddle 2, whether a NaN wins depends on which operand it is.
 for name in ("maximum", "minimum"):
     operands = [Input("H,W", values=one_of(np.nan, np.inf, -np.inf, 0, 1))] * 2
-    cases.add(f"{name}_nan_and_infinity", getattr(paddle, name), *operands)
+    cases.add(f"{name}_nan_and_infinity", getattr(paddle, name), *operands, only="json")

@@ -57,9 +57,11 @@ add("nhwc", (3, 3), (2, 2), (1, 1), channels=22, data_format="NHWC")
 add("float64", (3, 3), (2, 2), (1, 1), dtype="float64")
 add("global", (2, 2), (2, 2), (1, 1), channels=40, global_pooling=True)
 add("global_nhwc", (1, 1), channels=10, global_pooling=True, data_format="NHWC")
-add("adaptive_to_one", (1, 1), channels=100, adaptive=True)
-add("adaptive", (3, 5), adaptive=True)
-add("adaptive_nhwc", (2, 1), adaptive=True, data_format="NHWC")
+
+ADAPTIVE = {"kinds": ["avg"], "adaptive": True}  # Paddle's `max` kernel overlooks the attribute
+add("adaptive_to_one", (1, 1), channels=100, **ADAPTIVE)
+add("adaptive", (3, 5), **ADAPTIVE)
+add("adaptive_nhwc", (2, 1), data_format="NHWC", **ADAPTIVE)
 
 INCLUSIVE = {"kinds": ["avg"], "exclusive": False}
 add("inclusive", (3, 3), (2, 2), (1, 1), **INCLUSIVE)

@@ -16,6 +16,10 @@ class Formulas:
         self._scope = {"__builtins__": {}, "min": min, "max": max, "broadcast": _broadcast}
         for described, array in zip(dump["inputs"], inputs, strict=True):
             self._bind(described["shape"], array.shape, "input")
+        for symbol in dump["symbols"]:
+            if symbol["origin"] == "derived":
+                product = np.float32(self._evaluate(symbol["size"])) * np.float32(symbol["scale"])
+                self._scope[symbol["name"]] = int(product)
 
     def broken_constraints(self):
         rules = [constraint["expr"] for constraint in self._dump["constraints"]]
@@ -28,19 +32,23 @@ class Formulas:
         """Says how the description of an output differs from the array, if it does."""
         described = self._dump["outputs"][index]
         formulas = described["shape"]
-        self._bind(formulas, expected.shape, "derived", "data")
+        newly_bound = self._bind(formulas, expected.shape, "data")
         sizes = self.evaluate_all(formulas)
         if (described["dtype"], sizes) == (expected.dtype.name, list(expected.shape)):
-            return None
+            broken = self.broken_constraints() if newly_bound else []
+            return f"a result of {sizes} breaks {broken}" if broken else None
         return (
             f"pirc shapes says {described['dtype']}{formulas} = {sizes}, "
             f"expected {expected.dtype}{list(expected.shape)}"
         )
 
-    def _bind(self, formulas, sizes, *origins):
+    def _bind(self, formulas, sizes, origin):
+        """Binds the formulas that are just a symbol of that origin. Says whether any was new."""
+        known = len(self._scope)
         for formula, size in zip(formulas, sizes, strict=False):
-            if self._origins.get(formula) in origins:
+            if self._origins.get(formula) == origin:
                 self._scope.setdefault(formula, size)
+        return len(self._scope) > known
 
     def _evaluate(self, expression):
         try:

@@ -9,10 +9,10 @@ from unittest import mock
 
 import numpy as np
 import paddle
+from paddle.base.proto import framework_pb2
 
 LEGACY = paddle.__version__.startswith("2.")
 SUFFIX = ".pdmodel" if LEGACY else ".json"
-STRUCTURAL_OPS = ("feed", "fetch", "data", "parameter", "combine")
 
 paddle.enable_static()
 paddle.set_flags({"FLAGS_use_mkldnn": False})
@@ -67,6 +67,7 @@ class SavedProgram:
         self.input_names = []
         self.output_names = []
         self._values = {}
+        self._is_before_2_5 = False
         self._executor = executor()
         if LEGACY:
             self._read_legacy(path)
@@ -92,12 +93,13 @@ class SavedProgram:
 
     def _as_declared(self, name, array):
         """Before 2.5 a scalar had shape [1]. Later releases run such a file, but give rank 0."""
-        is_old = LEGACY and 0 < self._program.desc._version() < 2_005_000
         is_scalar = array.ndim == 0 and list(self._values[name].shape) == [1]
-        return array.reshape(1) if is_old and is_scalar else array
+        return array.reshape(1) if self._is_before_2_5 and is_scalar else array
 
     def _read_legacy(self, path):
         self._program = paddle.static.Program.parse_from_string(path.read_bytes())
+        version = framework_pb2.ProgramDesc.FromString(path.read_bytes()).version.version
+        self._is_before_2_5 = version < 2_005_000
         block = self._program.global_block()
         for op in block.ops:
             assert not (op.has_attr("use_mkldnn") and op.attr("use_mkldnn"))
@@ -147,6 +149,12 @@ def _column(op):
     return op.attr("col")
 
 
+def result_names(path):
+    """The main result of each op that computes one."""
+    structural = ("feed", "fetch", "data", "parameter", "combine")
+    return {op.result for op in SavedProgram(path).ops if op.type not in structural}
+
+
 def op_types(path):
     return {op.type for op in SavedProgram(path).ops}
 
@@ -158,14 +166,12 @@ def inner_values(path, last_of):
     return program.output_names, [last[op_type].input("X", "Input", 0) for op_type in last_of]
 
 
-def observe_values(path, runs):
-    """For each run with blank weights, each op result's dtype, shape and (if few) elements."""
+def observe_values(path, runs, names):
+    """For each run with blank weights, each named value's dtype, shape and first elements."""
     with fresh_scope():
         program = SavedProgram(path)
         for name, shape in program.weight_shapes.items():
             set_weight(name, np.zeros(shape, np.float32))
-        computing = (op for op in program.ops if op.type not in STRUCTURAL_OPS)
-        names = [op.result for op in computing]
         return [
             {
                 name: (array.dtype.name, list(array.shape), array.ravel()[:64].tolist())
