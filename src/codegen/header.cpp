@@ -63,7 +63,7 @@ std::string tensorLine(size_t index, std::string_view name, DType dtype, const D
 }
 
 std::string interfaceText(const Program& program) {
-  Lines inputs, outputs, derived, rules;
+  Lines inputs, outputs, derived, late, rules;
   for (size_t i = 0; i < program.inputs().size(); ++i) {
     const Value& input = *program.inputs()[i];
     inputs.push_back(tensorLine(i, input.name, input.type.dtype, program.declaredInputShapes[i]));
@@ -73,6 +73,9 @@ std::string interfaceText(const Program& program) {
     outputs.push_back(tensorLine(i, program.outputName(i), type.dtype, type.shape));
   }
   for (const SymbolInfo& info : program.shapes.symbols()) {
+    if (info.origin == SymbolOrigin::Data) {
+      late.push_back(fmt::format("{}    from {}", info.symbol.name(), info.source));
+    }
     if (!info.derivation) continue;
     derived.push_back(fmt::format("{} = ({}) * {}, in float32 and truncated", info.symbol.name(),
                                   info.derivation->size.str(), info.derivation->scale));
@@ -82,7 +85,8 @@ std::string interfaceText(const Program& program) {
   }
   return section("Inputs", inputs) + section("Outputs", outputs) +
          section("Derived sizes", derived) +
-         section("Rules, in Python's notation, which every call checks first", rules);
+         section("Sizes that depend on data, known only after a run", late) +
+         section("Rules, in Python's notation, which every call checks", rules);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <llvm/InterfaceStub/ELFObjHandler.h>
 #include <llvm/InterfaceStub/IFSStub.h>
 #include <llvm/Object/ArchiveWriter.h>
+#include <llvm/Object/ELF.h>
 
 #include "driver/data_object.h"
 #include "driver/embedded_runtime.h"
@@ -86,6 +87,20 @@ std::string linkArchive(std::span<const std::string> objects, const std::string&
   return (*archive)->getBuffer().str();
 }
 
+// The model and the runtime are protected symbols, for the sake of users' own shared libraries. But
+// a program that is not position-independent cannot take the address of such a function.
+std::string withOrdinaryExports(std::string library) {
+  using llvm::cantFail;
+  const auto file = cantFail(llvm::object::ELF64LEFile::create(library));
+  for (const auto& section : cantFail(file.sections())) {
+    if (section.sh_type != llvm::ELF::SHT_DYNSYM) continue;
+    for (const auto& symbol : cantFail(file.symbols(&section))) {
+      library[&symbol.st_other - file.base()] = llvm::ELF::STV_DEFAULT;
+    }
+  }
+  return library;
+}
+
 std::string linkSharedLibrary(std::span<const std::string> objects, const std::string& modelName) {
   const uint16_t machine = machineOf(objects.front());
   Linker linker;
@@ -98,7 +113,7 @@ std::string linkSharedLibrary(std::span<const std::string> objects, const std::s
   for (const char* name : {"libm.so.6", "libpthread.so.0", "libc.so.6"}) {
     linker.addSystemLibrary(name, machine);
   }
-  return linker.link();
+  return withOrdinaryExports(linker.link());
 }
 
 }  // namespace

@@ -7,7 +7,8 @@ add_library(pirc_runtime STATIC
   context.c cpu.c describe.c inputs.c linux.c memory.c message.c pool.c rules.c run.c weights.c)
 target_include_directories(pirc_runtime PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/include")
 target_link_libraries(pirc_runtime INTERFACE m pthread)
-target_compile_options(pirc_runtime PRIVATE -O2 -Wall -Wextra -Wshadow -fno-semantic-interposition)
+# Protected: a user's shared library calls its own runtime, whatever else the process has loaded.
+target_compile_options(pirc_runtime PRIVATE -O2 -Wall -Wextra -Wshadow -fvisibility=protected)
 if(CMAKE_C_LIBRARY_ARCHITECTURE MATCHES aarch64)
   # Outlined atomics are in libgcc, which pirc does not have when it links a shared library.
   target_compile_options(pirc_runtime PRIVATE -mno-outline-atomics)

@@ -16,6 +16,12 @@
 
 enum { PIRC_IDLE, PIRC_RUNNING, PIRC_CANCELLING };
 
+/* Scratch memory outside the workspace. Only a borrowed buffer is kept, as a spare, after use. */
+typedef struct pirc_buffer {
+  pirc_block block;
+  enum { PIRC_ACQUIRED, PIRC_BORROWED, PIRC_SPARE } state;
+} pirc_buffer;
+
 struct pirc_context {
   pirc_frame frame; /* first, so that a frame leads to its context */
   const pirc_model* model;
@@ -36,10 +42,14 @@ struct pirc_context {
 
   pirc_block own_workspace;
   pirc_block lent_workspace;
-  /* The `pirc_block`s that the current run holds outside its workspace. */
-  pirc_block acquired;
-  size_t acquired_count;
-  uint64_t scratch_bytes; /* those and the workspace together */
+  pirc_block buffers; /* an array of `pirc_buffer` */
+  size_t buffer_count;
+  uint64_t buffer_bytes;
+
+  /* Of the run in progress. */
+  uint64_t workspace_bytes;
+  pirc_tensor* outputs;
+  int64_t cramped_output; /* the first that outgrew the caller's buffer, or -1 */
 
   pirc_observer observer;
   void* observer_user;
@@ -73,7 +83,7 @@ bool pirc_measure(const pirc_tensor* tensor, uint64_t* bytes);
 pirc_status pirc_reserve(pirc_context* context, pirc_block* block, uint64_t bytes, size_t alignment,
                          const char* purpose);
 void pirc_free(pirc_context* context, pirc_block* block);
-/* Sets the frame's workspace, `acquire` and `release`. */
+/* Sets the frame's workspace, and its functions for the memory outside that. */
 pirc_status pirc_open_scratch(pirc_context* context, uint64_t workspace_bytes);
 void pirc_close_scratch(pirc_context* context);
 
@@ -95,6 +105,8 @@ void pirc_say_dimension(pirc_context* context, pirc_place place, int64_t size);
 
 /* Says which sizes break the rule, and which would do. */
 void pirc_explain_rule(pirc_context* context, int64_t rule);
+/* For a rule that broke during a run, and so has no nearest sizes. */
+void pirc_explain_data_rule(pirc_context* context, int64_t rule);
 
 #pragma GCC visibility pop
 

@@ -24,56 +24,107 @@ pirc_status pirc_reserve(pirc_context* context, pirc_block* block, uint64_t byte
   return PIRC_OK;
 }
 
-static pirc_status check_limit(pirc_context* context, uint64_t bytes) {
+static pirc_buffer* buffers_of(const pirc_context* context) { return context->buffers.memory; }
+
+/* Puts the last buffer in its place. */
+static void drop_buffer(pirc_context* context, pirc_buffer* buffer) {
+  context->buffer_bytes -= buffer->block.bytes;
+  pirc_free(context, &buffer->block);
+  *buffer = buffers_of(context)[--context->buffer_count];
+}
+
+static void drop_spares(pirc_context* context) {
+  for (size_t i = context->buffer_count; i-- > 0;) {
+    if (buffers_of(context)[i].state == PIRC_SPARE) drop_buffer(context, &buffers_of(context)[i]);
+  }
+}
+
+static uint64_t scratch_bytes(const pirc_context* context) {
+  return context->workspace_bytes + context->buffer_bytes;
+}
+
+static pirc_status fit_within_limit(pirc_context* context, uint64_t more_bytes) {
   const uint64_t limit = context->options.workspace_limit;
-  if (limit == 0 || bytes <= limit) return PIRC_OK;
+  if (limit == 0) return PIRC_OK;
+  if (scratch_bytes(context) + more_bytes > limit) drop_spares(context);
+  const uint64_t bytes = scratch_bytes(context) + more_bytes;
+  if (bytes <= limit) return PIRC_OK;
   return PIRC_FAIL(context, PIRC_OUT_OF_MEMORY,
                    "these inputs need %" PRIu64 " bytes of workspace, but the limit is %" PRIu64,
                    bytes, limit);
 }
 
-static pirc_status make_room_to_acquire(pirc_context* context) {
-  const size_t used = context->acquired_count * sizeof(pirc_block);
-  if (used < context->acquired.bytes) return PIRC_OK;
+static pirc_status make_room_for_buffer(pirc_context* context) {
+  const size_t used = context->buffer_count * sizeof(pirc_buffer);
+  if (used < context->buffers.bytes) return PIRC_OK;
   pirc_block larger = {0};
-  const pirc_status status = pirc_reserve(context, &larger, 2 * used + 16 * sizeof(pirc_block),
-                                          _Alignof(pirc_block), "the list of buffers");
+  const pirc_status status = pirc_reserve(context, &larger, 2 * used + 16 * sizeof(pirc_buffer),
+                                          _Alignof(pirc_buffer), "the list of buffers");
   if (status != PIRC_OK) return status;
-  if (used != 0) memcpy(larger.memory, context->acquired.memory, used);
-  pirc_free(context, &context->acquired);
-  context->acquired = larger;
+  if (used != 0) memcpy(larger.memory, context->buffers.memory, used);
+  pirc_free(context, &context->buffers);
+  context->buffers = larger;
   return PIRC_OK;
 }
 
-static pirc_status acquire(pirc_frame* frame, int64_t bytes, int64_t alignment, void** memory) {
-  pirc_context* context = (pirc_context*)frame;
-  *memory = NULL;
-  if (bytes == 0) return PIRC_OK;
+static pirc_status add_buffer(pirc_context* context, uint64_t bytes, size_t alignment, int state,
+                              void** memory) {
   pirc_block block = {0};
-  pirc_status status = check_limit(context, context->scratch_bytes + bytes);
-  if (status == PIRC_OK) status = make_room_to_acquire(context);
+  pirc_status status = fit_within_limit(context, bytes);
+  if (status == PIRC_OK) status = make_room_for_buffer(context);
   if (status == PIRC_OK) status = pirc_reserve(context, &block, bytes, alignment, "a buffer");
   if (status != PIRC_OK) return status;
-  ((pirc_block*)context->acquired.memory)[context->acquired_count++] = block;
-  context->scratch_bytes += bytes;
+  buffers_of(context)[context->buffer_count++] = (pirc_buffer){block, state};
+  context->buffer_bytes += bytes;
   *memory = block.memory;
   return PIRC_OK;
 }
 
+static pirc_status acquire(pirc_frame* frame, int64_t bytes, int64_t alignment, void** memory) {
+  *memory = NULL;
+  if (bytes == 0) return PIRC_OK;
+  return add_buffer((pirc_context*)frame, bytes, alignment, PIRC_ACQUIRED, memory);
+}
+
+/* Sizes are powers of two, and a spare serves only its own size. So a run that is repeated finds
+ * all that it needs, and the spares that a growing value leaves behind sum to less than its last.
+ */
+static pirc_status borrow(pirc_frame* frame, int64_t bytes, void** memory) {
+  pirc_context* context = (pirc_context*)frame;
+  *memory = NULL;
+  if (bytes == 0) return PIRC_OK;
+  const uint64_t last_byte = (bytes - 1) | (PIRC_WORKSPACE_ALIGNMENT - 1);
+  const uint64_t rounded = (UINT64_MAX >> __builtin_clzll(last_byte)) + 1;
+  for (size_t i = context->buffer_count; i-- > 0;) {
+    pirc_buffer* buffer = &buffers_of(context)[i];
+    if (buffer->state != PIRC_SPARE || buffer->block.bytes != rounded) continue;
+    buffer->state = PIRC_BORROWED;
+    *memory = buffer->block.memory;
+    return PIRC_OK;
+  }
+  return add_buffer(context, rounded, PIRC_WORKSPACE_ALIGNMENT, PIRC_BORROWED, memory);
+}
+
+static void end_use(pirc_context* context, pirc_buffer* buffer) {
+  if (buffer->state == PIRC_ACQUIRED) {
+    drop_buffer(context, buffer);
+  } else {
+    buffer->state = PIRC_SPARE;
+  }
+}
+
 static void release(pirc_frame* frame, void* memory) {
   pirc_context* context = (pirc_context*)frame;
-  pirc_block* blocks = context->acquired.memory;
-  for (size_t i = context->acquired_count; i-- > 0;) {
-    if (blocks[i].memory != memory) continue;
-    context->scratch_bytes -= blocks[i].bytes;
-    pirc_free(context, &blocks[i]);
-    blocks[i] = blocks[--context->acquired_count];
+  for (size_t i = context->buffer_count; i-- > 0;) {
+    if (buffers_of(context)[i].block.memory != memory) continue;
+    end_use(context, &buffers_of(context)[i]);
     return;
   }
 }
 
 pirc_status pirc_open_scratch(pirc_context* context, uint64_t workspace_bytes) {
-  pirc_status status = check_limit(context, workspace_bytes);
+  context->workspace_bytes = workspace_bytes;
+  pirc_status status = fit_within_limit(context, 0);
   if (status != PIRC_OK) return status;
   pirc_block* workspace = &context->lent_workspace;
   if (workspace->memory == NULL) {
@@ -86,16 +137,15 @@ pirc_status pirc_open_scratch(pirc_context* context, uint64_t workspace_bytes) {
                   "these inputs need %" PRIu64 " bytes of workspace, but the one supplied has %zu",
                   workspace_bytes, workspace->bytes);
   }
-  context->scratch_bytes = workspace_bytes;
   context->frame.workspace = workspace->memory;
   context->frame.acquire = acquire;
-  context->frame.release = release;
+  context->frame.borrow = borrow;
+  context->frame.release = context->frame.give_back = release;
   return status;
 }
 
 void pirc_close_scratch(pirc_context* context) {
-  pirc_block* blocks = context->acquired.memory;
-  while (context->acquired_count > 0) pirc_free(context, &blocks[--context->acquired_count]);
+  for (size_t i = context->buffer_count; i-- > 0;) end_use(context, &buffers_of(context)[i]);
 }
 
 pirc_status pirc_set_workspace(pirc_context* context, void* memory, uint64_t bytes) {
@@ -113,7 +163,8 @@ pirc_status pirc_set_workspace(pirc_context* context, void* memory, uint64_t byt
 void pirc_release_memory(pirc_context* context) {
   if (context == NULL || context->creation != PIRC_OK) return;
   pirc_free(context, &context->own_workspace);
-  pirc_free(context, &context->acquired);
+  drop_spares(context);
+  pirc_free(context, &context->buffers);
   for (int64_t i = 0; i < context->model->output_count; ++i) {
     pirc_free(context, &context->held_outputs[i]);
   }

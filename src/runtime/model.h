@@ -25,9 +25,9 @@ typedef struct pirc_launch {
 
 /* One run. The generated code returns the first status that is not PIRC_OK. */
 typedef struct pirc_frame {
-  const int64_t* symbols;
+  int64_t* symbols; /* the run stores those that depend on data */
   void* const* inputs;
-  void* const* outputs;
+  void* const* outputs; /* NULL for one that needs `place_output` */
   void* workspace;
   pirc_status (*launch)(struct pirc_frame* frame, const pirc_launch* launch);
   /* Memory outside the workspace, aligned to `alignment` alone. What is still held when the run
@@ -35,6 +35,15 @@ typedef struct pirc_frame {
   pirc_status (*acquire)(struct pirc_frame* frame, int64_t bytes, int64_t alignment, void** memory);
   void (*release)(struct pirc_frame* frame, void* memory);
   const void* weights; /* all the constants, aligned to PIRC_WEIGHTS_ALIGNMENT */
+  /* Like `acquire` and `release`, but aligned as the workspace is, and from a pool that outlasts
+   * the run. For sizes that depend on data. */
+  pirc_status (*borrow)(struct pirc_frame* frame, int64_t bytes, void** memory);
+  void (*give_back)(struct pirc_frame* frame, void* memory);
+  /* Called once for each output to which `plan` gave a size of -1, with its whole shape. */
+  pirc_status (*place_output)(struct pirc_frame* frame, int64_t index, const int64_t* shape,
+                              void** memory);
+  /* Words a rule that broke during the run, or PIRC_PLAN_OVERFLOW, and gives the run's status. */
+  pirc_status (*reject)(struct pirc_frame* frame, int64_t rule);
 } pirc_frame;
 
 enum {
@@ -95,7 +104,8 @@ struct pirc_model {
 
   /* Takes the symbols that the inputs bind, each within its range, and computes the others. Returns
    * the index of the first broken rule, PIRC_PLAN_OVERFLOW if a size leaves int64, or PIRC_PLAN_OK
-   * after writing the outputs' shapes (PIRC_MAX_RANK apart) and the size of the workspace. */
+   * after writing the outputs' shapes (PIRC_MAX_RANK apart) and the size of the workspace. It
+   * leaves the rules on data to the run, and writes -1 for a size that depends on data. */
   int64_t (*plan)(int64_t* symbols, int64_t* output_shapes, int64_t* workspace_bytes);
   int64_t variant_count;
   const pirc_variant* variants; /* the best first */

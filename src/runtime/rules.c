@@ -83,3 +83,14 @@ void pirc_explain_rule(pirc_context* context, int64_t rule) {
            broken->text);
   say_nearest_sizes(context, rule);
 }
+
+void pirc_explain_data_rule(pirc_context* context, int64_t rule) {
+  const pirc_rule* broken = &context->model->rules[rule];
+  pirc_say(context, "%s needs %s, but these inputs", broken->source, broken->text);
+  if (broken->symbol_count == 0) pirc_say(context, " break that");
+  for (int64_t i = 0; i < broken->symbol_count; ++i) {
+    const int64_t symbol = broken->symbols[i];
+    pirc_say(context, "%s %s = %" PRId64, i == 0 ? " give" : ",",
+             context->model->symbols[symbol].name, context->symbols[symbol]);
+  }
+}

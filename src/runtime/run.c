@@ -23,6 +23,13 @@ static pirc_status too_large(pirc_context* context) {
                    "the inputs are too large: a size would not fit in 64 bits");
 }
 
+static bool awaits_size(const pirc_tensor* output) {
+  for (int32_t axis = 0; axis < output->rank; ++axis) {
+    if (output->shape[axis] == -1) return true;
+  }
+  return false;
+}
+
 static pirc_status plan(pirc_context* context, const pirc_tensor* inputs, pirc_tensor* outputs,
                         uint64_t* workspace_bytes) {
   const pirc_model* model = context->model;
@@ -42,7 +49,7 @@ static pirc_status plan(pirc_context* context, const pirc_tensor* inputs, pirc_t
     outputs[i].rank = (int32_t)model->outputs[i].rank;
     memcpy(outputs[i].shape, &context->output_shapes[i * PIRC_MAX_RANK],
            outputs[i].rank * sizeof(int64_t));
-    if (!pirc_measure(&outputs[i], &bytes)) return too_large(context);
+    if (!awaits_size(&outputs[i]) && !pirc_measure(&outputs[i], &bytes)) return too_large(context);
   }
   if (workspace_bytes != NULL) *workspace_bytes = planned_bytes;
   return PIRC_OK;
@@ -87,7 +94,8 @@ static pirc_status too_small(pirc_context* context, pirc_status status, const ch
 }
 
 static pirc_block extent_of(const pirc_tensor* tensor) {
-  return (pirc_block){tensor->data, pirc_tensor_bytes(tensor)};
+  return (pirc_block){tensor->data,
+                      awaits_size(tensor) ? tensor->bytes : pirc_tensor_bytes(tensor)};
 }
 
 static bool overlap(pirc_block a, pirc_block b) {
@@ -170,6 +178,23 @@ static pirc_status place_output(pirc_context* context, pirc_tensor* output, int6
   return status;
 }
 
+static pirc_status place_late_output(pirc_frame* frame, int64_t index, const int64_t* shape,
+                                     void** memory) {
+  pirc_context* context = (pirc_context*)frame;
+  pirc_tensor* output = &context->outputs[index];
+  memcpy(output->shape, shape, output->rank * sizeof(int64_t));
+  uint64_t bytes;
+  if (!pirc_measure(output, &bytes)) return too_large(context);
+  if (!goes_in_context(output) && output->bytes < bytes) {
+    /* The run goes on, so that the caller learns every output's shape at once. */
+    if (context->cramped_output < 0) context->cramped_output = index;
+    return frame->borrow(frame, (int64_t)bytes, memory);
+  }
+  const pirc_status status = place_output(context, output, index);
+  *memory = output->data;
+  return status;
+}
+
 static pirc_status bind_buffers(pirc_context* context, const pirc_tensor* inputs,
                                 pirc_tensor* outputs, uint64_t workspace_bytes) {
   const pirc_model* model = context->model;
@@ -183,7 +208,8 @@ static pirc_status bind_buffers(pirc_context* context, const pirc_tensor* inputs
   }
   if (status == PIRC_OK) status = pirc_open_scratch(context, workspace_bytes);
   for (int64_t i = 0; i < model->output_count && status == PIRC_OK; ++i) {
-    status = place_output(context, &outputs[i], i);
+    context->output_data[i] = NULL;
+    if (!awaits_size(&outputs[i])) status = place_output(context, &outputs[i], i);
   }
   return status;
 }
@@ -205,6 +231,13 @@ static pirc_status launch_kernel(pirc_frame* frame, const pirc_launch* launch) {
                        : pirc_status_text(status));
 }
 
+static pirc_status reject(pirc_frame* frame, int64_t rule) {
+  pirc_context* context = (pirc_context*)frame;
+  if (rule == PIRC_PLAN_OVERFLOW) return too_large(context);
+  pirc_explain_data_rule(context, rule);
+  return PIRC_INVALID_INPUT;
+}
+
 static pirc_status check_has_weights(pirc_context* context) {
   if (context->frame.weights != NULL) return PIRC_OK;
   return PIRC_FAIL(context, PIRC_INVALID_WEIGHTS,
@@ -212,11 +245,15 @@ static pirc_status check_has_weights(pirc_context* context) {
                    context->model->name);
 }
 
-static pirc_status execute(pirc_context* context) {
+static pirc_status execute(pirc_context* context, pirc_tensor* outputs) {
+  context->outputs = outputs;
+  context->cramped_output = -1;
   context->frame.symbols = context->symbols;
   context->frame.inputs = context->input_data;
   context->frame.outputs = context->output_data;
   context->frame.launch = launch_kernel;
+  context->frame.place_output = place_late_output;
+  context->frame.reject = reject;
   const uint64_t mode = pirc_cpu_enter_kernel_mode();
   const pirc_status status = context->variant->run(&context->frame);
   pirc_cpu_restore_mode(mode);
@@ -224,7 +261,10 @@ static pirc_status execute(pirc_context* context) {
   if (status != PIRC_OK && context->message_length == 0) {
     pirc_say(context, "%s", pirc_status_text(status));
   }
-  return status;
+  const int64_t cramped = context->cramped_output;
+  if (status != PIRC_OK || cramped < 0) return status;
+  return too_small(context, PIRC_OUTPUT_TOO_SMALL, "output", context->model->outputs[cramped].name,
+                   &outputs[cramped]);
 }
 
 pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
@@ -236,7 +276,7 @@ pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t in
       pirc_infer_shapes(context, inputs, input_count, outputs, output_count, &workspace_bytes);
   if (status == PIRC_OK) status = check_has_weights(context);
   if (status == PIRC_OK) status = bind_buffers(context, inputs, outputs, workspace_bytes);
-  if (status == PIRC_OK) status = execute(context);
+  if (status == PIRC_OK) status = execute(context, outputs);
   context->activity = PIRC_IDLE;
   return status;
 }

@@ -159,7 +159,8 @@ pirc_status pirc_load_weights(pirc_context* context, const char* path);
 pirc_status pirc_set_weights(pirc_context* context, const void* memory, uint64_t bytes);
 
 /* Checks the inputs' types and shapes, and fills in those of the outputs, without running. No
- * `data` is read. `workspace_bytes`, unless NULL, receives the scratch memory that a run needs. */
+ * `data` is read, so a size that depends on data is -1. `workspace_bytes`, unless NULL, receives
+ * the scratch memory that a run needs, but for values of such sizes. */
 pirc_status pirc_infer_shapes(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
                               pirc_tensor* outputs, size_t output_count, uint64_t* workspace_bytes);
 
