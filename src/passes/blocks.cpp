@@ -1,5 +1,7 @@
 #include "passes/blocks.h"
 
+#include <algorithm>
+
 #include "ops/control_flow.h"
 
 namespace pirc {

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "ir/rewriter.h"
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
 #include "ops/prim.h"
