@@ -1,6 +1,8 @@
 #include "driver/link.h"
 
+#include <fcntl.h>
 #include <llvm/Support/raw_ostream.h>
+#include <unistd.h>
 // LLD's header needs the one above.
 #include <lld/Common/Driver.h>
 #include <llvm/InterfaceStub/ELFObjHandler.h>
@@ -26,7 +28,10 @@ class Linker {
     arguments_.insert(arguments_.end(), flags.begin(), flags.end());
   }
 
-  void addInput(std::string_view bytes) { writeFile(nextInput(), bytes); }
+  void addInput(std::string_view bytes) {
+    writeFile(nextInput(), bytes);
+    inputBytes_ += bytes.size();
+  }
 
   // Makes the result load a system library. A stand-in that has only the name serves, so the build
   // machine needs no C library of the target, and the result asks for no version of one.
@@ -43,26 +48,37 @@ class Linker {
 
   std::string link() const {
     const Path output = folder_.path() / "output";
-    // A mapped output file would turn a full disk into a signal.
+    checkRoomFor(output);
     std::vector<const char*> command = {"ld.lld", "--threads=1", "--no-mmap-output-file", "-o",
                                         output.c_str()};
     for (const std::string& argument : arguments_) command.push_back(argument.c_str());
     std::string messages;
     llvm::raw_string_ostream stream(messages);
     if (lld::lldMain(command, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) {
-      if (messages.find(output.string()) != std::string::npos) fail("cannot link: {}", messages);
       bug("the linker failed: " + messages);
     }
     return readFile(output);
   }
 
  private:
+  // LLD ends the process if it cannot write.
+  void checkRoomFor(const Path& output) const {
+    constexpr size_t kPaddingAndTables = 1 << 18;
+    const int file = creat(output.c_str(), S_IRUSR | S_IWUSR);
+    const int error = file < 0 ? errno : posix_fallocate(file, 0, inputBytes_ + kPaddingAndTables);
+    close(file);
+    if (error == 0) return;
+    fail("cannot link in {} (see TMPDIR): {}", folder_.path().parent_path().string(),
+         std::generic_category().message(error));
+  }
+
   const std::string& nextInput() {
     return arguments_.emplace_back(folder_.path() / fmt::format("input{}", arguments_.size()));
   }
 
   TemporaryDirectory folder_;
   Arguments arguments_;
+  size_t inputBytes_ = 0;
 };
 
 std::string linkObject(std::span<const std::string> inputs) {

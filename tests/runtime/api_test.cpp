@@ -188,6 +188,63 @@ TEST_CASE("a long message is cut between characters") {
   CHECK(failure.message.ends_with("图..."));
 }
 
+// Gives the first b[0] elements of x, twice, but only if b[0] is a multiple of 32.
+struct Selector : FakeModel {
+  Selector() : FakeModel(select) {
+    static constexpr int64_t kShape[] = {-1};
+    static constexpr pirc_tensor_info kOutputs[] = {{"y", PIRC_FLOAT32, 1, kShape},
+                                                    {"z", PIRC_FLOAT32, 1, kShape}};
+    outputs = kOutputs;
+    output_count = 2;
+    plan = [](int64_t*, int64_t* shapes, int64_t*) -> int64_t {
+      shapes[0] = shapes[PIRC_MAX_RANK] = -1;
+      return PIRC_PLAN_OK;
+    };
+  }
+
+  static pirc_status select(pirc_frame* frame) {
+    int64_t& count = frame->symbols[1];
+    count = static_cast<int64_t>(*static_cast<const float*>(frame->inputs[1]));
+    if (count % 32 != 0) return frame->reject(frame, 0);
+    for (const int64_t index : {0, 1}) {
+      void* memory = nullptr;
+      const pirc_status status = frame->place_output(frame, index, &count, &memory);
+      if (status != PIRC_OK) return status;
+      std::copy_n(static_cast<const float*>(frame->inputs[0]), count, static_cast<float*>(memory));
+    }
+    return PIRC_OK;
+  }
+};
+
+TEST_CASE("an output's size may depend on data") {
+  const Selector model;
+  Context context(&model);
+  Batch batch(1, 32);
+  CHECK(context.inferShapes(batch.inputs).outputs[0].shape[0] == -1);
+  for (const int count : {32, 0, 64}) {
+    batch.b[0] = static_cast<float>(count);
+    CHECK(floatsOf(context.run(batch.inputs)[1]) ==
+          std::vector(batch.x.begin(), batch.x.begin() + count));
+  }
+
+  std::vector<float> buffer(63, -1);
+  Tensor outputs[] = {Tensor::into(buffer), Tensor()};
+  CHECK_FAILS(context.run(batch.inputs, outputs), PIRC_OUTPUT_TOO_SMALL,
+              "output \"y\" has a buffer of 252 bytes, but float32[64] needs 256");
+  CHECK(outputs[1].shape[0] == 64);
+  CHECK(buffer == std::vector<float>(63, -1));
+  batch.b[0] = 32;
+  context.run(batch.inputs, outputs);
+  CHECK((outputs[0].shape[0] == 32 && buffer[31] == 31 && buffer[32] == -1));
+
+  outputs[0] = Tensor::into(batch.x);
+  CHECK_FAILS(context.run(batch.inputs, outputs), PIRC_INVALID_ARGUMENT,
+              "output \"y\" overlaps input \"x\"");
+  batch.b[0] = 5;
+  CHECK_FAILS(context.run(batch.inputs), PIRC_INVALID_INPUT,
+              "op 7 (concat) needs H % 32 == 0, but these inputs give H = 5");
+}
+
 pirc_context* running = nullptr;
 
 TEST_CASE("cancelling stops a run before its next kernel, and no later run") {

@@ -156,6 +156,49 @@ TEST_CASE("each allocation may fail: nothing leaks, and the context stays usable
   CHECK(failures > 45);
 }
 
+// As a loop does whose value gains 100 bytes in each turn. It keeps the last buffer.
+pirc_status growValue(pirc_frame* frame) {
+  void* value = nullptr;
+  for (int64_t bytes = 0; bytes <= 100'000; bytes += 100) {
+    void* grown = nullptr;
+    const pirc_status status = frame->borrow(frame, bytes, &grown);
+    if (status != PIRC_OK) return status;
+    if (reinterpret_cast<uintptr_t>(grown) % PIRC_WORKSPACE_ALIGNMENT != 0) std::abort();
+    if (bytes != 0 && grown == value) std::abort();
+    std::fill_n(static_cast<char*>(grown), bytes, 1);
+    frame->give_back(frame, std::exchange(value, grown));
+  }
+  return PIRC_OK;
+}
+
+TEST_CASE("borrowed buffers stay bounded, serve the next run, and can be released") {
+  const FakeModel model(growValue);
+  const Batch batch(1, 32);
+  Accountant accountant;
+  Context context(&model, accountant.options());
+  const size_t idleBytes = accountant.liveBytes();
+  context.run(batch.inputs);
+  // Two buffers of each power of two up to 128 KiB, and a little besides.
+  CHECK(accountant.liveBytes() - idleBytes < size_t{4} * 131072 + 4096);
+
+  const int requests = accountant.requests;
+  context.run(batch.inputs);
+  CHECK(accountant.requests == requests);
+  context.releaseMemory();
+  CHECK(accountant.liveBytes() == idleBytes);
+}
+
+TEST_CASE("spare buffers make way at the limit") {
+  const FakeModel model(growValue);
+  const Batch batch(1, 32);
+  Options options;
+  options.workspace_limit = 256 + 2 * 131072;
+  CHECK_FAILS(Context(&model, options).run(batch.inputs), PIRC_OK, "");
+  options.workspace_limit -= 1;
+  CHECK_FAILS(Context(&model, options).run(batch.inputs), PIRC_OUT_OF_MEMORY,
+              "these inputs need 262400 bytes of workspace, but the limit is 262399");
+}
+
 TEST_CASE("the default allocator serves large blocks, and refuses absurd ones") {
   const FakeModel model;
   Context context(&model);

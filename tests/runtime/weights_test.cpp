@@ -1,8 +1,10 @@
 // External weights.
 #include <doctest/doctest.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstring>
 
 #include "fake_model.h"
 
@@ -20,8 +22,8 @@ class ScratchFile {
   ScratchFile(const ScratchFile&) = delete;
   ~ScratchFile() { std::fclose(file_); }
 
-  void write(Span<const std::byte> bytes) const {
-    REQUIRE(pwrite(fileno(file_), bytes.data(), bytes.size(), 0) == bytes.size());
+  void write(Span<const std::byte> bytes, off_t offset = 0) const {
+    REQUIRE(pwrite(fileno(file_), bytes.data(), bytes.size(), offset) == bytes.size());
   }
   std::string path() const { return "/proc/self/fd/" + std::to_string(fileno(file_)); }
 
@@ -49,6 +51,35 @@ TEST_CASE_FIXTURE(External, "weights come from memory or a file, and can be swap
   file.write(bytesOf(PackedFactor(7)));
   context.loadWeights(file.path());
   CHECK(floatsOf(context.run(batch.inputs)[0]) == batch.expected(7));
+}
+
+TEST_CASE("a file may pass 2 GB") {
+  constexpr uint64_t kBytes = (uint64_t{1} << 31) + 4096;
+  constexpr uint64_t kLast = kBytes - sizeof(float);
+  FakeModel model([](pirc_frame* frame) -> pirc_status {
+    const char* file = static_cast<const char*>(frame->weights) - sizeof(pirc_packed_weights);
+    std::memcpy(frame->outputs[0], file + kLast, sizeof(float));
+    return PIRC_OK;
+  });
+  model.packed.header.is_external = 1;
+  model.packed.header.bytes = kBytes - sizeof(pirc_packed_weights);
+
+  // Pages that are never written take no memory, and no room in the file.
+  void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  REQUIRE(memory != MAP_FAILED);
+  auto* const bytes = static_cast<std::byte*>(memory);
+  auto* const header = new (bytes) pirc_packed_weights(model.packed.header);
+  new (bytes + kLast) float(9);
+  header->checksum = pirc_weights_checksum(bytes, kBytes);
+  const ScratchFile file;
+  file.write({bytes, sizeof *header});
+  file.write({bytes + kLast, sizeof(float)}, kLast);
+  munmap(memory, kBytes);
+
+  Context context(&model);
+  context.loadWeights(file.path());
+  CHECK(floatsOf(context.run(Batch(1, 32).inputs)[0])[0] == 9);
 }
 
 TEST_CASE_FIXTURE(External, "any other bytes are refused, and the earlier weights stay") {
