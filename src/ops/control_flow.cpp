@@ -56,8 +56,11 @@ const Type& withoutDummy(const Type& a, const Type& b, const Type& declared) {
   unsupported(fmt::format("a value that may be {} or {}", a.str(), b.str()));
 }
 
-bool haveSameContents(const Type& a, const Type& b) {
-  return a.data == b.data && a.reals == b.reals && !a.floatSizes && !b.floatSizes;
+bool haveSameContents(const Type& a, const Type& b, const ShapeContext& context) {
+  const auto simplified = [&](DimExpr element) { return context.simplify(element); };
+  return a.data.has_value() == b.data.has_value() &&
+         (!a.data || mapTo(*a.data, simplified) == mapTo(*b.data, simplified)) &&
+         a.reals == b.reals && !a.floatSizes && !b.floatSizes;
 }
 
 void bound(const ShapeRules& rules, const Condition& condition) {
@@ -142,7 +145,8 @@ class LoopValue {
         changed = true;
       }
     }
-    if ((type_.data || type_.reals || type_.floatSizes) && !haveSameContents(type_, next)) {
+    if ((type_.data || type_.reals || type_.floatSizes) &&
+        !haveSameContents(type_, next, context)) {
       type_ = Type::tensor(type_.dtype, type_.shape);
       changed = true;
     }
@@ -215,7 +219,7 @@ Type eitherType(const Type& a, const Type& b, const Type& declared, const std::s
     shape.push_back(x == y ? x : rules.dataSize(fmt::format("{}, axis {}", what, axis)));
     if (x != y) bound(rules, anyOf({equal(shape.back(), x), equal(shape.back(), y)}));
   }
-  return a.shape == shape && haveSameContents(a, b) ? a : Type::tensor(a.dtype, shape);
+  return a.shape == shape && haveSameContents(a, b, context) ? a : Type::tensor(a.dtype, shape);
 }
 
 void registerControlFlow(OpRegistry& registry) {

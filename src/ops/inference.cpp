@@ -119,6 +119,20 @@ std::string earlierRules(const ShapeContext& context, const Condition& condition
   return text;
 }
 
+// A size that a rule has fixed shows in messages as a number, which hides the other side of a
+// clash.
+std::string fixedSizes(const ShapeContext& context) {
+  std::string text;
+  for (const Rule& rule : context.rules()) {
+    const Condition& condition = rule.condition;
+    if (condition.kind == Condition::Kind::Equal && condition.right.constant() &&
+        condition.left.kind() == DimExpr::Kind::Symbol) {
+      text += fmt::format("; {} needs {}", rule.source, condition.str());
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 void ShapeRules::require(const Condition& condition,
@@ -241,8 +255,11 @@ void inferShapes(Program& program) {
   for (int round = 0; round < kMaxRounds; ++round) {
     const int version = program.shapes.version();
     for (Value* input : program.inputs()) simplifyType(program.shapes, input->type);
-    withErrorContext([&] { return program.sourceName; },
-                     [&] { inferBlock(program, program.body()); });
+    try {
+      inferBlock(program, program.body());
+    } catch (const InputError& error) {
+      fail("{}: {}{}", program.sourceName, error.what(), fixedSizes(program.shapes));
+    }
     if (program.shapes.version() == version) return;
   }
   bug("shape inference does not converge");

@@ -115,8 +115,8 @@ Tensor sliceAsAsked(const Call& c) {
       });
       x = slice(x, axes[i], start, 1);
     } else {
-      const DimExpr first = max(start, 0);
-      x = slice(x, axes[i], first, max(min(fromFront(ends[i], size), size) - first, 0));
+      const DimExpr stop = min(fromFront(ends[i], size), size);
+      x = slice(x, axes[i], max(start, 0), max(min(stop, stop - start), 0));
     }
   }
   return dropAxes(x, dropped);
