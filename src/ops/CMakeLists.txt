@@ -4,10 +4,23 @@ pirc_library(ops
     scalar_op.cpp
     prim/concat_gather.cpp prim/contractions.cpp prim/define.cpp prim/elementwise.cpp
     prim/float_sizes.cpp prim/index_maps.cpp prim/reductions.cpp prim/sources.cpp
-    paddle/activations.cpp paddle/arithmetic.cpp paddle/binary.cpp paddle/call.cpp
+    paddle/activations.cpp
+    paddle/arithmetic.cpp
+    paddle/binary.cpp
+    paddle/call.cpp
     paddle/convolutions.cpp
-    paddle/creation.cpp paddle/data_dependent.cpp paddle/declaration.cpp paddle/interpolation.cpp
-    paddle/logic.cpp paddle/manipulation.cpp
-    paddle/matmul.cpp paddle/normalization.cpp paddle/pooling.cpp paddle/reductions.cpp
-    paddle/signature.cpp paddle/spatial.cpp
+    paddle/creation.cpp
+    paddle/data_dependent.cpp
+    paddle/declaration.cpp
+    paddle/families.cpp
+    paddle/interpolation.cpp
+    paddle/logic.cpp
+    paddle/manipulation.cpp
+    paddle/matmul.cpp
+    paddle/normalization.cpp
+    paddle/pooling.cpp
+    paddle/reductions.cpp
+    paddle/reshape.cpp
+    paddle/signature.cpp
+    paddle/spatial.cpp
   USES ir)

@@ -13,19 +13,7 @@ void registerOps(OpRegistry& registry) {
   registerBuiltinOps(registry);
   registerControlFlow(registry);
   prim::registerPrimitives(registry);
-  paddle::Declarer ops(registry);
-  paddle::declareActivations(ops);
-  paddle::declareArithmetic(ops);
-  paddle::declareConvolutions(ops);
-  paddle::declareCreation(ops);
-  paddle::declareDataDependent(ops);
-  paddle::declareInterpolation(ops);
-  paddle::declareLogic(ops);
-  paddle::declareManipulation(ops);
-  paddle::declareMatmul(ops);
-  paddle::declareNormalization(ops);
-  paddle::declarePooling(ops);
-  paddle::declareReductions(ops);
+  paddle::declareOps(registry);
 }
 
 std::string Unsupported::str() const {

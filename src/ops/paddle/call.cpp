@@ -13,18 +13,17 @@ namespace {
 }
 
 // A list is read as its tensors' elements, one after the other.
-void appendElements(const Type& type, std::string_view name,
-                    std::vector<std::optional<DimExpr>>& elements) {
-  if (type.isList()) {
-    for (const Type& element : type.elements) appendElements(element, name, elements);
-  } else if (type.data || type.reals) {
-    const Dims known = type.data ? *type.data : toDims(knownContents(type)->ints());
-    elements.insert(elements.end(), known.begin(), known.end());
-  } else if (type.isTensor() && type.isTrackable()) {
-    elements.resize(elements.size() + *type.count().constant());
-  } else {
-    failOnRunTimeValue(name);
+std::optional<Dims> knownNumbers(const Type& type) {
+  if (type.data) return type.data;
+  if (type.reals) return toDims(knownContents(type)->ints());
+  if (!type.isList()) return type.isTensor() && type.count() == 0 ? Dims() : std::optional<Dims>();
+  Dims numbers;
+  for (const Type& element : type.elements) {
+    const std::optional<Dims> part = knownNumbers(element);
+    if (!part) return std::nullopt;
+    numbers.insert(numbers.end(), part->begin(), part->end());
   }
+  return numbers;
 }
 
 template <typename Item>
@@ -92,25 +91,45 @@ Tensor Call::scalar(std::string_view name, DType dtype) const {
   });
 }
 
-Dims Call::read(std::string_view name, const std::function<DimExpr(size_t)>& standIn) const {
-  const Value* value = operand(name);
-  if (value == nullptr) {
-    return readAttribute(name, [](const auto& a) { return Attribute(asSequence(a)).asDims(); });
-  }
-  std::vector<std::optional<DimExpr>> elements;
-  appendElements(value->type, name, elements);
-  Dims result;
-  for (const auto& element : elements)
-    result.push_back(element ? *element : standIn(result.size()));
-  return result;
+bool Call::dependsOnData(std::string_view name) const {
+  return operand(name) != nullptr && !knownNumbers(operand(name)->type);
 }
+
+Tensors Call::elements(std::string_view name) const {
+  if (!dependsOnData(name)) {
+    return mapTo(dims(name),
+                 [&](DimExpr size) { return prim::sizeAs(builder_, DType::Int64, size); });
+  }
+  Tensors numbers;
+  for (const Tensor& part : operand(name)->type.isList() ? tensors(name) : Tensors{tensor(name)}) {
+    if (!part.type().isTrackable()) unsupported(fmt::format("{} as '{}'", part.type().str(), name));
+    const Tensor flat = prim::cast(prim::reshape(part, {part.type().count()}), DType::Int64);
+    for (int64_t i = 0; i < *flat.dim(0).constant(); ++i) {
+      numbers.push_back(prim::reshape(prim::slice(flat, 0, i, 1), {}));
+    }
+  }
+  return numbers;
+}
+
+Dims Call::bound(std::string_view name, DimExpr (*bind)(Tensor, std::string_view)) const {
+  if (!dependsOnData(name)) return dims(name);
+  Dims numbers;
+  for (const Tensor& number : elements(name)) {
+    const std::optional<Dims>& known = number.type().data;
+    numbers.push_back(known ? known->front()
+                            : bind(number, fmt::format("{}[{}]", name, numbers.size())));
+  }
+  return numbers;
+}
+
+Dims Call::sizes(std::string_view name) const { return bound(name, prim::sizeFrom); }
+
+Dims Call::positions(std::string_view name) const { return bound(name, prim::signedSizeFrom); }
 
 Dims Call::dims(std::string_view name) const {
-  return read(name, [&](size_t) -> DimExpr { failOnRunTimeValue(name); });
-}
-
-Dims Call::sizes(std::string_view name) const {
-  return read(name, [&](size_t i) { return rules().dataSize(fmt::format("{}[{}]", name, i)); });
+  if (dependsOnData(name)) failOnRunTimeValue(name);
+  if (const Value* value = operand(name)) return *knownNumbers(value->type);
+  return readAttribute(name, [](const auto& a) { return Attribute(asSequence(a)).asDims(); });
 }
 
 DimExpr Call::dim(std::string_view name) const { return single(dims(name), name); }

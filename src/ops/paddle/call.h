@@ -14,6 +14,7 @@ class Call {
 
   Builder& builder() const { return builder_; }
   ShapeRules rules() const { return builder_.rules(); }
+  const Location& location() const { return op_.location; }
   const Type& declaredResult() const { return op_.result()->type; }
 
   bool has(std::string_view name) const;
@@ -24,9 +25,14 @@ class Call {
   // A Scalar as a tensor of rank 0, so its value may be left to the run.
   Tensor scalar(std::string_view name, DType dtype) const;
 
-  // Sizes or positions. One that only the run can tell is a data symbol, which stands for what the
-  // op makes of it, and so is never negative.
+  // Each number of an IntArray or a Scalar as an int64 tensor of rank 0.
+  Tensors elements(std::string_view name) const;
+  // Whether only the run can tell one of those.
+  bool dependsOnData(std::string_view name) const;
+
+  // Here such a number becomes a data symbol. For a size, the run fails if it is negative.
   Dims sizes(std::string_view name) const;
+  Dims positions(std::string_view name) const;
 
   // These must follow from the inputs' shapes.
   Dims dims(std::string_view name) const;
@@ -46,7 +52,7 @@ class Call {
   const Argument& argument(std::string_view name) const;
   Value* operand(std::string_view name) const;
   const Attribute* findAttribute(std::string_view name) const;
-  Dims read(std::string_view name, const std::function<DimExpr(size_t)>& standIn) const;
+  Dims bound(std::string_view name, DimExpr (*bind)(Tensor, std::string_view)) const;
   template <typename Read>
   auto readAttribute(std::string_view name, const Read& convert) const;
 

@@ -5,7 +5,8 @@
 //       .expands([](const Call& c) { return select(isLess(c.x(), 0), ..., c.x()); });
 //
 // Its verifier, its shape rule and its entry in `pirc ops` follow from that. Defaults are those
-// that old files leave out; files in the JSON format state every attribute.
+// that old files leave out; files in the JSON format state every attribute. Each family of ops has
+// a file, whose function is listed in families.cpp.
 #pragma once
 
 #include "ops/paddle/call.h"
@@ -67,17 +68,6 @@ class Declarer {
   Dialect dialect_;
 };
 
-void declareActivations(Declarer& ops);
-void declareArithmetic(Declarer& ops);
-void declareConvolutions(Declarer& ops);
-void declareCreation(Declarer& ops);
-void declareDataDependent(Declarer& ops);
-void declareInterpolation(Declarer& ops);
-void declareLogic(Declarer& ops);
-void declareManipulation(Declarer& ops);
-void declareMatmul(Declarer& ops);
-void declareNormalization(Declarer& ops);
-void declarePooling(Declarer& ops);
-void declareReductions(Declarer& ops);
+void declareOps(OpRegistry& registry);
 
 }  // namespace pirc::paddle

@@ -8,43 +8,6 @@ namespace {
 
 using namespace prim;
 
-// A 0 copies the input's size at that place; after that, a -1 takes what is left.
-Tensor reshapeAsAsked(const Call& c) {
-  const Tensor x = c.x();
-  const Dims asked = c.sizes("shape");
-  const auto complaint = [&] {
-    return fmt::format("cannot reshape {} to {}", str(x.shape()), str(asked));
-  };
-  Dims shape = asked;
-  for (size_t axis = 0; axis < shape.size() && x.type().count() != 0; ++axis) {
-    if (shape[axis] != 0) continue;
-    if (axis >= x.shape().size()) fail("{}", complaint());
-    shape[axis] = x.shape()[axis];
-  }
-  const auto open = std::ranges::find(shape, -1);
-  if (open == shape.end()) return reshape(x, shape);
-  if (std::ranges::count(shape, -1) > 1) fail("{}: only one size may be -1", complaint());
-
-  Dims left = x.shape();
-  DimExpr divisor = 1;
-  for (const DimExpr size : shape) {
-    const auto match = std::ranges::find(left, size);
-    if (match != left.end()) {
-      left.erase(match);
-    } else if (size != -1) {
-      divisor = divisor * size;
-    }
-  }
-  std::optional<DimExpr> rest = divisor == 0 ? std::nullopt : exactDiv(product(left), divisor);
-  if (!rest) {
-    c.rules().require(pirc::atLeast(divisor, 1), complaint);
-    c.rules().require(equal(mod(product(left), divisor), 0), complaint);
-    rest = floorDiv(product(left), divisor);
-  }
-  *open = *rest;
-  return reshape(x, shape);
-}
-
 Tensor flatten(const Call& c) {
   const Tensor x = c.x();
   if (x.rank() == 0) return reshape(x, Dims(1, 1));
@@ -160,11 +123,6 @@ Tensor expand(const Call& c) {
 }  // namespace
 
 void declareManipulation(Declarer& ops) {
-  ops.define("reshape", "Tensor x, IntArray shape -> Tensor(out)")
-      .legacy("reshape2", "ShapeTensor=shape, Shape=shape")
-      .legacy("reshape", "ShapeTensor=shape, Shape=shape")
-      .expands(reshapeAsAsked);
-
   ops.define("flatten", "Tensor x, int start_axis=1, int stop_axis=1 -> Tensor(out)")
       .legacy("flatten_contiguous_range")
       .expands(flatten);
