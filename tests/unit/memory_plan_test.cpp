@@ -47,7 +47,7 @@ SymbolValues imageSizes(int64_t batch, int64_t height, int64_t width) {
 }
 
 TEST_CASE("passes: live buffers never overlap, whatever sizes the plan was made for") {
-  std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable on purpose
+  std::mt19937 random(7);
   const auto upTo = [&](int most) { return static_cast<int>(random() % (most + 1)); };
   const DimExpr n = DimExpr::symbol("N");
   const DimExpr h = DimExpr::symbol("H");
@@ -81,13 +81,13 @@ Program loweredWithZeroWeights(const Path& model, const std::string& input, OpRe
     weights.emplace(name, Literal(type.dtype, shape, bytes));
   }
   bindWeights(program, weights);
-  Progress progress;
+  Progress progress(false);
   runPasses(program, choosePasses({}), std::nullopt, progress);
   return program;
 }
 
 TEST_CASE("models: the workspace is within 1.15 times the largest live set") {
-  const char* folder = std::getenv("PIRC_MODELS");  // NOLINT(concurrency-mt-unsafe): one thread
+  const char* folder = std::getenv("PIRC_MODELS");
   if (folder == nullptr) {
     MESSAGE("skipped: PIRC_MODELS does not name the real models");
     return;
@@ -97,7 +97,7 @@ TEST_CASE("models: the workspace is within 1.15 times the largest live set") {
                                                      {"ppocr-v5-mobile-det", "x"},
                                                      {"ppocr-v5-server-det", "x"},
                                                      {"resnet50", "inputs"}};
-  std::mt19937 random(11);  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable on purpose
+  std::mt19937 random(11);
   for (const auto& entry : inputs) {
     OpRegistry registry;
     registerOps(registry);
