@@ -6,6 +6,7 @@
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
 
@@ -15,6 +16,15 @@
 
 namespace pirc::lowering {
 namespace {
+
+// It would take half of the time, on addresses that are as simple as can be. LLVM has only a global
+// option for this, which LLD resets whenever it links.
+void disableStrengthReduction() {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup("disable-lsr");
+  if (option->getNumOccurrences() == 0) option->addOccurrence(0, option->ArgStr, "true");
+}
 
 const llvm::Target& backEndFor(const std::string& triple) {
   static std::once_flag once;
@@ -38,6 +48,7 @@ const llvm::Target& backEndFor(const std::string& triple) {
 
 ObjectBuilder::ObjectBuilder(const std::string& triple, const InstructionSet* instructionSet)
     : instructionSet_(instructionSet), module_("pirc", context_) {
+  disableStrengthReduction();
   machine_.reset(backEndFor(triple).createTargetMachine(
       triple, instructionSet != nullptr ? instructionSet->name : "", "", {}, llvm::Reloc::PIC_));
   module_.setTargetTriple(triple);
