@@ -40,7 +40,8 @@ class Pirc:
 
             def call() -> list[Array]:
                 context.run(inputs, outputs)
-                return results
+                pairs = zip(results, outputs, strict=True)
+                return [c_api.copy_of(tensor) if own is None else own for own, tensor in pairs]
 
             return call
 

@@ -51,6 +51,7 @@ RECIPES: dict[str, OfModel | Built] = {
     "ppocr-v2-cls": OfModel("ppocr-v2-cls", (1, 3, 48, 192)),
     "ppocr-v3-det": OfModel("ppocr-v3-det", (1, 3, 640, 640)),
     "pplcnet-x0_25-textline-ori": OfModel("pplcnet-x0_25-textline-ori", (1, 3, 80, 160)),
+    "ppocr-v2-en-rec": OfModel("ppocr-v2-en-rec", (1, 3, 32, 320)),
     "matmul": Built(synthetic.matmul, (1024, 1024)),
     "convolution": Built(synthetic.convolution, (1, 256, 56, 56)),
     "encoder": Built(synthetic.encoder, (1, 128, 768), dynamic_axes=(0, 1)),
@@ -70,7 +71,7 @@ SUITES = {
     "core": [*_CORE_MODELS, "matmul"],
     "models": [
         *_CORE_MODELS,
-        *("ppocr-v5-mobile-det", "ppocr-v5-mobile-rec", "ppocr-v5-mobile-rec-6"),
+        *("ppocr-v2-en-rec", "ppocr-v5-mobile-det", "ppocr-v5-mobile-rec", "ppocr-v5-mobile-rec-6"),
         *("picodet-layout", "mobilenet-v1", "resnet50", "encoder"),
     ],
     "kernels": ["matmul", "convolution"],

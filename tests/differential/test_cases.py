@@ -12,9 +12,10 @@ import pytest
 from harness import tool
 from harness.case import all_families
 from harness.checker import Checker
-from harness.environment import FORMATS
+from harness.environment import FORMATS, LONG
 
 BATCH_SIZE = 40
+SAMPLED = 5
 ALWAYS = ("shapes", "native")
 IN_TURN = [name for name in tool.CONFIGURATIONS if name not in ALWAYS]
 
@@ -22,13 +23,14 @@ IN_TURN = [name for name in tool.CONFIGURATIONS if name not in ALWAYS]
 def in_default_run(family, case, format, check):
     """The formats share code generation, so they divide the other configurations between them.
 
-    Tiled cases meet each configuration, and the rest meet half of them.
+    Tiled cases meet each instruction set. Otherwise a configuration sees one case in SAMPLED.
     """
     if check in ALWAYS:
         return True
-    turn = zlib.crc32(case.name.encode()) + IN_TURN.index(check)
-    period = len(case.formats) * (1 if family.tiled else 2)
-    return turn % period == case.formats.index(format)
+    turn = IN_TURN.index(check)
+    is_needed = family.tiled and check not in ("O0", "unplanned")
+    is_drawn = (zlib.crc32(case.name.encode()) + turn) % SAMPLED == 0
+    return format == case.formats[turn % len(case.formats)] and (is_needed or is_drawn)
 
 
 def parameters():
@@ -36,10 +38,11 @@ def parameters():
     for family, format in itertools.product(all_families(), FORMATS):
         group = pytest.mark.xdist_group(f"{family.name}-{format}")
         cases = [case for case in family.by_name.values() if format in case.formats]
-        checks = (*ALWAYS, *IN_TURN) if family.compiled else ("shapes",)
-        for check, case in itertools.product(checks, cases):
-            marks = [group] + [pytest.mark.long] * (not in_default_run(family, case, format, check))
-            yield pytest.param(case, format, check, id=f"{case.id}-{format}-{check}", marks=marks)
+        for check, case in itertools.product((*ALWAYS, *IN_TURN), cases):
+            if LONG or in_default_run(family, case, format, check):
+                yield pytest.param(
+                    case, format, check, id=f"{case.id}-{format}-{check}", marks=group
+                )
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,12 @@
-"""Ops whose results' sizes depend on data. pirc derives their bounds, but does not compile them."""
+"""Ops whose results' sizes depend on data."""
 
 import paddle
 
 from harness.case import Family, Input, one_of
 
-cases = Family(__name__, compiled=False)
+cases = Family(__name__)
 
-# In each run all elements are the same, so that the sizes reach both their bounds.
-NONE_OR_ALL = Input("H,W", values=lambda random, shape: one_of(shape[0] % 2)(random, shape))
+NONE_OR_ALL = Input("H,W", by_run=(1, 0, 0, 1))  # so that the sizes reach both their bounds
 
 for name, x in {"some": Input("H,W", values=one_of(0, 1)), "none_or_all": NONE_OR_ALL}.items():
     cases.add(f"nonzero_of_{name}", paddle.nonzero, x)

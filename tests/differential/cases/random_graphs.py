@@ -15,9 +15,9 @@ import paddle.nn.functional as F
 from harness.building import batch_norm, conv_weight, linear_weight, weight
 from harness.case import Family
 from harness.compare import MODEL_TOLERANCE
-from harness.environment import RANDOM_SEEDS
+from harness.environment import FORMATS, RANDOM_SEEDS
 
-cases = Family(__name__, tiled=True, tolerance=MODEL_TOLERANCE)
+cases = Family(__name__, tolerance=MODEL_TOLERANCE)
 
 CHANNELS = (1, 2, 3, 4, 6, 8, 10, 15, 16, 17, 24, 32, 33, 48, 70)
 ACTIVATIONS = (F.relu, F.relu6, F.hardswish, F.hardsigmoid, F.sigmoid, F.swish, F.gelu, paddle.tanh)
@@ -50,6 +50,7 @@ class Graph:
     def __init__(self, seed, x):
         self.random = random.Random(seed)
         self.values = [x]
+        self.weights = {}
 
     def grow(self):
         steps = {
@@ -57,7 +58,7 @@ class Graph:
             self.activate: 5, self.combine: 6, self.combine_with_weight: 3, self.normalize: 3,
             self.reduce: 2, self.softmax: 1, self.linear: 3, self.multiply_matrices: 2,
             self.transpose: 3, self.merge_axes: 1, self.divide_axis: 1, self.slice: 2,
-            self.concat: 3, self.split: 1,
+            self.concat: 3, self.split: 1, self.cast: 1, self.choose: 1,
         }  # fmt: skip
         count = self.random.randint(5, 13)
         while len(self.values) < count:
@@ -73,6 +74,12 @@ class Graph:
 
     def chance(self, probability):
         return self.random.random() < probability
+
+    def shared(self, make, *shape):
+        """A weight of that shape: often one that an earlier step uses too."""
+        if (make, shape) not in self.weights or self.chance(0.3):
+            self.weights[make, shape] = make(*shape)
+        return self.weights[make, shape]
 
     def resized(self, x, axis, how):
         """Equal changes to equal sizes get equal names, so that branches can rejoin."""
@@ -98,8 +105,8 @@ class Graph:
         kernels = self.pick([(1, 1)] * 4 + [(3, 3)] * 4 + [(5, 5), (1, 3), (7, 1), (2, 2), (3, 4)])
         dilations = self.pick([(1, 1)] * 5 + [(2, 2), (1, 3)])
         strides, paddings, changes = self.window(x, kernels, dilations)
-        w = conv_weight(filters, x.channels // groups, *kernels)
-        bias = weight(filters) if self.chance(0.5) else None
+        w = self.shared(conv_weight, filters, x.channels // groups, *kernels)
+        bias = self.shared(weight, filters) if self.chance(0.5) else None
         y = F.conv2d(x.tensor, w, bias, strides, paddings, dilations, groups)
         return x.like(y, changes | {1: filters})
 
@@ -138,6 +145,19 @@ class Graph:
     def activate(self, x):
         return x.like(self.pick(ACTIVATIONS)(x.tensor))
 
+    def cast(self, x):
+        """Only the input may lose digits: elsewhere a rounding error could tip a value over."""
+        lossy = ("int32", "int64", "bool") if x is self.values[0] else ()
+        y = x.tensor
+        for dtype in (*self.random.choices(("float64", "float32", *lossy), k=2), "float32"):
+            y = paddle.cast(y, dtype)
+        return x.like(y)
+
+    def choose(self, x):
+        """Both sides are equal where the condition changes, so near-ties do not matter."""
+        y = self.pick([y for y in self.values if y.sizes == x.sizes]).tensor * 0.5
+        return x.like(paddle.where(x.tensor < y, x.tensor, y))
+
     def combine(self, x):
         def fits(y):
             pairs = zip(x.sizes[::-1], y.sizes[::-1], strict=False)
@@ -148,7 +168,7 @@ class Graph:
 
     def combine_with_weight(self, x):
         shape = [size if isinstance(size, int) and self.chance(0.7) else 1 for size in x.sizes]
-        operands = self.random.sample([x.tensor, weight(*shape)], 2)
+        operands = self.random.sample([x.tensor, self.shared(weight, *shape)], 2)
         return x.like(self.pick([paddle.add, paddle.multiply, paddle.subtract])(*operands))
 
     def normalize(self, x):
@@ -165,7 +185,8 @@ class Graph:
         sizes = [
             1 if i in axes else size for i, size in enumerate(x.sizes) if keep or i not in axes
         ]
-        return Value(self.pick(REDUCTIONS)(x.tensor, axes, keep), tuple(sizes))
+        reductions = REDUCTIONS[: 4 if len(x.sizes) <= 4 else 3]  # Paddle 2's logsumexp has a limit
+        return Value(self.pick(reductions)(x.tensor, axes, keep), tuple(sizes))
 
     def softmax(self, x):
         return x.like(F.softmax(x.tensor, self.random.randrange(len(x.sizes))) * 4)
@@ -174,7 +195,7 @@ class Graph:
         if not isinstance(x.sizes[-1], int):
             return None
         columns = self.pick(CHANNELS)
-        y = paddle.matmul(x.tensor, linear_weight(x.sizes[-1], columns))
+        y = paddle.matmul(x.tensor, self.shared(linear_weight, x.sizes[-1], columns))
         return x.like(y, {len(x.sizes) - 1: columns})
 
     def multiply_matrices(self, x):
@@ -252,7 +273,7 @@ def add_graph(seed):
     def build(x):
         return Graph(seed, Value(x, sizes)).grow()
 
-    cases.add(f"seed_{seed}", build, ",".join(map(str, sizes)))
+    cases.add(f"seed_{seed}", build, ",".join(map(str, sizes)), only=FORMATS[seed % 2])
 
 
 for seed in RANDOM_SEEDS:

@@ -21,6 +21,7 @@ DTYPE_CODES = {
     "int32": 5,
     "int64": 6,
     "float16": 7,
+    "uint16": 8,  # how Paddle hands bfloat16 to NumPy
     "float32": 9,
     "float64": 10,
 }
@@ -77,10 +78,12 @@ class StatusError(Exception):
         self.status = status
 
 
-def describe(arrays: Sequence[Array]) -> ctypes.Array[Tensor]:
-    """Tensors that point into `arrays`, which the caller keeps alive."""
+def describe(arrays: Sequence[Array | None]) -> ctypes.Array[Tensor]:
+    """Tensors that point into `arrays`, which the caller keeps alive. None leaves one blank."""
     tensors = (Tensor * len(arrays))()
     for tensor, array in zip(tensors, arrays, strict=True):
+        if array is None:
+            continue
         assert array.flags.c_contiguous
         tensor.data = array.ctypes.data
         tensor.bytes = array.nbytes
@@ -88,6 +91,12 @@ def describe(arrays: Sequence[Array]) -> ctypes.Array[Tensor]:
         tensor.rank = array.ndim
         tensor.shape[: array.ndim] = array.shape
     return tensors
+
+
+def copy_of(tensor: Tensor) -> Array:
+    array = np.empty(tensor.shape[: tensor.rank], DTYPE_NAMES[tensor.dtype])
+    ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
+    return array
 
 
 class Context:
@@ -109,15 +118,16 @@ class Context:
     def __exit__(self, *exception: object) -> None:
         self._api.pirc_context_destroy(self._handle)
 
-    def empty_outputs(self, inputs: ctypes.Array[Tensor]) -> list[Array]:
-        """Arrays of the types and shapes that a run on `inputs` would give."""
+    def empty_outputs(self, inputs: ctypes.Array[Tensor]) -> list[Array | None]:
+        """Arrays like those that a run on `inputs` would give; None where data decides a size."""
         outputs = (Tensor * self._api.pirc_output_count(self._model))()
         self._check(
             self._api.pirc_infer_shapes(
                 self._handle, inputs, len(inputs), outputs, len(outputs), None
             )
         )
-        return [np.empty(t.shape[: t.rank], DTYPE_NAMES[t.dtype]) for t in outputs]
+        described = [(t.shape[: t.rank], DTYPE_NAMES[t.dtype]) for t in outputs]
+        return [None if -1 in shape else np.empty(shape, dtype) for shape, dtype in described]
 
     def run(self, inputs: ctypes.Array[Tensor], outputs: ctypes.Array[Tensor]) -> None:
         self._check(self._api.pirc_run(self._handle, inputs, len(inputs), outputs, len(outputs)))

@@ -50,12 +50,15 @@ class Input:
     dtype: str = "float32"
     values: Callable | None = None
     name: str = "x"
+    by_run: tuple = ()  # instead of `values`: all elements in each run
 
     def dimensions(self):
         return [int(size) if size.isdigit() else size for size in self.shape.split(",") if size]
 
-    def generate(self, random, sizes):
+    def generate(self, random, sizes, run):
         shape = [sizes.get(size, size) for size in self.dimensions()]
+        if self.by_run:
+            return np.full(shape, self.by_run[run], self.dtype)
         by_kind = {"f": normal, "i": uniform(-50, 50), "b": one_of(False, True)}
         values = self.values or by_kind[np.dtype(self.dtype).kind]
         return np.array(values(random, shape)).astype(self.dtype)
@@ -83,18 +86,15 @@ class Case:
     def generate_inputs(self, run):
         sizes = {name: all[run % len(all)] for name, all in (SIZES | self.sizes).items()}
         random = seeded(f"{self.id} {run}")
-        return [spec.generate(random, sizes) for spec in self.inputs]
+        return [spec.generate(random, sizes, run) for spec in self.inputs]
 
 
 class Family:
-    """`tiled` says that the cases' loop nests differ by instruction set, so each runs on all.
+    """`tiled` says that the cases' loop nests differ by instruction set, so each runs on all."""
 
-    Unless they are `compiled`, only their shapes are checked.
-    """
-
-    def __init__(self, module_name, tiled=False, compiled=True, **defaults):
+    def __init__(self, module_name, tiled=False, **defaults):
         self.name = module_name.removeprefix("cases.")
-        self.tiled, self.compiled = tiled, compiled
+        self.tiled = tiled
         self.by_name = {}
         self._defaults = defaults
 

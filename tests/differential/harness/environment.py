@@ -10,7 +10,7 @@ MODELS = Path(os.environ["PIRC_MODELS"]).absolute() if os.environ.get("PIRC_MODE
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pirc"
 LONG = os.environ.get("PIRC_LONG") == "1"
 # Which random programs to check: PIRC_SEEDS=FIRST:END.
-_SEEDS = os.environ.get("PIRC_SEEDS") or ("0:400" if LONG else "0:40")
+_SEEDS = os.environ.get("PIRC_SEEDS") or ("0:2000" if LONG else "0:100")
 RANDOM_SEEDS = range(*map(int, _SEEDS.split(":")))
 
 # Each format has a Paddle release of its own, and so an interpreter of its own.

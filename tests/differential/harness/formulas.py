@@ -34,7 +34,10 @@ class Formulas:
         formulas = described["shape"]
         newly_bound = self._bind(formulas, expected.shape, "data")
         sizes = self.evaluate_all(formulas)
-        if (described["dtype"], sizes) == (expected.dtype.name, list(expected.shape)):
+        if (described["dtype"].replace("bfloat16", "uint16"), sizes) == (
+            expected.dtype.name,
+            list(expected.shape),
+        ):
             broken = self.broken_constraints() if newly_bound else []
             return f"a result of {sizes} breaks {broken}" if broken else None
         return (

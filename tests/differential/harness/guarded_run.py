@@ -54,12 +54,14 @@ def _run_once(context, arrays, edge):
     inputs = [guarded_input(array, edge) for array in arrays]
     input_tensors = c_api.describe(inputs)
     try:
-        outputs = [guarded_output(array, edge) for array in context.empty_outputs(input_tensors)]
-        context.run(input_tensors, c_api.describe(outputs))
+        blanks = context.empty_outputs(input_tensors)
+        outputs = [None if blank is None else guarded_output(blank, edge) for blank in blanks]
+        output_tensors = c_api.describe(outputs)
+        context.run(input_tensors, output_tensors)
+        return [c_api.copy_of(tensor) for tensor in output_tensors]
     except c_api.StatusError as error:
         if error.status != c_api.INVALID_INPUT:
             raise
         return Refusal(str(error))
     finally:
         context.release_memory()  # so that the next run's is poisoned and of exact size too
-    return [array.copy() for array in outputs]

@@ -2,12 +2,32 @@
 
 import hashlib
 import tempfile
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from harness import pictures, stand_in
+from harness.compare import Array
 from harness.environment import CACHE
 from harness.worker import Worker
+
+
+def with_sizes_and_scales(images: Array) -> list[Array]:
+    """The inputs of PaddleDetection's models."""
+    pairs = np.ones((len(images), 2), np.float32)
+    return [pairs * np.array(images.shape[2:], np.float32), images, pairs * np.float32(0.8)]
+
+
+def as_sentences(images: Array) -> list[Array]:
+    """Tokens that change with the pictures, one for each column, and the sentences' lengths."""
+    batch, length = len(images), images.shape[3]
+    tokens = np.random.default_rng(zlib.crc32(images.tobytes())).integers(
+        0, 50_000, (batch, length)
+    )
+    return [tokens, length - 5 * np.arange(batch)]
 
 
 @dataclass(frozen=True)
@@ -18,6 +38,8 @@ class RealModel:
     stand_in_size: tuple[int, int] | None = None
     # What pirc must be told about the input, where the file declares less than the model accepts.
     shape: str | None = None
+    # From a batch of pictures to all the model's inputs.
+    feed: Callable[[Array], list[Array]] = lambda images: [images]
 
     @property
     def format(self) -> str:
@@ -42,7 +64,9 @@ class RealModel:
         if not kept.exists():
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                made = paddle.call(stand_in.write_stand_in, program, [batch], Path(scratch))
+                made = paddle.call(
+                    stand_in.write_stand_in, program, self.feed(batch), Path(scratch)
+                )
                 # The program goes last, so that another process never finds it without weights.
                 made.with_suffix(".pdiparams").replace(kept.with_suffix(".pdiparams"))
                 made.replace(kept)
@@ -56,6 +80,15 @@ REAL_MODELS = {
         RealModel("ppocr-v3-det", "inference.pdmodel"),
         RealModel("pplcnet-x0_25-textline-ori", "inference.json"),
         RealModel("resnet-cifar-2018", "__model__"),
+        RealModel("ppocr-v2-en-rec", "inference.pdmodel"),
+        RealModel("ppocr-v2-cls-quant", "inference.pdmodel"),
+        RealModel("blazeface", "model.pdmodel", feed=with_sizes_and_scales),
+        RealModel("slanet", "inference.pdmodel", (96, 128)),
+        RealModel("slanet-plus", "inference.json", (96, 128)),
+        RealModel("uvdoc", "inference.json", (96, 128)),
+        RealModel("lac", "inference.pdmodel", (8, 40), feed=as_sentences),
+        RealModel("rtdetr-h-layout", "inference.json", (640, 640), feed=with_sizes_and_scales),
+        RealModel("resnet50-int8", "__model__", (96, 96)),
         RealModel("ppocr-v4-det", "inference.pdmodel", (96, 128)),
         RealModel("ppocr-v4-rec", "inference.pdmodel", (48, 96)),
         RealModel("ppocr-v5-mobile-det", "inference.json", (96, 128)),

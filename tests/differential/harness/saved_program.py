@@ -74,6 +74,9 @@ class SavedProgram:
         else:
             self._read_json(path)
 
+    def holds_truth_values(self, weight):
+        return self._values[weight].dtype == paddle.bool
+
     def load_weights(self, path):
         """Has Paddle read the weights that lie beside the program file at `path`."""
         if path.name == "__model__":
@@ -159,11 +162,15 @@ def op_types(path):
     return {op.type for op in SavedProgram(path).ops}
 
 
-def inner_values(path, last_of):
-    """The names of the program's outputs, and of the operand of the last op of each type."""
+def inner_values(path, wanted):
+    """The names of the program's outputs, and of an operand of the last op of each `type:slots`."""
     program = SavedProgram(path)
     last = {op.type: op for op in program.ops}
-    return program.output_names, [last[op_type].input("X", "Input", 0) for op_type in last_of]
+    inner = []
+    for op_type, _, slots in (each.partition(":") for each in wanted):
+        keys = [int(slot) if slot.isdigit() else slot for slot in (slots or "X,Input,0").split(",")]
+        inner.append(last[op_type].input(*keys))
+    return program.output_names, inner
 
 
 def observe_values(path, runs, names):

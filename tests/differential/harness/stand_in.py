@@ -7,15 +7,19 @@ pictures, to give channels of about zero mean and unit spread, as training would
 
 import io
 import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import paddle
 
 from harness.case import seeded
 from harness.saved_program import SUFFIX, SavedProgram, fresh_scope, set_weight
+from harness.stepper import Stepper
 
 CONVOLUTIONS = ("conv2d", "depthwise_conv2d", "conv2d_transpose")
 PRODUCTS = ("matmul", "matmul_v2", "mul")
+TABLES = ("embedding", "lookup_table", "lookup_table_v2")
 # A channel with fewer values than this, as after global pooling, has no statistics worth fitting.
 LEAST_SAMPLES = 32
 # Exactly centred channels make a deep random network chaotic: it would amplify rounding errors
@@ -25,8 +29,9 @@ BIAS_MEAN, BIAS_SPREAD = 1.0, 0.3
 
 def write_stand_in(path, inputs, folder):
     """Copies the program at `path` into `folder`, with weights calibrated on `inputs`."""
-    with fresh_scope():
-        weights = _Calibration(SavedProgram(path), inputs).run()
+    with fresh_scope(), tempfile.TemporaryDirectory() as scratch:
+        program = SavedProgram(path)
+        weights = _Calibration(program, Stepper(path, program, inputs, Path(scratch))).run()
         copy = folder / f"model{SUFFIX}"
         shutil.copyfile(path, copy)
         with copy.with_suffix(".pdiparams").open("wb") as file:
@@ -39,12 +44,13 @@ def write_stand_in(path, inputs, folder):
 
 
 class _Calibration:
-    def __init__(self, program, inputs):
-        self._program, self._inputs = program, inputs
+    def __init__(self, program, stepper):
+        self._program, self._stepper = program, stepper
         self._random = seeded("stand-in")
         self._weights = {}
-        for name, shape in program.weight_shapes.items():
-            self._set(name, self._random.uniform(0.8, 1.2, shape))  # suits a factor or a variance
+        for name, shape in sorted(program.weight_shapes.items()):
+            self._set(name, self._first_guess(name, shape))
+        self._factor_behind = {}  # for a product, the weight to which it is proportional
         # JSON programs reshape a bias before they add it.
         self._weight_behind = {name: name for name in self._weights} | {
             op.outputs[0]: op.inputs[0]
@@ -53,45 +59,59 @@ class _Calibration:
         }
 
     def run(self):
-        steps = [step for op in self._program.ops for step in self._steps(op)]
-        # One list of fetches for all runs, since Paddle prepares the program anew for each list.
-        watched = [value for _, value, _ in steps]
-        known = {}
-        for index, (fit, value, weights) in enumerate(steps):
-            if known.get(value) is None:
-                known[value] = self._program.run(self._inputs, watched)[index]
-            known = {value: fit(known[value], *weights)}
+        for index, op in enumerate(self._program.ops):
+            self._fit(index, op)
         return self._weights
 
-    def _steps(self, op):
-        """Starts the op's weights, and yields (how to fit them, to which value, which weights)."""
+    def _first_guess(self, name, shape):
+        """It stays for the weights that no rule below covers, such as those inside a loop."""
+        if len(shape) == 2:
+            return self._random.standard_normal(shape) / np.prod(shape) ** 0.25
+        if len(shape) == 3:
+            return self._random.standard_normal(shape)
+        if ".b_" in name:
+            return self._random.normal(0, BIAS_SPREAD, shape)
+        return self._random.uniform(0.8, 1.2, shape)  # suits a factor or a variance
+
+    def _fit(self, index, op):
+        def operand():
+            self._stepper.run_until(index)
+            return self._stepper.values[op.input("X", 0)]
+
         if op.type in CONVOLUTIONS + PRODUCTS and op.input("Filter", "Y", 1) in self._weights:
-            name = op.input("Filter", "Y", 1)
-            shape = self._weights[name].shape
-            fan_in = shape[0] if op.type in PRODUCTS else np.prod(shape[1:])
-            self._set(name, self._random.standard_normal(shape) / np.sqrt(fan_in))
-            yield self._fit_gain, op.result, [name]
+            name = self._factor_behind[op.result] = op.input("Filter", "Y", 1)
+            self._set(name, self._random.standard_normal(self._weights[name].shape))
+            self._fit_gain(index, op.result, name)
+        elif op.type == "fake_dequantize_max_abs":
+            self._fit_gain(index, op.result, self._factor_behind[op.input("X")])
+        elif op.input("InScale") in self._weights:
+            self._set(op.input("InScale"), [np.abs(operand()).max()])
+        elif op.type in TABLES:
+            name = op.input("W", 1)
+            self._set(name, self._random.standard_normal(self._weights[name].shape))
         elif op.type in ("add", "elementwise_add") and op.input("Y", 1) in self._weight_behind:
             name = self._weight_behind[op.input("Y", 1)]
             self._set(name, self._noise(name))
             if self._weights[name].size > 1:
-                yield self._fit_bias, op.input("X", 0), [name]
+                self._fit_bias(operand(), name, op.input("Y", 1))
         elif op.type == "batch_norm":
             self._set(op.input("Bias", 4), BIAS_MEAN + self._noise(op.input("Bias", 4)))
-            yield self._fit_norm, op.input("X", 0), [op.input("Mean", 1), op.input("Variance", 2)]
+            self._fit_norm(operand(), op.input("Mean", 1), op.input("Variance", 2))
         elif op.type == "layer_norm":
             self._set(op.input("Bias", 2), self._noise(op.input("Bias", 2)))
 
-    def _fit_gain(self, output, name):
-        """Returns the output as it now is, which saves a run when a bias or a norm follows."""
-        _, spread = _statistics(output)
+    def _fit_gain(self, index, result, name):
+        self._stepper.run_until(index + 1)
+        _, spread = _statistics(self._stepper.values[result])
         self._set(name, self._weights[name] / spread)
-        return output / spread
+        self._stepper.values[result] /= spread
 
-    def _fit_bias(self, operand, name):
+    def _fit_bias(self, operand, name, addend):
         mean, _ = _statistics(operand)
-        if mean.any():
+        if mean.any() and mean.shape == self._weights[name].shape:
             self._set(name, self._weights[name] + BIAS_MEAN - mean)
+        if addend in self._stepper.values:  # it was reshaped before it was fitted
+            self._stepper.values[addend].flat = self._weights[name]
 
     def _fit_norm(self, operand, mean_name, variance_name):
         mean, spread = _statistics(operand)
@@ -102,7 +122,8 @@ class _Calibration:
         return self._random.normal(0, BIAS_SPREAD, self._weights[name].shape)
 
     def _set(self, name, array):
-        self._weights[name] = np.asarray(array, np.float32)
+        array = np.asarray(array, np.float32)
+        self._weights[name] = array > -2 if self._program.holds_truth_values(name) else array
         set_weight(name, self._weights[name])
 
 

@@ -1,0 +1,96 @@
+"""A whole model under test: its inputs, Paddle's answers, and what counts as the same answer."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness import tool
+from harness.compare import MODEL_TOLERANCE, difference, relative_error
+from harness.guarded_run import Refusal, run_guarded
+from harness.saved_program import inner_values, reference_outputs
+
+
+@dataclass(frozen=True)
+class Standard:
+    # A sigmoid, softmax or argmax flattens any error that reaches it, so these values are compared
+    # too: the operand of the last op of each type. `type:slots` picks another than the first.
+    inner: tuple = ()
+    # Some output is the same for all inputs, such as a count, or a softmax that is sure of a class.
+    has_flat_output: bool = False
+    # Near-ties decide the order of rows, so each column is sorted first.
+    is_unordered: bool = False
+    tolerance: float = MODEL_TOLERANCE
+    # How far, at least, other inputs must move each value.
+    least_change: float = 100 * MODEL_TOLERANCE
+
+
+class Subject:
+    """`runs` come in pairs of equal shapes and different contents."""
+
+    def __init__(self, program, flags, paddle, runs, standard, folder):
+        self._program, self._flags, self._folder = program, flags, folder
+        self._runs, self._standard = runs, standard
+        self._outputs, inner = paddle.call(inner_values, program, standard.inner)
+        self._names = self._outputs + inner
+        self.expected = paddle.call(reference_outputs, program, runs, self._names)
+        self.results = functools.cache(self._compile_and_run)
+
+    def check(self, configuration="native", values="inner"):
+        """`values` is "outputs", or "inner" to add the inner ones. One library serves all runs."""
+        origins = {each["origin"] for each in tool.shapes(self._program, self._flags)["symbols"]}
+        assert "unknown" not in origins
+        self._assert_answers_depend_on_input()
+        results = self.results(configuration, values)
+        assert len(results[0]) == len(self._names if values == "inner" else self._outputs)
+        self._assert_agree(results, self.expected)
+        if configuration == "O0":
+            self._assert_agree(self.results("native", values), results)
+
+    def _compile_and_run(self, configuration, values):
+        flags = list(self._flags)
+        if values == "inner" and self._standard.inner:
+            flags += ["--outputs", ",".join(self._names_in_pirc())]
+        folder = self._folder / values
+        folder.mkdir(exist_ok=True)
+        library = tool.compile_library(self._program, folder, configuration, flags)
+        results = run_guarded(library, self._runs)
+        assert not [each.message for each in results if isinstance(each, Refusal)]
+        return results
+
+    def _names_in_pirc(self):
+        """Paddle fetches the last write to a name."""
+        values = tool.shapes(self._program, self._flags)["values"]
+        last = {value["name"].split("#")[0]: value["name"] for value in values}
+        return [last[name] for name in self._names]
+
+    def _assert_answers_depend_on_input(self):
+        """Otherwise a compiler that lost the backbone could pass."""
+        first = len(self._outputs) if self._standard.has_flat_output else 0
+        assert self._names[first:]
+        for one_run, other_run in zip(self.expected[::2], self.expected[1::2], strict=True):
+            for name, one, other in list(zip(self._names, one_run, other_run, strict=True))[first:]:
+                if one.shape == other.shape:
+                    change = relative_error(self._ordered(one), self._ordered(other))
+                    assert change > self._standard.least_change, f"{name} changes by {change}"
+
+    def _assert_agree(self, results, references):
+        problems = []
+        for inputs, actual, expected in zip(self._runs, results, references, strict=True):
+            for name, ours, theirs in zip(self._names, actual, expected, strict=False):
+                if found := self._difference(self._ordered(ours), self._ordered(theirs)):
+                    problems.append(f"{name} for {[list(x.shape) for x in inputs]}: {found}")
+        assert not problems, "\n".join([str(self._program), *problems])
+
+    def _ordered(self, value):
+        if not self._standard.is_unordered or value.ndim < 2:
+            return value
+        return np.sort(value, axis=int(np.argmax(value.shape)))
+
+    def _difference(self, actual, expected):
+        """Class indices may differ only as rarely as two scores tie within the tolerance."""
+        is_alike = (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if is_alike and expected.dtype.kind == "i" and expected.size > 0:
+            wrong = (actual != expected).mean()
+            return f"{wrong:.2%} of the indices differ" if wrong > 2 * MODEL_TOLERANCE else None
+        return difference(actual, expected, self._standard.tolerance)
