@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Value = dict[str, Any]  # an entry of `pirc shapes --format json`
 
-NOT_COMPUTED = ("feed", "data", "parameter", "combine")
+NOT_COMPUTED = ("feed", "data", "parameter", "combine", "full_int_array")
 
 
 class Failure(Exception):
@@ -81,12 +81,13 @@ def run_paddle(program_file: Path, feed: dict[str, Array], names: list[str]) -> 
 
 def json_values(program: Any, file: Path) -> dict[str, Any]:
     stored = json.loads(file.read_text())["program"]["regions"][0]["blocks"][0]["ops"]
-    return {
-        f"%{result['%']}": value
-        for op, entry in zip(program.global_block().ops, stored, strict=False)
-        if entry["#"] != "p"
-        for result, value in zip(entry["O"], op.results(), strict=True)
-    }
+    block, values = program.global_block(), {}
+    for op, entry in zip(block.ops, stored, strict=True):
+        if entry["#"] == "1.fetch":
+            block.remove_op(op)
+        elif entry["#"] != "p":
+            values.update(zip((f"%{each['%']}" for each in entry["O"]), op.results(), strict=True))
+    return values
 
 
 def legacy_values(program: Any, file: Path) -> dict[str, Any]:

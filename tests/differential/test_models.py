@@ -130,13 +130,15 @@ PAIRS = [[np.array(a), np.array(b)] for a, b in itertools.product((0, 1, 2, 3), 
 )
 def test_model_of_numbers(models, paddles, tmp_path, file, format, runs):
     expected = paddles[format].call(reference_outputs, models / file, runs)
-    assert len({reference.tobytes() for (reference,) in expected}) > 2
+    assert len({outputs[0].tobytes() for outputs in expected}) > 2
     results = run_guarded(tool.compile_library(models / file, tmp_path), runs)
-    for (actual,), (reference,) in zip(results, expected, strict=True):
-        assert difference(actual, reference) is None
+    for actual, references in zip(results, expected, strict=True):
+        assert not any(difference(*pair) for pair in zip(actual, references, strict=True))
 
 
-@pytest.mark.parametrize(("name", "cause"), [("rumor-lstm", "LoD"), ("custom-gap", "gap: 1 use")])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("rumor-lstm", "sequence_pool: 2 uses"), ("custom-gap", "gap: 1 use")]
+)
 def test_model_is_refused_by_cause(models, tmp_path, name, cause):
     with pytest.raises(tool.ToolError, match=f"(?s)exit status 1: .*{cause}"):
         tool.compile_library(models / name, tmp_path)

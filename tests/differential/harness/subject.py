@@ -34,14 +34,15 @@ class Subject:
         self._outputs, inner = paddle.call(inner_values, program, standard.inner)
         self._names = self._outputs + inner
         self.expected = paddle.call(reference_outputs, program, runs, self._names)
+        self._dump = tool.shapes(program, flags)
         self.results = functools.cache(self._compile_and_run)
 
     def check(self, configuration="native", values="inner"):
         """`values` is "outputs", or "inner" to add the inner ones. One library serves all runs."""
-        origins = {each["origin"] for each in tool.shapes(self._program, self._flags)["symbols"]}
-        assert "unknown" not in origins
         self._assert_answers_depend_on_input()
         results = self.results(configuration, values)
+        unknown = [each for each in self._dump["symbols"] if each["origin"] == "unknown"]
+        assert not unknown, unknown
         assert len(results[0]) == len(self._names if values == "inner" else self._outputs)
         self._assert_agree(results, self.expected)
         if configuration == "O0":
@@ -60,8 +61,7 @@ class Subject:
 
     def _names_in_pirc(self):
         """Paddle fetches the last write to a name."""
-        values = tool.shapes(self._program, self._flags)["values"]
-        last = {value["name"].split("#")[0]: value["name"] for value in values}
+        last = {value["name"].split("#")[0]: value["name"] for value in self._dump["values"]}
         return [last[name] for name in self._names]
 
     def _assert_answers_depend_on_input(self):
