@@ -19,6 +19,8 @@ constexpr bool kRequired = true;
 constexpr Step kSteps[] = {
     {{"decompose", decompose}, kRequired},
     {{"complete-control-flow", completeControlFlow}, kRequired},
+    // Before folding, while it still shows that two ops read one weight.
+    {{"cse", eliminateCommonSubexpressions}},
     {{"fold-constants", foldConstants}},
     {{"simplify", simplify}},
     {{"cse", eliminateCommonSubexpressions}},
@@ -26,8 +28,8 @@ constexpr Step kSteps[] = {
     {{"fold-scales", foldScales}},
     {{"lower-conv-transpose", lowerConvTranspose}, kRequired},
     {{"pack-weights", packWeights}},
-    {{"fold-constants", foldConstants}},
     {{"cse", eliminateCommonSubexpressions}},
+    {{"fold-constants", foldConstants}},
     {{"assign-layouts", assignLayouts}},
     {{"split-reductions", splitReductions}},
     {.pass = {"fuse", fuse}, .substitute = Pass{"outline", outline}},
