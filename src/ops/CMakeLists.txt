@@ -9,20 +9,32 @@ pirc_library(ops
     paddle/activations.cpp
     paddle/arithmetic.cpp
     paddle/binary.cpp
+    paddle/boxes.cpp
     paddle/call.cpp
     paddle/convolutions.cpp
     paddle/creation.cpp
     paddle/data_dependent.cpp
     paddle/declaration.cpp
+    paddle/einsum.cpp
     paddle/families.cpp
     paddle/interpolation.cpp
     paddle/logic.cpp
     paddle/manipulation.cpp
+    paddle/math.cpp
     paddle/matmul.cpp
     paddle/normalization.cpp
+    paddle/patches.cpp
     paddle/pooling.cpp
+    paddle/quantization.cpp
+    paddle/recurrent.cpp
     paddle/reductions.cpp
+    paddle/regions.cpp
     paddle/reshape.cpp
+    paddle/sampling.cpp
+    paddle/shuffles.cpp
     paddle/signature.cpp
     paddle/spatial.cpp
+    paddle/suppression.cpp
+    paddle/vector_norms.cpp
+    paddle/viterbi.cpp
   USES ir)

@@ -4,6 +4,9 @@ from harness import tool
 from harness.case import all_families
 from harness.saved_program import op_types
 
+# No call of Paddle 3 writes these, so their cases are all legacy ones.
+NO_API_IN_PADDLE_3 = {"lrn"}
+
 
 def exported_ops(exporter, paddles, format):
     found = set()
@@ -17,7 +20,7 @@ def exported_ops(exporter, paddles, format):
 
 def test_every_op_has_a_case(exporter, paddles):
     supported = tool.supported_ops()
-    in_json = exported_ops(exporter, paddles, "json")
+    in_json = exported_ops(exporter, paddles, "json") | NO_API_IN_PADDLE_3
     in_legacy = exported_ops(exporter, paddles, "legacy")
     lacking = [op["name"] for op in supported if op["name"].removesuffix("_") not in in_json]
     lacking += [

@@ -1,11 +1,10 @@
 #include "ops/paddle/declaration.h"
 #include "ops/paddle/spatial.h"
 #include "ops/prim.h"
+#include "support/text.h"
 
 namespace pirc::paddle {
 namespace {
-
-constexpr size_t kSpatialAxes = 2;
 
 // All of a convolution but the size of its output.
 struct Stencil {
@@ -13,17 +12,18 @@ struct Stencil {
   std::vector<Padding> padding;
   Dims spans;  // of the dilated filter
   bool same;
+  size_t axes;
 
-  Stencil(const Call& c, Tensor x, Tensor filter) : same(c.text("padding_algorithm") == "SAME") {
-    expectRank(x, kSpatialAxes + 2, "the input");
-    expectRank(filter, kSpatialAxes + 2, "the filter");
+  Stencil(const Call& c, Tensor x, Tensor filter)
+      : same(c.text("padding_algorithm") == "SAME"), axes(x.rank() - 2) {
+    expectRank(filter, x.rank(), "the filter");
     requireNonEmptyImage(c, x);
     const Dims taps(filter.shape().begin() + 2, filter.shape().end());
     geometry.groups = c.integer("groups");
-    geometry.strides = positiveInts(c, "strides", kSpatialAxes);
-    geometry.dilations = same ? Ints(kSpatialAxes, 1) : positiveInts(c, "dilations", kSpatialAxes);
+    geometry.strides = positiveInts(c, "strides", axes);
+    geometry.dilations = same ? Ints(axes, 1) : positiveInts(c, "dilations", axes);
     padding = resolvePadding(c, x, taps, geometry.strides);
-    for (size_t i = 0; i < kSpatialAxes; ++i) {
+    for (size_t i = 0; i < axes; ++i) {
       geometry.pads.push_back(padding[i].before);
       spans.push_back((taps[i] - 1) * geometry.dilations[i] + 1);
     }
@@ -35,7 +35,7 @@ struct Stencil {
 Tensor convolve(const Call& c, Tensor x) {
   const Tensor filter = c.tensor("filter");
   Stencil s(c, x, filter);
-  for (size_t i = 0; i < kSpatialAxes; ++i) {
+  for (size_t i = 0; i < s.axes; ++i) {
     const int64_t stride = s.geometry.strides[i];
     s.geometry.sizes.push_back(s.same
                                    ? ceilDiv(x.shape()[i + 2], stride)
@@ -47,14 +47,14 @@ Tensor convolve(const Call& c, Tensor x) {
 Tensor convolveTransposed(const Call& c, Tensor x) {
   const Tensor filter = c.tensor("filter");
   Stencil s(c, x, filter);
-  const Dims wanted = c.dims("output_size");
+  const Dims wanted = c.sizes("output_size");
   const Dims extra = c.dims("output_padding");
   for (const Dims* list : {&wanted, &extra}) {
-    if (!list->empty() && list->size() != kSpatialAxes) {
-      fail("output_size and output_padding take {} numbers, not {}", kSpatialAxes, str(*list));
+    if (!list->empty() && list->size() != s.axes) {
+      fail("output_size and output_padding take {} numbers, not {}", s.axes, str(*list));
     }
   }
-  for (size_t i = 0; i < kSpatialAxes; ++i) {
+  for (size_t i = 0; i < s.axes; ++i) {
     const int64_t stride = s.geometry.strides[i];
     const DimExpr least = (x.shape()[i + 2] - 1) * stride + s.spans[i] - s.totalPadding(i);
     const DimExpr size = !wanted.empty() ? wanted[i] : least + (extra.empty() ? 0 : extra[i]);
@@ -71,27 +71,33 @@ Tensor convolveTransposed(const Call& c, Tensor x) {
   return prim::convTranspose(x, filter, s.geometry);
 }
 
+void declareBothWays(Declarer& ops, const std::string& name, int64_t axes) {
+  const std::string common = fmt::format(
+      "int[] strides={0}, int[] paddings={1}, str padding_algorithm='EXPLICIT', "
+      "int[] dilations={0}, int groups=1, str data_format='NCHW' -> Tensor(out)",
+      listText(Ints(axes, 1)), listText(Ints(axes, 0)));
+  const auto expansion = [axes](Tensor (*compute)(const Call&, Tensor)) {
+    return [=](const Call& c) {
+      expectRank(c.x(), axes + 2, "the input");
+      return inChannelsFirst(c, c.x(), [&](Tensor x) { return compute(c, x); });
+    };
+  };
+  ops.define(name, "Tensor x, Tensor filter, " + common)
+      .legacy(name, "Input=x, Output=out")
+      .expands(expansion(convolve));
+
+  ops.define(name + "_transpose",
+             "Tensor x, Tensor filter, IntArray output_size=[], int[] output_padding=[], " + common)
+      .legacy(name + "_transpose", "Input=x, Output=out")
+      .expands(expansion(convolveTransposed));
+}
+
 }  // namespace
 
 void declareConvolutions(Declarer& ops) {
-  const std::string common =
-      "int[] strides=[1, 1], int[] paddings=[0, 0], str padding_algorithm='EXPLICIT', "
-      "int[] dilations=[1, 1], int groups=1, str data_format='NCHW' -> Tensor(out)";
-  for (const std::string name : {"conv2d", "depthwise_conv2d"}) {
-    ops.define(name, "Tensor x, Tensor filter, " + common)
-        .legacy(name, "Input=x, Output=out")
-        .expands([](const Call& c) {
-          return inChannelsFirst(c, c.x(), [&](Tensor x) { return convolve(c, x); });
-        });
-
-    ops.define(
-           name + "_transpose",
-           "Tensor x, Tensor filter, IntArray output_size=[], int[] output_padding=[], " + common)
-        .legacy(name + "_transpose", "Input=x, Output=out")
-        .expands([](const Call& c) {
-          return inChannelsFirst(c, c.x(), [&](Tensor x) { return convolveTransposed(c, x); });
-        });
-  }
+  declareBothWays(ops, "conv2d", 2);
+  declareBothWays(ops, "depthwise_conv2d", 2);
+  declareBothWays(ops, "conv3d", 3);
 }
 
 }  // namespace pirc::paddle

@@ -26,23 +26,6 @@ Types maskedSelect(const Call& c) {
   return {Type::tensor(c.x().dtype(), {countUpTo(c, "the number selected", product(shape))})};
 }
 
-// A row of the result is a class, a score and a box.
-Types multiclassNms(const Call& c) {
-  const Tensor boxes = c.tensor("bboxes");
-  const Tensor scores = c.tensor("scores");
-  if (scores.rank() != 3) unsupported("NMS over scores of another rank than 3");
-  expectRank(boxes, 3, "bboxes");
-  c.rules().unify({boxes.dim(1)}, {scores.dim(2)}, "the numbers of boxes and of scores");
-  const DimExpr images = scores.dim(0);
-  const auto limited = [&](DimExpr count, std::string_view limit) {
-    return c.integer(limit) < 0 ? count : min(count, c.integer(limit));
-  };
-  const DimExpr each = limited(scores.dim(1) * limited(scores.dim(2), "nms_top_k"), "keep_top_k");
-  const DimExpr count = countUpTo(c, "the number of boxes kept", images * each);
-  return {Type::tensor(boxes.dtype(), {count, boxes.dim(2) + 2}),
-          Type::tensor(DType::Int32, {count, 1}), Type::tensor(DType::Int32, {images})};
-}
-
 // How a legacy program merges the results of two conditional blocks.
 Types selectInput(const Call& c) {
   const Tensors choices = c.tensors("x");
@@ -64,14 +47,6 @@ void declareDataDependent(Declarer& ops) {
   ops.define("masked_select", "Tensor x, Tensor mask -> Tensor(out)")
       .legacy("masked_select", "Y=out")
       .hasOnlyShapes(maskedSelect);
-
-  ops.define("multiclass_nms3",
-             "Tensor bboxes, Tensor scores, Tensor? rois_num, float score_threshold, "
-             "int nms_top_k, int keep_top_k, float nms_threshold=0.3, bool normalized=true, "
-             "float nms_eta=1, int background_label=0 "
-             "-> Tensor(out), Tensor(index), Tensor(nms_rois_num)")
-      .legacy("multiclass_nms3", "RoisNum=rois_num, NmsRoisNum=nms_rois_num")
-      .hasOnlyShapes(multiclassNms);
 
   ops.define("select_input", "Tensor[] x, Tensor mask -> Tensor(out)")
       .legacy("select_input")

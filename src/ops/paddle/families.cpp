@@ -5,33 +5,55 @@ namespace pirc::paddle {
 
 void declareActivations(Declarer& ops);
 void declareArithmetic(Declarer& ops);
+void declareBoxes(Declarer& ops);
 void declareConvolutions(Declarer& ops);
 void declareCreation(Declarer& ops);
 void declareDataDependent(Declarer& ops);
+void declareEinsum(Declarer& ops);
 void declareInterpolation(Declarer& ops);
 void declareLogic(Declarer& ops);
 void declareManipulation(Declarer& ops);
 void declareMatmul(Declarer& ops);
 void declareNormalization(Declarer& ops);
+void declarePatches(Declarer& ops);
 void declarePooling(Declarer& ops);
+void declareQuantization(Declarer& ops);
+void declareRecurrent(Declarer& ops);
 void declareReductions(Declarer& ops);
+void declareRegions(Declarer& ops);
 void declareReshape(Declarer& ops);
+void declareSampling(Declarer& ops);
+void declareShuffles(Declarer& ops);
+void declareSuppression(Declarer& ops);
+void declareVectorNorms(Declarer& ops);
+void declareViterbi(Declarer& ops);
 
 void declareOps(OpRegistry& registry) {
   Declarer ops(registry);
   declareActivations(ops);
   declareArithmetic(ops);
+  declareBoxes(ops);
   declareConvolutions(ops);
   declareCreation(ops);
   declareDataDependent(ops);
+  declareEinsum(ops);
   declareInterpolation(ops);
   declareLogic(ops);
   declareManipulation(ops);
   declareMatmul(ops);
   declareNormalization(ops);
+  declarePatches(ops);
   declarePooling(ops);
+  declareQuantization(ops);
+  declareRecurrent(ops);
   declareReductions(ops);
+  declareRegions(ops);
   declareReshape(ops);
+  declareSampling(ops);
+  declareShuffles(ops);
+  declareSuppression(ops);
+  declareVectorNorms(ops);
+  declareViterbi(ops);
 }
 
 }  // namespace pirc::paddle

@@ -20,6 +20,8 @@ std::vector<ResizedAxis> resizedAxes(const Call& c, Tensor x) {
   const size_t count = x.rank() - 2;
   std::vector<double> scales;
   if (!c.has("size_tensor")) scales = c.reals(c.has("scale_tensor") ? "scale_tensor" : "scale");
+  const bool firstGeneration = c.flag("first_generation");
+  if (firstGeneration && scales.size() == 1 && scales[0] <= 0) scales.clear();
   if (scales.size() == 1) scales.resize(count, scales[0]);
   if (!scales.empty() && (scales.size() != count || !(std::ranges::min(scales) > 0))) {
     fail("the scale must be {} positive numbers", count);
@@ -45,7 +47,7 @@ std::vector<ResizedAxis> resizedAxes(const Call& c, Tensor x) {
   for (size_t i = 0; i < count; ++i) {
     c.rules().require(pirc::atLeast(sizes[i], 1), complaint);
     axes.push_back({static_cast<int64_t>(i) + 2, x.shape()[i + 2], sizes[i]});
-    if (!scales.empty()) axes.back().scale = static_cast<float>(scales[i]);
+    if (!scales.empty() && !firstGeneration) axes.back().scale = static_cast<float>(scales[i]);
   }
   return axes;
 }
@@ -66,7 +68,7 @@ Tensor samplingStep(const Call& c, const ResizedAxis& a, const std::vector<Resiz
     for (const ResizedAxis& any : all) change = change + max(any.to - any.from, any.from - any.to);
     if (change.range().min < 1) step = select(isEqual(real(change), 0), 1, step);
   }
-  return select(isLess(1, size), step, 0);
+  return c.flag("centres_lone_sample") ? step : select(isLess(1, size), step, 0);
 }
 
 // A power of two makes the float32 arithmetic exact, and so the index a formula.
@@ -105,17 +107,52 @@ Tensor sampleLinear(const Call& c, Tensor x, const ResizedAxis& a,
   return gather(x, below + 1, a.axis) * weight + lowPart;
 }
 
+// Keys' cubic convolution, over the four nearest pixels.
+Tensor sampleCubic(const Call& c, Tensor x, const ResizedAxis& a,
+                   const std::vector<ResizedAxis>& all) {
+  constexpr double kSharpness = -0.75;
+  const Tensor index = cast(iota(c.builder(), a.to), x.dtype());
+  const Tensor step = cast(samplingStep(c, a, all), x.dtype());
+  const Tensor position = c.flag("align_corners") ? index * step : (index + 0.5) * step - 0.5;
+  const Tensor below = floor(position);
+  const Tensor fraction = position - below;
+  std::optional<Tensor> sum;
+  for (const int offset : {-1, 0, 1, 2}) {
+    const Tensor d = abs(fraction - offset);
+    const Tensor weight = offset == 0 || offset == 1
+                              ? (d * (kSharpness + 2) - (kSharpness + 3)) * d * d + 1
+                              : (((d - 5) * d + 8) * d - 4) * kSharpness;
+    const Tensor pixels = gather(x, cast(below, DType::Int64) + offset, a.axis);
+    const Tensor part = pixels * alongAxis(weight, a.axis, x.rank());
+    sum = sum ? part + *sum : part;
+  }
+  return *sum;
+}
+
+struct Method {
+  std::string_view name;
+  int64_t lowestRank, highestRank;
+  decltype(&sampleNearest) sample;
+};
+constexpr Method kMethods[] = {
+    {"nearest", 4, 5, sampleNearest}, {"linear", 3, 3, sampleLinear},
+    {"bilinear", 4, 4, sampleLinear}, {"trilinear", 5, 5, sampleLinear},
+    {"bicubic", 4, 4, sampleCubic},
+};
+
+// The attribute chooses the method, whatever the op is called.
 Tensor resize(const Call& c, Tensor x) {
-  const bool nearest = c.oneOf("interp_method", {"nearest", "bilinear"}) == "nearest";
-  if (!nearest || x.rank() != 5) expectRank(x, 4, "the input");
-  if (!nearest && !isFloat(x.dtype())) {
-    unsupported(fmt::format("linear sampling of {}", nameOf(x.dtype())));
+  const std::string name = c.text("interp_method");
+  const Method* method = std::ranges::find(kMethods, name, &Method::name);
+  if (method == std::end(kMethods)) fail("{} is no method of interpolation", inQuotes(name));
+  if (x.rank() != method->highestRank) expectRank(x, method->lowestRank, "the input");
+  if (name != "nearest" && !isFloat(x.dtype())) {
+    unsupported(fmt::format("{} sampling of {}", name, nameOf(x.dtype())));
   }
   requireNonEmptyImage(c, x);
   const std::vector<ResizedAxis> axes = resizedAxes(c, x);
   for (auto a = axes.rbegin(); a != axes.rend(); ++a) {
-    if (exactFactor(*a) == 1) continue;
-    x = nearest ? sampleNearest(c, x, *a, axes) : sampleLinear(c, x, *a, axes);
+    if (exactFactor(*a) != 1) x = method->sample(c, x, *a, axes);
   }
   return x;
 }
@@ -123,15 +160,22 @@ Tensor resize(const Call& c, Tensor x) {
 }  // namespace
 
 void declareInterpolation(Declarer& ops) {
-  for (const std::string method : {"nearest", "bilinear"}) {
-    ops.define(method + "_interp",
-               "Tensor x, Tensor? out_size, Tensor[]? size_tensor, Tensor? scale_tensor, "
-               "str data_format='NCHW', int out_d=0, int out_h=0, int out_w=0, float[] scale=[], "
-               "str interp_method='" +
-                   method + "', bool align_corners=true, int align_mode=1 -> Tensor(out)")
-        .legacy(method + "_interp_v2",
-                "OutSize=out_size, SizeTensor=size_tensor, Scale=scale_tensor, "
-                "data_layout=data_format")
+  constexpr std::string_view kRenames =
+      "OutSize=out_size, SizeTensor=size_tensor, Scale=scale_tensor, data_layout=data_format";
+  for (const Method& method : kMethods) {
+    const std::string name = fmt::format("{}_interp", method.name);
+    // A new size of 1 is sampled at the start of the axis, except by these two in Paddle 3.
+    const bool centres = method.name == "linear" || method.name == "trilinear";
+    // In the first generation, the scale is one number, and sets the size but not the step.
+    ops.define(name, fmt::format(
+                         "Tensor x, Tensor? out_size, Tensor[]? size_tensor, "
+                         "Tensor? scale_tensor, str data_format='NCHW', int out_d=0, "
+                         "int out_h=0, int out_w=0, float[] scale=[], str interp_method='{}', "
+                         "bool align_corners=true, int align_mode=1, "
+                         "bool first_generation=false, bool centres_lone_sample={} -> Tensor(out)",
+                         method.name, centres))
+        .legacy(name + "_v2", kRenames, {{"centres_lone_sample", false}})
+        .legacy(name, kRenames, {{"first_generation", true}, {"centres_lone_sample", false}})
         .expands([](const Call& c) {
           return inChannelsFirst(c, c.x(), [&](Tensor x) { return resize(c, x); });
         });

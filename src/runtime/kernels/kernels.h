@@ -18,6 +18,13 @@ static inline void* pirc_pointer_argument(const int64_t* arguments, int index) {
  * positions of the `count` least keys, in ascending order. Equal keys keep their order. */
 pirc_status pirc_kernel_sort(const int64_t* arguments, int64_t begin, int64_t end);
 
+/* (float boxes[tasks, length, 4], bool eligible[tasks, length], float settings[4],
+ * int64 result[tasks, limit], length, limit): in each list, the positions of the first eligible
+ * boxes whose intersection over union with no earlier kept one is past a threshold, and then -1.
+ * The settings are the threshold; a factor that each kept box applies to it while it is past 0.5;
+ * what to add to each side of a box; and the overlap of two boxes that touch but have no area. */
+pirc_status pirc_kernel_suppress(const int64_t* arguments, int64_t begin, int64_t end);
+
 #pragma GCC visibility pop
 
 #endif

@@ -156,3 +156,30 @@ cases.add(
     "6,3,3,3",
 )
 cases.add("static_sizes", lambda x: F.conv2d(x, conv_weight(22, 6, 3, 3), padding=1), "2,6,9,11")
+
+
+@cases.case("N,6,W", "N,W,6")
+def one_axis(x, last):
+    return [
+        F.conv1d(x, conv_weight(10, 3, 3), stride=2, padding=2, dilation=2, groups=2),
+        F.conv1d(last, conv_weight(6, 1, 3), padding="SAME", groups=6, data_format="NLC"),
+        F.conv1d_transpose(x, conv_weight(6, 3, 3), stride=2, padding=1, output_padding=1),
+    ]
+
+
+@cases.case("N,6,M,H,W", sizes={"M": (3, 1, 4, 2)})
+def three_axes(x):
+    return [
+        F.conv3d(x, conv_weight(10, 6, 3, 1, 3), None, (1, 2, 3), (2, 0, 1), (2, 1, 1)),
+        F.conv3d(x, conv_weight(6, 1, 3, 3, 3), padding=1, groups=6),
+        F.conv3d_transpose(x, conv_weight(6, 3, 2, 3, 2), None, (2, 2, 1), (0, 1, 0), (1, 0, 0)),
+    ]
+
+
+@cases.case("N,3,H,W,6")
+def three_axes_channels_last(x):
+    options = {"stride": 2, "groups": 2, "data_format": "NDHWC"}
+    return [
+        F.conv3d(x, conv_weight(10, 3, 2, 3, 3), padding="SAME", **options),
+        F.conv3d_transpose(x, conv_weight(6, 2, 2, 2, 2), **options),
+    ]

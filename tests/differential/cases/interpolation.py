@@ -1,4 +1,6 @@
-"""Nearest and bilinear resizing."""
+"""Resizing, by every method."""
+
+from functools import partial
 
 import paddle
 
@@ -92,3 +94,45 @@ def add_cases(method):
 
 add_cases("nearest")
 add_cases("bilinear")
+
+
+def add_method(method, shape, **new_size):
+    """The methods share the rules for the new size, so these cases vary only the sampling."""
+    factors = [1.3, 0.75, 2.0][: len(new_size)]
+    alignments = ({}, {"align_mode": 1}, {"align_corners": True})
+    cases.add(
+        method,
+        lambda x: [resize(method, x, **new_size, **alignment) for alignment in alignments],
+        shape,
+    )
+    cases.add(f"{method}_to_one", lambda x: resize(method, x, **dict.fromkeys(new_size, 1)), shape)
+    cases.add(
+        f"{method}_channels_last_by_scale",
+        lambda x: resize(method, x, scale=factors, data_layout="NHWC"),
+        shape.replace("N,3,", "N,") + ",3",
+        sizes=AT_LEAST_2,
+    )
+
+
+add_method("linear", "N,3,W", out_w=23)
+add_method("bicubic", "N,3,H,W", out_h=9, out_w=23)
+add_method("trilinear", "N,3,4,H,W", out_d=3, out_h=9, out_w=23)
+cases.add("bicubic_doubled", lambda x: resize("bicubic", x, scale=[2.0, 2.0]), "N,3,H,W")
+cases.add("nearest_volume", lambda x: resize("nearest", x, scale=[2.0, 1.5, 3.0]), "N,3,4,H,W")
+
+
+def first_generation(method, x):
+    def op(**options):
+        return legacy_op(f"{method}_interp", {"X": x}, interp_method=method, **options)
+
+    return [op(scale=1.3, align_corners=False, align_mode=0), op(out_d=3, out_h=9, out_w=23)]
+
+
+for method, shape in {
+    "nearest": "N,3,H,W",
+    "linear": "N,3,W",
+    "bilinear": "N,3,H,W",
+    "bicubic": "N,3,H,W",
+    "trilinear": "N,3,4,H,W",
+}.items():
+    cases.add(f"{method}_first_generation", partial(first_generation, method), shape, only="legacy")

@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from harness.building import batch_norm, legacy_op, weight
+from harness.building import batch_norm, legacy_op, raw_op, weight
 from harness.case import Family, Input, normal, uniform
 
 cases = Family(__name__)
@@ -90,4 +90,65 @@ for function in (F.softmax, F.log_softmax):
     cases.add(f"{name}_masked", function, Input("M,K", values=masked))
 cases.add(
     "log_of_softmax", lambda x: paddle.log(F.softmax(x)), Input("M,K", values=uniform(0, 200))
+)
+
+
+def affine(channels):
+    return weight(channels), weight(channels)
+
+
+@cases.case("N,6,H,W", "N,6,W", sizes={"W": (19, 2, 37, 50)})
+def instance_norm(x, line):
+    scale, bias = affine(6)
+    return [F.instance_norm(x, weight=scale, bias=bias, eps=1e-3), F.instance_norm(line)]
+
+
+def group_norm(x, groups, layout, scale=None, bias=None):
+    inputs, outputs = {"X": x, "Scale": scale, "Bias": bias}, ("Y", "Mean", "Variance")
+    return raw_op("group_norm", inputs, outputs, epsilon=1e-3, groups=groups, data_layout=layout)
+
+
+cases.add("group_norm", lambda x: group_norm(x, 3, "NCHW", *affine(12)), "N,12,H,W")
+cases.add("group_norm_nhwc", lambda x: group_norm(x, 2, "NHWC", *affine(12)), "N,H,W,12")
+cases.add("group_norm_plain", lambda x: group_norm(x, 1, "NCHW"), "N,6,W")
+
+
+@cases.case("N,6,H,6")
+def affine_channel(x):
+    inputs = dict(zip(("X", "Scale", "Bias"), (x, *affine(6)), strict=True))
+    layouts = ("NCHW", "NHWC", "AnyLayout")
+    return [raw_op("affine_channel", inputs, data_layout=layout)[0] for layout in layouts]
+
+
+@cases.case("N,7,H,6", only="legacy")
+def lrn(x):
+    options = {"k": 1.5, "alpha": 0.1, "beta": 0.6}
+    return [
+        legacy_op("lrn", {"X": x}, ("Out", "MidOut"), n=n, data_format=layout, **options)
+        for n, layout in ((5, "NCHW"), (3, "NHWC"))
+    ]
+
+
+@cases.case("6,5,3")
+def spectral_norm(w):
+    def normalize(axis, turns):
+        inputs = {"Weight": w, "U": weight(w.shape[axis]), "V": weight(90 // w.shape[axis])}
+        return raw_op("spectral_norm", inputs, dim=axis, power_iters=turns, eps=1e-3)
+
+    return normalize(0, 1) + normalize(1, 3)
+
+
+def across_devices(x):
+    """Paddle's CPU build cannot add this op, which differs from batch_norm only in training."""
+    y = batch_norm(x, 6)
+    y.op.desc.set_type("sync_batch_norm")
+    return y
+
+
+cases.add(
+    "sync_batch_norm",
+    across_devices,
+    "N,6,H,W",
+    only="legacy",
+    reference=partial(batch_norm, channels=6),
 )

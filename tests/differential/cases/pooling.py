@@ -1,10 +1,10 @@
-"""pool2d."""
+"""Pooling and unpooling."""
 
 import paddle
 import paddle.nn.functional as F
 
-from harness.building import integers, legacy_op, size
-from harness.case import Family, Input, uniform
+from harness.building import integers, legacy_op, raw_op, size
+from harness.case import Family, Input, one_of, uniform
 from harness.saved_program import LEGACY
 
 cases = Family(__name__)
@@ -78,3 +78,57 @@ cases.add("kernel_tensor", lambda x: pool(x, "avg", integers(2, 3), adaptive=Tru
 @cases.case("N,6,H,W", "M,K")
 def adaptive_to_another_shape(x, other):
     return pool(x, "avg", paddle.concat([size(other, 0), size(other, 1)]), adaptive=True)
+
+
+@cases.case("N,3,W", sizes=AT_LEAST_3)
+def one_axis(x):
+    return [F.max_pool1d(x, 3, 2, 1), F.avg_pool1d(x, 2), F.adaptive_avg_pool1d(x, 4)]
+
+
+@cases.case("N,3,5,H,W", "N,5,H,W,3", sizes=AT_LEAST_3)
+def three_axes(x, last):
+    return [
+        F.max_pool3d(x, (2, 3, 2), (1, 2, 3), (1, 1, 0), ceil_mode=True),
+        F.avg_pool3d(x, 3, 2, 1),
+        F.avg_pool3d(last, 3, 2, 1, exclusive=False, data_format="NDHWC"),
+        F.max_pool3d(last, 2, 2, "SAME", data_format="NDHWC"),
+        F.adaptive_avg_pool3d(x, (2, 4, 3)),
+        F.adaptive_avg_pool3d(x, 1),
+    ]
+
+
+TIED = one_of(-2, -1, 0.5)
+
+
+@cases.case(Input("N,3,H,W", values=TIED), sizes=AT_LEAST_3)
+def with_index(x):
+    options = {"ksize": [1, 1], "strides": [1, 1], "paddings": [1, 1], "global_pooling": True}
+    options |= {"adaptive": False} | ({} if LEGACY else {"ceil_mode": False})
+    return [
+        *F.max_pool2d(x, (3, 2), (2, 1), (1, 0), return_mask=True),
+        *F.max_pool2d(x, 3, 2, return_mask=True, ceil_mode=not LEGACY),
+        *F.adaptive_max_pool2d(x, (4, 5), return_mask=True),
+        *raw_op("max_pool2d_with_index", {"X": x}, ("Out", "Mask"), used=2, **options),
+    ]
+
+
+@cases.case(Input("N,2,5,H,W", values=TIED), sizes=AT_LEAST_3)
+def with_index_in_three_axes(x):
+    return [
+        *F.max_pool3d(x, (2, 3, 2), 2, (0, 1, 1), return_mask=True),
+        *F.adaptive_max_pool3d(x, (2, 4, 3), return_mask=True),
+    ]
+
+
+@cases.case("N,3,7,10", "N,2,4,5,6")
+def unpool(x, volume):
+    return [
+        F.max_unpool2d(*F.max_pool2d(x, 3, 2, 1, return_mask=True), 3, 2, 1, output_size=[7, 10]),
+        F.max_unpool3d(*F.max_pool3d(volume, 2, return_mask=True), 2, output_size=[4, 5, 6]),
+    ]
+
+
+@cases.case(Input("N,3,H,W", values=uniform(0, 2)), sizes=AT_LEAST_3, only="json")
+def power(x):
+    last = {"data_format": "NHWC", "ceil_mode": True}
+    return [F.lp_pool2d(x, 2, 3, 2, 1), F.lp_pool2d(x, 1.5, (3, 2), (1, 2), **last)]

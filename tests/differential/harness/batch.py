@@ -64,9 +64,14 @@ class Exporter:
     def _make(self, batch, paddle, answers, scratch):
         """Files appear whole, and the program last, since runs overlap and get cut short."""
         program = scratch / "program" / batch.path.name
-        counts = paddle.call(export_cases, [case.id for case in batch.cases], program)
+        case_ids = [case.id for case in batch.cases]
+        counts = paddle.call(export_cases, case_ids, program)
         if not all(file.exists() for file in answers.values()):
-            runs = paddle.call(reference_outputs, program, batch.runs())
+            runnable = program
+            if any(case.reference for case in batch.cases):
+                runnable = scratch / "reference" / program.name
+                paddle.call(export_cases, case_ids, runnable, for_answers=True)
+            runs = paddle.call(reference_outputs, runnable, batch.runs())
             for case, indices in _ranges(batch.cases, counts).items():
                 draft = scratch / answers[case].name
                 draft.write_bytes(pickle.dumps([[run[i] for i in indices] for run in runs]))

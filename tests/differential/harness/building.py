@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from functools import partial
 
 import numpy as np
 import paddle
@@ -76,3 +77,22 @@ def legacy_op(op_type, inputs, outputs=("Out",), dtype=None, **attributes):
     inputs = {slot: value for slot, value in inputs.items() if value is not None}
     helper.append_op(type=op_type, inputs=inputs, outputs=results, attrs=attributes)
     return results[outputs[0]]
+
+
+def raw_op(name, inputs, outputs=("Out",), legacy_name=None, used=1, **attributes):
+    """An op in either format, for what the public API does not reach; a list of its first results.
+
+    Slots and attributes have their legacy names, and the order of Paddle 3's arguments. An output
+    that is a list is given as (slot, length), and counts as that many results.
+    """
+    if LEGACY:
+        helper = LayerHelper(legacy_name or name)
+        new = partial(helper.create_variable_for_type_inference, "float32")
+        lengths = dict(slot if isinstance(slot, tuple) else (slot, 1) for slot in outputs)
+        slots = {slot: [new() for _ in range(length)] for slot, length in lengths.items()}
+        inputs = {slot: value for slot, value in inputs.items() if value is not None}
+        helper.append_op(type=helper.layer_type, inputs=inputs, outputs=slots, attrs=attributes)
+        results = list(slots.values())
+    else:
+        results = getattr(paddle._C_ops, name)(*inputs.values(), *attributes.values())
+    return paddle.utils.flatten(results)[:used]

@@ -74,6 +74,7 @@ class Case:
     formats: tuple = FORMATS
     tolerance: float = OP_TOLERANCE
     compared: Callable = lambda output: output  # the part of an output that Paddle defines
+    reference: Callable | None = None  # built for the answers, if Paddle has no CPU kernel
 
     @property
     def id(self):

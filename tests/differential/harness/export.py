@@ -7,14 +7,14 @@ from harness.case import find_case
 from harness.saved_program import fresh_scope, save_program
 
 
-def export_cases(case_ids, path):
+def export_cases(case_ids, path, for_answers=False):
     """Returns how many of the program's outputs each case has."""
     program = paddle.static.Program()
     with fresh_scope(), paddle.static.program_guard(program, paddle.static.Program()):
         cases = [find_case(case_id) for case_id in case_ids]
         # All inputs come first: Paddle 3 puts one declared after a weight ahead of the others.
         inputs = [_declare_inputs(case) for case in cases]
-        outputs = [_build(case, values) for case, values in zip(cases, inputs, strict=True)]
+        outputs = [_build(*pair, for_answers) for pair in zip(cases, inputs, strict=True)]
         save_program(path.with_suffix(""), sum(inputs, []), sum(outputs, []), program)
     return [len(values) for values in outputs]
 
@@ -27,10 +27,11 @@ def _declare_inputs(case):
     return inputs
 
 
-def _build(case, inputs):
+def _build(case, inputs, for_answers):
+    build = case.reference if for_answers and case.reference else case.build
     try:
         with weights_of(case.id):
-            outputs = case.build(*inputs)
+            outputs = build(*inputs)
     except Exception as error:
         raise RuntimeError(f"Paddle cannot build {case.id}: {error}") from None
     return list(outputs) if isinstance(outputs, list | tuple) else [outputs]

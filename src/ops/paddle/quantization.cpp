@@ -1,0 +1,159 @@
+// The ops that quantisation leaves in a program. They compute in floats, as Paddle's own do.
+#include <cmath>
+
+#include "ops/paddle/declaration.h"
+#include "ops/paddle/math.h"
+#include "ops/prim.h"
+#include "support/text.h"
+
+namespace pirc::paddle {
+namespace {
+
+using namespace prim;
+
+// The largest quantised value.
+double levelsOf(int64_t bits) {
+  constexpr int64_t kMostBits = 16;
+  if (bits < 1 || bits > kMostBits) fail("{} bits are not from 1 to {}", bits, kMostBits);
+  return std::ldexp(1, static_cast<int>(bits) - 1) - 1;
+}
+
+// The order of the products is Paddle's, since it decides which way a near tie goes.
+Tensor quantizeTo(const Call& c, Tensor scale, double levels) {
+  const Tensor nudged = scale + 1e-6;
+  const Tensor factor = (1 / select(isLess(1e-30, scale), scale, nudged)) * levels;
+  if (c.integer("round_type") == 0) {
+    return clamp(apply(ScalarOp::RoundEven, {c.x() * factor}), -levels - 1, levels);
+  }
+  return roundHalfAway(clamp(c.x(), 0 - scale, scale) * factor);
+}
+
+Tensor quantize(const Call& c, Tensor scale) {
+  return quantizeTo(c, scale, levelsOf(c.integer("bit_length")));
+}
+
+Tensor quantizeAndRestore(const Call& c, Tensor scale) {
+  return quantize(c, scale) * scale / levelsOf(c.integer("bit_length"));
+}
+
+using Quantizer = Tensor (*)(const Call&, Tensor scale);
+
+Results byLargest(Quantizer quantizer, bool perChannel, const Call& c) {
+  Ints axes = sequence(0, c.x().rank());
+  if (perChannel) std::erase(axes, c.x().axis(c.integer("quant_axis")));
+  const Tensor scale = reduce(abs(c.x()), ScalarOp::Max, axes);
+  return {quantizer(c, scale), reshape(scale, {scale.type().count()})};
+}
+
+void requireInference(const Call& c) {
+  if (!c.flag("is_test")) unsupported("updating a scale in training mode");
+}
+
+Results byStoredScale(Quantizer quantizer, const Call& c) {
+  requireInference(c);
+  return {quantizer(c, reshape(c.tensor("in_scale"), {})), c.tensor("in_scale")};
+}
+
+Tensor perChannel(Tensor scales, Tensor x, int64_t axis) {
+  return alongAxis(reshape(scales, {x.dim(axis)}), x.axis(axis), x.rank());
+}
+
+// One scale for each channel of a weight, or those and one for the input that it was applied to.
+Tensor dequantizeChannels(const Call& c) {
+  const Tensors scales = c.tensors("scales");
+  const Ints bits = c.ints("quant_bits");
+  if (scales.size() > 2 || bits.size() < scales.size()) {
+    fail("takes one or two scales, and a number of bits for each");
+  }
+  if (scales.size() == 1) {
+    return c.x() * perChannel(scales[0], c.x(), c.integer("quant_axis")) / levelsOf(bits[0]);
+  }
+  const Tensor scaled = c.x() * perChannel(scales[0], c.x(), c.integer("x_num_col_dims"));
+  return scaled * reshape(scales[1], {}) / (levelsOf(bits[0]) * levelsOf(bits[1]));
+}
+
+// Paddle's kernels are symmetric: they read neither the zero point nor `qmin`.
+Tensor convertLinearly(bool toLevels, const Call& c) {
+  if (toLevels) requireInference(c);
+  if (c.flag("only_observer")) return c.x();
+  const int64_t axis = c.integer("quant_axis");
+  const Tensor stored = c.tensor("scale");
+  const Tensor scale = axis < 0 ? reshape(stored, {}) : perChannel(stored, c.x(), axis);
+  const double levels = c.has("qmax") ? c.real("qmax") : levelsOf(c.integer("bit_length"));
+  if (!toLevels) return cast(c.x(), scale.dtype()) * scale / levels;
+  constexpr double kLargestFloat8[] = {448, 57344};
+  if (contains(kLargestFloat8, levels)) unsupported("quantising to 8-bit floats");
+  return quantizeTo(c, scale, levels);
+}
+
+constexpr std::string_view kRounding = "int bit_length=8, int round_type=1";
+constexpr std::string_view kAverages =
+    "Tensor? in_accum, Tensor? in_state, float moving_rate=0.9, bool is_test=false";
+constexpr std::string_view kResults = "Tensor(out), Tensor(out_scale)";
+constexpr std::string_view kAverageSlots =
+    "InAccum=in_accum, InState=in_state, OutScale=out_scale, OutState=out_state, "
+    "OutAccum=out_accum";
+
+void declareFakes(Declarer& ops, std::string_view verb, Quantizer quantizer) {
+  std::string name = fmt::format("fake_{}_abs_max", verb);
+  ops.define(name, fmt::format("Tensor x, {} -> {}", kRounding, kResults))
+      .legacy(name, "OutScale=out_scale")
+      .expands(std::bind_front(byLargest, quantizer, false));
+
+  name = fmt::format("fake_{}_moving_average_abs_max", verb);
+  ops.define(name, fmt::format("Tensor x, Tensor in_scale, {}, {} "
+                               "-> {}, Tensor(out_state), Tensor(out_accum)",
+                               kAverages, kRounding, kResults))
+      .legacy(name, fmt::format("InScale=in_scale, {}", kAverageSlots))
+      .expands(std::bind_front(byStoredScale, quantizer));
+}
+
+}  // namespace
+
+void declareQuantization(Declarer& ops) {
+  declareFakes(ops, "quantize", quantize);
+  declareFakes(ops, "quantize_dequantize", quantizeAndRestore);
+
+  ops.define("fake_channel_wise_quantize_dequantize_abs_max",
+             fmt::format("Tensor x, {}, int quant_axis=0 -> {}", kRounding, kResults))
+      .legacy("fake_channel_wise_quantize_dequantize_abs_max", "OutScale=out_scale")
+      .expands(std::bind_front(byLargest, quantizeAndRestore, true));
+
+  ops.define("fake_quantize_range_abs_max",
+             fmt::format("Tensor x, Tensor in_scale, Tensor? iter, int window_size=10000, "
+                         "bool is_test=false, {} -> {}, Tensor(out_scales)",
+                         kRounding, kResults))
+      .legacy("fake_quantize_range_abs_max",
+              "InScale=in_scale, OutScale=out_scale, OutScales=out_scales")
+      .expands(std::bind_front(byStoredScale, quantize));
+
+  ops.define("moving_average_abs_max_scale",
+             fmt::format("Tensor x, {} -> {}, Tensor(out_state), Tensor(out_accum)", kAverages,
+                         kResults))
+      .legacy("moving_average_abs_max_scale", kAverageSlots)
+      .expands([](const Call& c) { return c.x(); });
+
+  ops.define("fake_dequantize_max_abs", "Tensor x, Tensor scale, float max_range -> Tensor(out)")
+      .legacy("fake_dequantize_max_abs")
+      .expands([](const Call& c) {
+        return c.x() * reshape(c.tensor("scale"), {}) / c.real("max_range");
+      });
+
+  ops.define("fake_channel_wise_dequantize_max_abs",
+             "Tensor x, Tensor[] scales, int[] quant_bits=[8], int quant_axis=0, "
+             "int x_num_col_dims=1 -> Tensor(out)")
+      .legacy("fake_channel_wise_dequantize_max_abs")
+      .expands(dequantizeChannels);
+
+  for (const std::string name : {"quantize_linear", "dequantize_linear"}) {
+    ops.define(name,
+               "Tensor x, Tensor scale, Tensor? zero_point, Tensor? in_accum, Tensor? in_state, "
+               "int quant_axis=0, int bit_length=8, int? qmin, int? qmax, int round_type=0, "
+               "bool is_test=true, bool only_observer=false, float moving_rate=0.9 "
+               "-> Tensor(y), Tensor(out_state), Tensor(out_accum), Tensor(out_scale)")
+        .legacy(name, fmt::format("ZeroPoint=zero_point, {}", kAverageSlots))
+        .expands(std::bind_front(convertLinearly, name == "quantize_linear"));
+  }
+}
+
+}  // namespace pirc::paddle

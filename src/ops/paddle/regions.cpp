@@ -1,0 +1,177 @@
+// The ops of two-stage detectors on regions of interest.
+#include <cmath>
+#include <limits>
+
+#include "ops/builtin.h"
+#include "ops/control_flow.h"
+#include "ops/paddle/boxes.h"
+#include "ops/paddle/declaration.h"
+#include "ops/paddle/math.h"
+#include "ops/paddle/sampling.h"
+#include "ops/paddle/spatial.h"
+#include "ops/prim.h"
+#include "support/text.h"
+
+namespace pirc::paddle {
+namespace {
+
+using namespace prim;
+
+Tensor roundedUp(Tensor x) { return 0 - floor(0 - x); }
+
+// The bins of every region along one axis. The tensors broadcast to [regions, 1, rows, columns].
+struct Bins {
+  Tensor low, high;  // of the region, scaled to the feature map
+  Tensor index;
+  double count;
+  Tensor limit;  // the size of the feature map
+};
+
+// Down, and then across.
+std::vector<Bins> binsOf(const Call& c) {
+  const Tensor x = c.x();
+  expectRank(x, 4, "the input");
+  expectRank(c.tensor("boxes"), 2, "the boxes");
+  requireNonEmptyImage(c, x);
+  const Boxes boxes = Boxes::of(c.tensor("boxes") * c.real("spatial_scale"), 0);
+  return mapTo(sequence(2, 4), [&](int64_t axis) {
+    const int64_t count = positiveInts(c, axis == 2 ? "pooled_height" : "pooled_width", 1)[0];
+    const auto edge = [&](Tensor pair) { return alongAxis(slice(pair, 1, 3 - axis, 1), 0, 4); };
+    return Bins{edge(boxes.low), edge(boxes.high),
+                cast(iotaAlong(c.builder(), count, axis, 4), x.dtype()), static_cast<double>(count),
+                sizeAs(c.builder(), x.dtype(), x.dim(axis))};
+  });
+}
+
+// The samples that the bins take along one axis.
+struct Samples {
+  Tensor count;
+  // For a sample's number: its position in pixels, or one far outside if a bin has no such sample.
+  std::function<Tensor(Tensor number)> position;
+};
+constexpr double kOutside = -2;
+
+// Calls `add` with each sample's positions. All bins go on until the largest is done.
+Tensor accumulate(const Call& c, const std::vector<Samples>& axes, double initial,
+                  const std::function<Tensor(Tensor sofar, const Tensors&, Tensor images)>& add) {
+  const DimExpr regions = c.tensor("boxes").dim(0);
+  const Tensor images = imageOfEachBox(c, "boxes_num", regions);
+  const Tensors most = mapTo(axes, [](const Samples& samples) {
+    return reshape(atLeast(reduce(cast(samples.count, DType::Int64), ScalarOp::Max,
+                                  sequence(0, samples.count.rank())),
+                           0),
+                   {});
+  });
+  const DimExpr turns = sizeFrom(most[0] * most[1], "the number of samples in a bin");
+  const Dims shape = {regions, c.x().dim(1), c.dim("pooled_height"), c.dim("pooled_width")};
+  const DType dtype = c.x().dtype();
+  const auto step = [&](Tensor turn, const Tensors& values) {
+    const Tensor row = floorDivide(turn, most[1]);
+    const Tensors positions = {axes[0].position(cast(row, dtype)),
+                               axes[1].position(cast(turn - row * most[1], dtype))};
+    return Tensors{add(values[0], positions, images)};
+  };
+  return repeat(turns, {filled(c.builder(), dtype, shape, initial)}, step)[0];
+}
+
+Samples evenSamples(const Call& c, const Bins& bins) {
+  const double shift = c.flag("aligned") ? 0.5 : 0;
+  const Tensor start = bins.low - shift;
+  const Tensor length = bins.high - shift - start;
+  const Tensor step = (c.flag("aligned") ? length : atLeast(length, 1)) / bins.count;
+  const Tensor count =
+      c.integer("sampling_ratio") > 0 ? c.scalar("sampling_ratio", step.dtype()) : roundedUp(step);
+  return {count, [=](Tensor number) {
+            const Tensor exact = start + step * (bins.index + (number + 0.5) / count);
+            const Tensor beyond = either(isLess(exact, -1), isLess(bins.limit, exact));
+            const Tensor position = select(beyond, kOutside, clamp(exact, 0, bins.limit - 1));
+            return select(isLess(number, count), position, kOutside);
+          }};
+}
+
+Tensor roiAlign(const Call& c) {
+  const std::vector<Samples> axes = mapTo(binsOf(c), std::bind_front(evenSamples, std::cref(c)));
+  const Tensor sum = accumulate(c, axes, 0, [&](Tensor sofar, const Tensors& at, Tensor images) {
+    return sofar + readBetweenPixels(c.x(), at, images);
+  });
+  return sum / (axes[0].count * axes[1].count);
+}
+
+// A bin with fewer pixels than others reads its last one again.
+Samples everyPixel(const Bins& bins) {
+  const Tensor start = roundHalfAway(bins.low);
+  const Tensor step = atLeast(roundHalfAway(bins.high) - start + 1, 1) / bins.count;
+  const Tensor first = clamp(floor(bins.index * step) + start, 0, bins.limit);
+  const Tensor end = clamp(roundedUp((bins.index + 1) * step) + start, 0, bins.limit);
+  return {atLeast(end - first, 1), [=](Tensor number) {
+            const Tensor last = end - 1;
+            const Tensor position = atMost(first + number, last);
+            return select(isLess(first, end), position, kOutside);
+          }};
+}
+
+Tensor roiPool(const Call& c) {
+  return accumulate(c, mapTo(binsOf(c), everyPixel), std::numeric_limits<float>::lowest(),
+                    [&](Tensor sofar, const Tensors& at, Tensor images) {
+                      return atLeast(sofar, readPixels(c.x(), at, images));
+                    });
+}
+
+// A region goes one level up the feature pyramid each time that its side doubles.
+Results distributeProposals(const Call& c) {
+  const Tensor boxes = c.tensor("fpn_rois");
+  expectRank(boxes, 2, "the boxes");
+  const DimExpr count = boxes.dim(0);
+  const int64_t lowest = c.integer("min_level");
+  const int64_t highest = c.integer("max_level");
+  constexpr int64_t kMostLevels = 64;
+  if (highest < lowest || highest - lowest >= kMostLevels) {
+    fail("min_level to max_level must be from 1 to {} levels", kMostLevels);
+  }
+  const Tensor area = reshape(Boxes::of(boxes, c.flag("pixel_offset") ? 1 : 0).area(), {count});
+  const Tensor side = sqrt(area) / c.real("refer_scale") + 1e-6;
+  Tensor level = filled(c.builder(), DType::Int64, {count}, 0);
+  for (const int64_t above : sequence(lowest + 1, highest + 1)) {
+    const double least = std::exp2(static_cast<double>(above) - c.real("refer_level"));
+    level = level + cast(apply(ScalarOp::LessEqual, {least, side}), DType::Int64);
+  }
+  const Tensor images = imageOfEachBox(c, "rois_num", count);
+  const Tensor belongs = isEqual(images, iotaAlong(c.builder(), c.tensor("rois_num").dim(0), 0, 2));
+  Tensors lists;
+  Tensors counts;
+  for (const int64_t i : sequence(0, highest - lowest + 1)) {
+    const Tensor here = isEqual(level, static_cast<double>(i));
+    lists.push_back(gather(boxes, positionsOf(here, fmt::format("the boxes of level {}", i)), 0));
+    const Tensor ones = cast(both(belongs, here), DType::Int32);
+    counts.push_back(dropAxes(reduce(ones, ScalarOp::Add, {1}), {1}));
+  }
+  const Tensor places = argsort(argsort(level, 0, false, count), 0, false, count);
+  return {combine(c.builder(), lists), combine(c.builder(), counts),
+          reshape(cast(places, DType::Int32), {count, 1})};
+}
+
+}  // namespace
+
+void declareRegions(Declarer& ops) {
+  const std::string common =
+      "Tensor x, Tensor boxes, Tensor? boxes_num, int pooled_height=1, int pooled_width=1, "
+      "float spatial_scale=1";
+  ops.define("roi_align", common + ", int sampling_ratio=-1, bool aligned=false -> Tensor(out)")
+      .legacy("roi_align", "ROIs=boxes, RoisNum=boxes_num")
+      .expands(roiAlign);
+
+  ops.define("roi_pool", common + " -> Tensor(out), Tensor(argmax)")
+      .legacy("roi_pool", "ROIs=boxes, RoisNum=boxes_num")
+      .expands(roiPool);
+
+  ops.define("distribute_fpn_proposals",
+             "Tensor fpn_rois, Tensor? rois_num, int min_level, int max_level, int refer_level, "
+             "int refer_scale, bool pixel_offset=true "
+             "-> Tensor[](rois), Tensor[](counts), Tensor(restore_index)")
+      .legacy("distribute_fpn_proposals",
+              "FpnRois=fpn_rois, RoisNum=rois_num, MultiFpnRois=rois, MultiLevelRoIsNum=counts, "
+              "RestoreIndex=restore_index")
+      .expands(distributeProposals);
+}
+
+}  // namespace pirc::paddle
