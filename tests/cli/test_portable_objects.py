@@ -1,0 +1,175 @@
+"""One object on old and new CPUs, on AArch64, on an old C library, and in a long-lived process."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import pictures
+from harness.compare import MODEL_TOLERANCE, Array, difference
+from harness.environment import PIRC
+from harness.saved_program import reference_outputs
+from toolchain import (
+    BUILD,
+    DIGITS,
+    PROGRAMS,
+    Runner,
+    compile_model,
+    link,
+    refusal,
+    run,
+    symbols,
+    text_file,
+)
+
+ARM = "aarch64-linux-gnu"
+ARM_EMULATOR = ("qemu-aarch64", "-cpu", "cortex-a53", "-L", f"/usr/{ARM}")
+ARM_TOOLS = {"compiler": f"{ARM}-gcc", "runtime": BUILD / ARM}
+# The emulated CPU, and the code that a portable object should choose on it.
+X86_CPUS = {"Opteron_G1": "x86-64", "SandyBridge": "x86-64", "Haswell": "x86-64-v3"}
+
+pytestmark = pytest.mark.xdist_group("portable")
+
+
+@dataclass
+class Subject:
+    program: Path
+    batch: Array
+    expected: Array
+    folder: Path
+
+    def object_for(self, triple):
+        output = self.folder / f"{triple}.o"
+        if not output.exists():
+            compile_model(self.program, output, "--name", "subject", "--triple", triple)
+        return output
+
+    @property
+    def portable(self):
+        return self.object_for("x86_64-linux-gnu")
+
+
+@pytest.fixture(scope="module")
+def digits(digits_answers, tmp_path_factory):
+    return Subject(DIGITS / "json", *digits_answers, tmp_path_factory.mktemp("digits"))
+
+
+@pytest.fixture(scope="module")
+def detector(models, paddles, tmp_path_factory):
+    program = models / "ppocr-v3-det/inference.pdmodel"
+    batch = pictures.as_batch(pictures.lines(models)[:1], 64, 224)
+    ((expected,),) = paddles["legacy"].call(reference_outputs, program, [[batch]])
+    assert expected.std() > 1000 * MODEL_TOLERANCE, "the picture must hold text"
+    return Subject(program, batch, expected, tmp_path_factory.mktemp("detector"))
+
+
+@pytest.fixture(params=["digits", "detector"])
+def subject(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.mark.parametrize("cpu", X86_CPUS)
+def test_the_portable_object_gives_paddles_answers_on_older_cpus(subject, tmp_path, cpu):
+    runner = Runner(tmp_path / "app", subject.portable)
+    chosen, actual = runner(subject.batch, emulator=["qemu-x86_64", "-cpu", cpu])
+    assert chosen == X86_CPUS[cpu]
+    assert difference(actual, subject.expected) is None
+
+
+def test_the_aarch64_object_gives_paddles_answers(subject, tmp_path):
+    runner = Runner(tmp_path / "app", subject.object_for(ARM), **ARM_TOOLS)
+    chosen, actual = runner(subject.batch, emulator=ARM_EMULATOR)
+    assert chosen == "aarch64"
+    assert difference(actual, subject.expected) is None
+    assert re.search(r"fmla\s+v\d+\.4s", run(f"{ARM}-objdump", "-d", subject.object_for(ARM)))
+
+
+@pytest.mark.parametrize("suffix", [".a", ".so"])
+def test_aarch64_libraries_include_their_runtime(digits, tmp_path, suffix):
+    library = compile_model(digits.program, tmp_path / f"subject{suffix}", "--triple", ARM)
+    runner = Runner(tmp_path / "app", library, **ARM_TOOLS)
+    assert difference(runner(digits.batch, emulator=ARM_EMULATOR)[1], digits.expected) is None
+    if suffix == ".so":
+        assert "for another kind of CPU" in refusal(PIRC, "bench", library)
+
+
+@pytest.mark.parametrize(
+    ("level", "cpu", "message"),
+    [
+        ("x86-64-v3", "SandyBridge", "(AVX2 and FMA), but this CPU has only x86-64-v2"),
+        ("x86-64-v4", "Haswell", "(AVX-512), but this CPU has only x86-64-v3"),
+    ],
+)
+def test_an_object_for_one_instruction_set_refuses_a_cpu_without_it(
+    digits, tmp_path, level, cpu, message
+):
+    code = compile_model(digits.program, tmp_path / "subject.o", "--cpu", level)
+    command = Runner(tmp_path / "app", code).command(digits.batch, ["qemu-x86_64", "-cpu", cpu])
+    assert f'model "subject" needs {level} {message}' in refusal(*command)
+
+
+def offered_by_glibc_2_28(compiler):
+    """A C library keeps each symbol under the version that introduced it."""
+    names = set()
+    for library in ("libc.so.6", "libm.so.6"):
+        path = run(compiler, f"-print-file-name={library}").strip()
+        listing = run("readelf", "--wide", "--dyn-syms", path)
+        found = re.findall(r"(\w+)@@?GLIBC_2\.(\d+)", listing)
+        names |= {name for name, minor in found if int(minor) <= 28}
+    assert "pthread_create" in names and "fstat" not in names
+    return names
+
+
+@pytest.mark.parametrize("triple", ["x86_64-linux-gnu", ARM])
+def test_nothing_newer_than_glibc_2_28_is_needed(subject, triple):
+    runtime = (BUILD / ARM if triple == ARM else BUILD) / "libpirc_runtime.a"
+    needed = set()
+    for path in (subject.object_for(triple), runtime):
+        needed |= symbols(path, "--undefined-only") - symbols(path, "--defined-only")
+    assert "pthread_create" in needed
+    assert needed - offered_by_glibc_2_28(f"{triple}-gcc") <= {"_GLOBAL_OFFSET_TABLE_"}
+
+
+def test_a_program_with_the_detector_is_small(detector, tmp_path):
+    program = Runner(tmp_path / "app", detector.portable, "-s").path
+    weights = detector.program.with_suffix(".pdiparams")
+    assert program.stat().st_size - weights.stat().st_size <= 1_500_000
+
+
+def test_the_runtime_is_small(tmp_path):
+    source = text_file(tmp_path / "empty.c", "int main(void) { return 0; }\n")
+    whole = ["-Wl,--whole-archive", BUILD / "libpirc_runtime.a", "-Wl,--no-whole-archive"]
+    assert link(tmp_path / "app", "-s", source, *whole).stat().st_size <= 100_000
+
+
+def test_the_detector_names_the_nearest_sizes(detector, tmp_path):
+    runner = Runner(tmp_path / "app", detector.portable)
+    message = refusal(*runner.command(np.zeros((1, 3, 100, 64), np.float32)))
+    assert message.startswith('dimension 2 (H) of input "x" is 100, but ')
+    assert message.endswith("; the nearest sizes that would do: H = 96 or 125\n")
+
+
+@pytest.mark.parametrize("name", ["digits", "detector"])
+def test_memory_stays_flat_and_a_warm_call_allocates_nothing(request, tmp_path, name):
+    random = np.random.default_rng(0)
+    shapes = [(random.integers(1, 200), 1, 8, 8) for _ in range(2000)]
+    if name == "detector":
+        sizes = 32 * random.integers(1, 5, (2000, 2)) - random.integers(0, 4, (2000, 2))
+        shapes = [(1, 3, height, width) for height, width in sizes]
+    wraps = "-Wl,--wrap=malloc,--wrap=posix_memalign,--wrap=mmap"
+    code = request.getfixturevalue(name).portable
+    program = link(tmp_path / "app", PROGRAMS / "changing_shapes.c", code, wraps)
+    table = run(program, input="".join(" ".join(map(str, shape)) + "\n" for shape in shapes))
+    workspace, output, requests, resident = np.loadtxt(table.splitlines(), np.int64).T
+    assert len(requests) == 2000
+
+    def sets_record(needs):
+        return np.diff(np.maximum.accumulate(needs), prepend=0) > 0
+
+    assert (requests == sets_record(workspace).astype(int) + sets_record(output)).all()
+    warm = np.flatnonzero(requests)[-1]
+    assert warm < 1000
+    # A thread that joins in late touches a few pages of its stack.
+    assert resident[warm:].max() - resident[warm] <= 256 * 1024

@@ -1,0 +1,90 @@
+"""`pirc run` and `pirc bench`, on a model and on a library."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+from harness.compare import difference
+from harness.environment import PIRC
+from toolchain import DIGITS, compile_model, contents_of, digit_images, refusal, run
+
+
+def run_command(model, folder, images, *flags):
+    np.save(folder / "in.npy", images)
+    files = ["--input", f"image={folder / 'in.npy'}", "--output-dir", folder / "out"]
+    return [PIRC, "run", model, *files, *flags]
+
+
+@pytest.mark.parametrize("kind", ["model", "library", "external"])
+def test_run_gives_paddles_answers(built, digits_answers, tmp_path, kind):
+    model = built / "libsubject.so" if kind == "library" else DIGITS / "legacy"
+    if kind == "external":
+        model = compile_model(model, tmp_path / "a.so", "--cpu", "native", "--weights", "external")
+    images, expected = digits_answers
+    run(*run_command(model, tmp_path, images, "--threads", 2))
+    assert difference(np.load(tmp_path / "out/0.npy"), expected) is None
+
+
+@pytest.mark.parametrize(
+    ("images", "cause"),
+    [
+        (np.zeros((1, 1, 8, 8)), 'input "image" has type float64, but the model takes float32'),
+        (np.zeros((8, 8), "f"), "has rank 2, shape [8, 8], but the model takes rank 4"),
+        (np.zeros((1, 3, 8, 8), "f"), 'dimension 1 of input "image" is 3, but must be 1'),
+    ],
+    ids=["type", "rank", "size"],
+)
+def test_a_wrong_input_is_named_and_earlier_results_stay(built, tmp_path, images, cause):
+    run(*run_command(built / "libsubject.so", tmp_path, digit_images(1)))
+    before = contents_of(tmp_path / "out")
+    assert cause in refusal(*run_command(built / "libsubject.so", tmp_path, images))
+    assert contents_of(tmp_path / "out") == before
+
+
+def test_a_broken_rule_is_put_in_terms_of_the_input(tmp_path):
+    command = run_command(DIGITS / "json", tmp_path, digit_images(6), "--assume", "N % 4 == 0")
+    assert refusal(*command).endswith(
+        'dimension 0 (N) of input "image" is 6, but --assume needs N % 4 == 0; '
+        "the nearest sizes that would do: N = 4 or 8\n"
+    )
+
+
+def test_inputs_are_matched_by_name(built, tmp_path):
+    np.save(tmp_path / "in.npy", digit_images(1))
+    command = [PIRC, "run", built / "libsubject.so", "--output-dir", "out"]
+    assert '"image" is missing' in refusal(*command, cwd=tmp_path)
+    assert 'no input "x"; it has "image"' in refusal(*command, "--input", "x=in.npy", cwd=tmp_path)
+    assert "NAME=FILE.npy" in refusal(*command, "--input", "in.npy", status=2, cwd=tmp_path)
+    assert "twice" in refusal(*command, *["--input", "image=in.npy"] * 2, status=2, cwd=tmp_path)
+    assert not (tmp_path / "out").exists()
+
+
+def test_what_cannot_be_loaded_is_refused(built, tmp_path):
+    def refused(model, *flags, **options):
+        return refusal(*run_command(model, tmp_path, digit_images(1), *flags), **options)
+
+    cut = shutil.copy(built / "libsubject.so", tmp_path)
+    os.truncate(cut, 5000)
+    assert "the library is truncated" in refused(cut)
+    assert "not a shared library" in refused(built / "subject.o")
+    assert "compiled already" in refused(built / "libsubject.so", "--cpu", "native", status=2)
+
+
+def test_bench_reports_whole_calls_and_kernels(built):
+    flags = ["--input", "image=[7,1,8,8]", "--threads", 1, "--seconds", 0, "--profile"]
+    result = json.loads(run(PIRC, "bench", built / "libsubject.so", *flags, "--json"))
+    assert 0 < result["min_ms"] <= result["median_ms"] <= result["p90_ms"]
+    assert (result["inputs"], result["threads"]) == ({"image": [7, 1, 8, 8]}, 1)
+    second_convolution = 2 * 7 * 4 * 4 * 24 * 12 * 3 * 3
+    assert second_convolution in [kernel["flops"] for kernel in result["kernels"]]
+    assert "conv2d" in run(PIRC, "bench", built / "libsubject.so", *flags)
+
+
+def test_bench_makes_up_inputs_and_uses_the_cpus_that_it_may():
+    one_cpu = {min(os.sched_getaffinity(0))}
+    command = [PIRC, "bench", DIGITS / "json", "--seconds", 0, "--json"]
+    result = json.loads(run(*command, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu)))
+    assert (result["inputs"], result["threads"]) == ({"image": [1, 1, 8, 8]}, 1)
