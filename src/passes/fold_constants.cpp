@@ -9,6 +9,10 @@ namespace {
 
 // Ops that give many elements from few. They are computed only on behalf of a user that folds.
 bool expands(const Operation& op) {
+  if (op.is(prim::kReshape)) {
+    const Operation* source = op.operand(0)->definingOp();
+    return source != nullptr && expands(*source);
+  }
   return op.is(prim::kIota) || (op.is(prim::kBroadcast) && prim::repeatsElements(op));
 }
 
