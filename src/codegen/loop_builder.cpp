@@ -135,6 +135,8 @@ void Builder::store(Ref value, Address address, DimExpr count) {
           address.displacement});
 }
 
+void Builder::prefetch(Address address) { append({Opcode::Prefetch, {}, {pointer(address)}}); }
+
 Ref Builder::variable(Ref initial) {
   const Ref result = append({Opcode::Variable, typeOf(initial)});
   set(result, initial);

@@ -67,6 +67,7 @@ class Builder {
   Ref pointer(Address address);
   Ref load(Address address, DType dtype, int lanes = 1, DimExpr count = 1);
   void store(Ref value, Address address, DimExpr count = 1);
+  void prefetch(Address address);
 
   Ref variable(Ref initial);
   Ref get(Ref variable);

@@ -8,15 +8,15 @@
 namespace pirc::loop {
 namespace {
 
-constexpr std::array kOpcodeNames = {"argument", "first_task", "end_task", "constant", "apply",
-                                     "quotient", "within",     "offset",   "zeros",    "splat",
-                                     "pack",     "extract",    "load",     "store",    "require",
-                                     "variable", "get",        "set",      "loop",     "if"};
+constexpr std::array kOpcodeNames = {
+    "argument", "first_task", "end_task", "constant", "apply",   "quotient", "within",
+    "offset",   "zeros",      "splat",    "pack",     "extract", "load",     "store",
+    "prefetch", "require",    "variable", "get",      "set",     "loop",     "if"};
 static_assert(kOpcodeNames.size() == static_cast<size_t>(Opcode::If) + 1);
 
 bool givesValue(Opcode opcode) {
-  return opcode != Opcode::Store && opcode != Opcode::Require && opcode != Opcode::Set &&
-         opcode != Opcode::If;
+  return opcode != Opcode::Store && opcode != Opcode::Prefetch && opcode != Opcode::Require &&
+         opcode != Opcode::Set && opcode != Opcode::If;
 }
 
 std::string typeText(ValueType type) {

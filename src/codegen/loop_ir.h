@@ -41,6 +41,7 @@ enum class Opcode {
   Extract,   // (vector): as many lanes as the result has, from the nth
   Load,      // (pointer, count?), n bytes past the pointer
   Store,     // (value, pointer, count?), likewise
+  Prefetch,  // (pointer), into the second-level cache; the address may be anywhere
   Require,   // (condition, count?): the kernel goes on, but fails in the end unless it holds
   Variable,
   Get,   // (variable)

@@ -5,6 +5,7 @@
 #include "codegen/cpu/tile_emitter.h"
 #include "codegen/cpu/tile_shape.h"
 #include "codegen/index_symbols.h"
+#include "ops/prim.h"
 #include "support/text.h"
 
 namespace pirc::cpu {
@@ -38,10 +39,10 @@ class ContractionSchedule {
       for (size_t i = 0; i < outerAxes_.size(); ++i) outer = outer.at(outerAxes_[i].index, task[i]);
       const DimExpr firstTile = task.end()[-2] * chunk;
       forBlock(task.back(), [&](const std::vector<Slot>& channels) {
-        const auto tileAt = [&](DimExpr first, int pixels) {
-          emitTile(
-              builder_, tail_, it_, addend_,
-              {pixelsFrom(outer, first, pixels), runAxes_.size() == 1, task.end()[-3], channels});
+        const auto tileAt = [&](DimExpr number, DimExpr first, int pixels) {
+          emitTile(builder_, tail_, it_, addend_,
+                   {pixelsFrom(outer, first, pixels), runAxes_.size() == 1, task.end()[-3],
+                    channels, comingWeights(task.back(), number - firstTile)});
         };
         coverRun(firstTile, min(firstTile + chunk, tiles), tileAt);
       });
@@ -74,20 +75,31 @@ class ContractionSchedule {
     return linear && linear->coefficient.constant();
   }
 
-  // While all the weights fit in the second-level cache, short chunks share out the work best. Past
-  // that, each chunk fetches them all from afar, so it is as long as that cache allows.
-  int64_t tilesInChunk() const {
+  // Whether they are too many to stay in the second-level cache.
+  bool weightsComeFromAfar() const {
     constexpr int64_t kCachedWeightBytes = int64_t{400} << 10;
+    const DimExpr bytes = it_.products() * it_.channels * static_cast<int64_t>(sizeOf(it_.dtype));
+    return !it_.isDepthwise && bytes.constant() > kCachedWeightBytes;
+  }
+
+  // Short chunks share out the work best. But if each must fetch all the weights, it is as long as
+  // the cache allows.
+  int64_t tilesInChunk() const {
     constexpr int64_t kChunkInputBytes = int64_t{256} << 10;
     constexpr int64_t kShortChunk = 48;
     constexpr int64_t kDepthwiseChunk = 256;
     if (it_.isDepthwise) return kDepthwiseChunk / shape_.pixels;
-    const auto element = static_cast<int64_t>(sizeOf(it_.dtype));
-    const int64_t weights = (it_.products() * it_.channels).constant().value_or(0) * element;
-    const int64_t pixels = weights <= kCachedWeightBytes
-                               ? kShortChunk
-                               : kChunkInputBytes / (it_.depth.range().max * element);
-    return std::max(pixels, kShortChunk) / shape_.pixels;
+    if (!weightsComeFromAfar()) return kShortChunk / shape_.pixels;
+    const int64_t pixelBytes = it_.depth.range().max * static_cast<int64_t>(sizeOf(it_.dtype));
+    return std::max(kChunkInputBytes / pixelBytes, kShortChunk) / shape_.pixels;
+  }
+
+  // The first tiles of a chunk take turns at prefetching the weights that follow their block's.
+  std::optional<DimExpr> comingWeights(DimExpr block, DimExpr tileInChunk) {
+    if (!weightsComeFromAfar()) return std::nullopt;
+    const int64_t width = std::max(shape_.channels(), prim::kPanelWidth);
+    const DimExpr turn = builder_.name(min(tileInChunk, width / kPrefetchedPerStep - 1));
+    return (block * shape_.channels() + width + turn * kPrefetchedPerStep) * it_.products();
   }
 
   void forBlock(DimExpr block, const std::function<void(const std::vector<Slot>&)>& body) {
@@ -112,18 +124,18 @@ class ContractionSchedule {
 
   // The last tile moves back until it fits, and computes some results a second time, alike.
   void coverRun(DimExpr firstTile, DimExpr endTile,
-                const std::function<void(DimExpr first, int pixels)>& tileAt) {
+                const std::function<void(DimExpr number, DimExpr first, int pixels)>& tileAt) {
     const int pixels = shape_.pixels;
     const auto byTiles = [&] {
       builder_.loop(firstTile, endTile, 1, [&](DimExpr tile) {
-        if (mod(runLength_, pixels) == 0) return tileAt(tile * pixels, pixels);
+        if (mod(runLength_, pixels) == 0) return tileAt(tile, tile * pixels, pixels);
         const Ref first = builder_.index(min(tile * pixels, runLength_ - pixels));
-        tileAt(builder_.name(first, rangeBetween(0, max(runLength_, 2))), pixels);
+        tileAt(tile, builder_.name(first, rangeBetween(0, max(runLength_, 2))), pixels);
       });
     };
     if (pixels == 1) return byTiles();
     builder_.when(atLeast(runLength_, pixels), byTiles, [&] {
-      builder_.loop(0, runLength_, 1, [&](DimExpr pixel) { tileAt(pixel, 1); });
+      builder_.loop(0, runLength_, 1, [&](DimExpr pixel) { tileAt(pixel, pixel, 1); });
     });
   }
 

@@ -134,7 +134,7 @@ class TileEmitter {
       return weightsAt(taps, floorDiv(slot.first, prim::kPanelWidth) * it_.panelStride +
                                  mod(slot.first, prim::kPanelWidth));
     });
-    forDepth([&](DimExpr step) {
+    forDepth(taps, [&](DimExpr step) {
       std::vector<Ref> weights;
       for (size_t vector = 0; vector < panels.size(); ++vector) {
         const Address row = builder_.advance(panels[vector], it_.dtype, step * prim::kPanelWidth);
@@ -152,16 +152,29 @@ class TileEmitter {
   }
 
   // Unrolled until the loop's own instructions no longer count.
-  void forDepth(const std::function<void(DimExpr)>& body) {
-    constexpr int64_t kProductsInLoop = 24;
+  void forDepth(const Dims& taps, const std::function<void(DimExpr)>& body) {
     constexpr int64_t kShallow = 4;
-    int64_t unroll = std::clamp<int64_t>(kProductsInLoop / std::ssize(sums_), 1, kShallow);
+    constexpr int64_t kDeep = 32;
     const int64_t depth = it_.depth.constant().value_or(0);
+    const int64_t productsInLoop = depth >= kDeep ? 48 : 24;
+    int64_t unroll = std::clamp<int64_t>(productsInLoop / std::ssize(sums_), 1, kShallow);
     while (depth % unroll != 0) --unroll;
     if (depth <= kShallow) unroll = std::max<int64_t>(depth, 1);
     builder_.loop(0, it_.depth, unroll, [&](DimExpr first) {
-      for (int64_t i = 0; i < unroll; ++i) body(first + i);
+      for (int64_t i = 0; i < unroll; ++i) {
+        if (i * kPrefetchedPerStep % prim::kPanelWidth == 0) prefetch(taps, first + i);
+        body(first + i);
+      }
     });
+  }
+
+  void prefetch(const Dims& taps, DimExpr step) {
+    if (!tile_.comingWeights) return;
+    DimExpr tap = 0;
+    for (size_t axis = 0; axis < taps.size(); ++axis)
+      tap = tap * it_.windows[axis].taps + taps[axis];
+    const DimExpr done = tap * it_.depth + step;
+    builder_.prefetch(weightsAt({}, *tile_.comingWeights + done * kPrefetchedPerStep));
   }
 
   // Takes `count` taps along the last axis. Each input is loaded once, for all that need it.

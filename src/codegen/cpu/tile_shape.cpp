@@ -47,6 +47,8 @@ TileShape denseTile(int64_t vectors, int lanes, DimExpr pixels, bool scattered,
     for (int down = 1; down <= mostPixels; ++down) {
       // The weights of one step stay in registers too, unless each is used once.
       if (down * across + (down > 1 ? across : 1) + temporaries > unit.registers) break;
+      // With fewer registers to spare, LLVM spills in an unrolled loop.
+      if (4 * down * across > 3 * unit.registers) break;
       const int64_t wholeBlocks = vectors / across;
       const double time = (static_cast<double>(wholeBlocks) * stepTime(down, across) +
                            stepTime(down, vectors % across)) *

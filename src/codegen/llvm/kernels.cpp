@@ -82,6 +82,10 @@ class KernelLowering {
       case Opcode::Extract: return extract(in[0], it.immediate, it.type.lanes);
       case Opcode::Load: return load(it, in);
       case Opcode::Store: return store(it, in);
+      case Opcode::Prefetch:
+        // For reading, with middling locality, as data.
+        return ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+                                   {in[0], ir_.getInt32(0), ir_.getInt32(2), ir_.getInt32(1)});
       case Opcode::Require: return require(it, in);
       case Opcode::Variable: return variable(typeOf(it.type));
       case Opcode::Get: return ir_.CreateLoad(typeOf(it.type), in[0]);
