@@ -62,10 +62,9 @@ TileShape denseTile(int64_t vectors, int lanes, DimExpr pixels, bool scattered,
   return best;
 }
 
-// Vectors take turns, so only one's weights are live. Rows are often short, and so is the tile.
-TileShape depthwiseTile(int64_t vectors, int lanes, DimExpr pixels, const VectorUnit& unit) {
-  const int sums = unit.registers / 2;
-  const int across = evenPiece(vectors, sums / 4);
+// Eight sums, which leaves room for a row of weights. Rows are often short, and so is the tile.
+TileShape depthwiseTile(int64_t vectors, int lanes, DimExpr pixels) {
+  const int across = vectors == 1 ? 1 : 2;
   const int down = across == 1 ? 8 : 4;
   const int64_t longest = pixels.range().max;
   return {longest <= kUsualLength ? evenPiece(longest, down) : down, across, lanes};
@@ -77,7 +76,7 @@ TileShape chooseTile(const Contraction& contraction, DimExpr pixels, bool scatte
                      const VectorUnit& unit) {
   const int lanes = unit.lanesFor(contraction.dtype, contraction.channels);
   const int64_t vectors = piecesOf(contraction.channels.constant().value_or(kUsualLength), lanes);
-  return contraction.isDepthwise ? depthwiseTile(vectors, lanes, pixels, unit)
+  return contraction.isDepthwise ? depthwiseTile(vectors, lanes, pixels)
                                  : denseTile(vectors, lanes, pixels, scattered, unit);
 }
 

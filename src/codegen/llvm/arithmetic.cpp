@@ -174,8 +174,13 @@ Value* apply(IrBuilder& ir, ScalarOp op, DType dtype, llvm::ArrayRef<Value*> ope
   Value* a = operands.front();
   Value* b = operands.back();
   if (op == ScalarOp::Select) return ir.CreateSelect(a, operands[1], b);
-  if (op == ScalarOp::Max) return ir.CreateSelect(compare(ir, ScalarOp::Less, dtype, a, b), b, a);
-  if (op == ScalarOp::Min) return ir.CreateSelect(compare(ir, ScalarOp::Less, dtype, b, a), b, a);
+  if (op == ScalarOp::Max || op == ScalarOp::Min) {
+    Value* takesB = op == ScalarOp::Max ? compare(ir, ScalarOp::Less, dtype, a, b)
+                                        : compare(ir, ScalarOp::Less, dtype, b, a);
+    Value* result = ir.CreateSelect(takesB, b, a);
+    // Otherwise LLVM turns x * min(y, 1) into three instructions, with a mask.
+    return isFloat(dtype) ? ir.CreateArithmeticFence(result, result->getType()) : result;
+  }
   if (infoOf(op).givesBool) return compare(ir, op, dtype, a, b);
   return isFloat(dtype) ? applyToFloats(ir, op, operands)
                         : applyToIntegers(ir, op, dtype, operands);
