@@ -45,6 +45,13 @@ constexpr std::string_view kNotesForOtherEngines[] = {
     "skip_quant",        "fuse_alpha",      "fuse_beta",   "fuse_brelu_threshold",
 };
 
+// How a parameter server held an embedding table in training. A saved model holds the table itself.
+constexpr std::string_view kParameterServerSettings[] = {
+    "is_distributed", "remote_prefetch", "epmap",        "height_sections",
+    "table_names",    "table_class",     "trainer_id",   "slot",
+    "entry",          "entry_config",    "grad_inplace",
+};
+
 bool isEmptyOrOff(const Attribute& value) {
   return value == false || value == 0 || value == "" || value == Attribute::List();
 }
@@ -55,6 +62,7 @@ bool isOne(const Attribute& value) { return value == 1.0 || value == std::vector
 
 bool isAnnotation(std::string_view name, const Attribute& value) {
   if (contains(kAlwaysHarmless, name) || contains(kNotesForOtherEngines, name)) return true;
+  if (contains(kParameterServerSettings, name)) return true;
   if (name == "out_threshold" || (name.ends_with("_threshold") && name[0] <= 'Z')) return true;
   // A program saved after Paddle's own optimisations uses these, and then they matter.
   if (name.starts_with("fuse_") || name.starts_with("fused_")) return isEmptyOrOff(value);

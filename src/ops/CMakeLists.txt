@@ -13,27 +13,38 @@ pirc_library(ops
     paddle/call.cpp
     paddle/convolutions.cpp
     paddle/creation.cpp
-    paddle/data_dependent.cpp
+    paddle/cumulative.cpp
     paddle/declaration.cpp
+    paddle/diagonals.cpp
     paddle/einsum.cpp
     paddle/families.cpp
+    paddle/gathering.cpp
+    paddle/indexing.cpp
     paddle/interpolation.cpp
     paddle/logic.cpp
     paddle/manipulation.cpp
     paddle/math.cpp
     paddle/matmul.cpp
     paddle/normalization.cpp
+    paddle/padding.cpp
     paddle/patches.cpp
     paddle/pooling.cpp
     paddle/quantization.cpp
+    paddle/random.cpp
+    paddle/rearrangement.cpp
     paddle/recurrent.cpp
     paddle/reductions.cpp
     paddle/regions.cpp
     paddle/reshape.cpp
     paddle/sampling.cpp
+    paddle/scattering.cpp
+    paddle/selection.cpp
     paddle/shuffles.cpp
     paddle/signature.cpp
+    paddle/slicing.cpp
+    paddle/sorting.cpp
     paddle/spatial.cpp
+    paddle/stored_values.cpp
     paddle/suppression.cpp
     paddle/vector_norms.cpp
     paddle/viterbi.cpp

@@ -5,7 +5,7 @@ project(pirc_runtime LANGUAGES C)
 
 add_library(pirc_runtime STATIC
   context.c cpu.c describe.c inputs.c linux.c memory.c message.c pool.c rules.c run.c weights.c
-  kernels/sort.c kernels/suppress.c)
+  kernels/random.c kernels/sort.c kernels/suppress.c)
 target_include_directories(pirc_runtime PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/include")
 target_link_libraries(pirc_runtime INTERFACE m pthread)
 # Protected: a user's shared library calls its own runtime, whatever else the process has loaded.

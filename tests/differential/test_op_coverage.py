@@ -1,11 +1,12 @@
 """Every op that pirc claims to support must occur in a program that the cases export."""
 
+from cases import retired
 from harness import tool
 from harness.case import all_families
 from harness.saved_program import op_types
 
 # No call of Paddle 3 writes these, so their cases are all legacy ones.
-NO_API_IN_PADDLE_3 = {"lrn"}
+NO_API_IN_PADDLE_3 = {"lrn", "soft_relu"}
 
 
 def exported_ops(exporter, paddles, format):
@@ -22,6 +23,7 @@ def test_every_op_has_a_case(exporter, paddles):
     supported = tool.supported_ops()
     in_json = exported_ops(exporter, paddles, "json") | NO_API_IN_PADDLE_3
     in_legacy = exported_ops(exporter, paddles, "legacy")
+    in_legacy |= {op_type for op_type, _, _ in retired.OLD_FORMS.values()}
     lacking = [op["name"] for op in supported if op["name"].removesuffix("_") not in in_json]
     lacking += [
         f"legacy {name}" for op in supported for name in op["legacy_names"] if name not in in_legacy

@@ -1,4 +1,5 @@
 #include "ops/paddle/binary.h"
+#include "ops/paddle/math.h"
 #include "ops/prim.h"
 
 namespace pirc::paddle {
@@ -12,9 +13,44 @@ Tensor extremum(ScalarOp op, Tensor x, Tensor y) {
   return isFloat(x.dtype()) ? select(isNan(y), y, chosen) : chosen;
 }
 
+// These take the number where one side is a NaN.
+Tensor numericExtremum(ScalarOp op, Tensor x, Tensor y) {
+  const Tensor chosen = apply(op, {x, y});
+  return isFloat(x.dtype()) ? select(isNan(x), y, chosen) : chosen;
+}
+
+// It has the sign of the divisor.
+Tensor remainderOf(Tensor x, Tensor y) {
+  if (!isFloat(x.dtype())) return x - floorDivide(x, y) * y;
+  const Tensor rest = apply(ScalarOp::Fmod, {x, y});
+  const Tensor isOpposite = select(isLess(y, 0), isLess(0, rest), isLess(rest, 0));
+  return select(isOpposite, rest + y, rest);
+}
+
+// `x / y` may round up to a whole number, so the remainder is taken off first.
 Tensor floorQuotient(Tensor x, Tensor y) {
-  if (!isInteger(x.dtype())) unsupported(fmt::format("whole division of {}", nameOf(x.dtype())));
-  return floorDivide(x, y);
+  if (!isFloat(x.dtype())) return floorDivide(x, y);
+  const Tensor whole = apply(ScalarOp::RoundEven, {(x - remainderOf(x, y)) / y});
+  return select(isEqual(y, 0), x / y, whole);
+}
+
+Tensor raised(Tensor x, Tensor y) {
+  const std::optional<std::vector<double>>& known = y.type().reals;
+  if (!known || known->size() != 1 || x.dtype() != y.dtype()) return power(x, y);
+  const Dims shape = x.builder().rules().broadcast(x.shape(), y.shape());
+  return power(broadcastTo(x, shape), known->front());
+}
+
+Tensor withSignOf(Tensor x, Tensor y) {
+  if (!isFloat(x.dtype())) return select(isLess(y, 0), 0 - abs(x), abs(x));
+  const Tensor bits = bitcast(y, y.dtype() == DType::Float64 ? DType::Int64 : DType::Int32);
+  return select(isLess(bits, 0), abs(x) * -1, abs(x));
+}
+
+// Integers count as float64.
+Tensor angleOf(Tensor x, Tensor y) {
+  const DType dtype = isFloat(x.dtype()) ? x.dtype() : DType::Float64;
+  return apply(ScalarOp::Atan2, {cast(x, dtype), cast(y, dtype)});
 }
 
 Tensor addAll(const Call& c) {
@@ -29,8 +65,7 @@ Tensor addAll(const Call& c) {
   return sum;
 }
 
-Tensor scale(const Call& c) {
-  const Tensor x = c.x();
+Tensor scale(const Call& c, Tensor x) {
   const Tensor factor = c.scalar("scale", x.dtype());
   const Tensor bias = c.scalar("bias", x.dtype());
   return c.flag("bias_after_scale") ? x * factor + bias : (x + bias) * factor;
@@ -47,17 +82,43 @@ void declareArithmetic(Declarer& ops) {
   });
   binary("divide", "elementwise_div", [](Tensor x, Tensor y) { return x / y; });
   binary("floor_divide", "elementwise_floordiv", floorQuotient);
-  binary("remainder", "elementwise_mod",
-         [](Tensor x, Tensor y) { return x - floorQuotient(x, y) * y; });
+  binary("remainder", "elementwise_mod", remainderOf);
   binary("maximum", "elementwise_max", std::bind_front(extremum, ScalarOp::Max));
   binary("minimum", "elementwise_min", std::bind_front(extremum, ScalarOp::Min));
+  binary("fmax", "elementwise_fmax", std::bind_front(numericExtremum, ScalarOp::Max));
+  binary("fmin", "elementwise_fmin", std::bind_front(numericExtremum, ScalarOp::Min));
+  binary("elementwise_pow", "elementwise_pow", raised);
+  binary("heaviside", "elementwise_heaviside", [](Tensor x, Tensor y) {
+    return select(isEqual(x, 0), y, cast(isLess(0, x), x.dtype()));
+  });
+
+  const auto ofBoth = [](Tensor (*function)(Tensor, Tensor)) {
+    return [=](const Call& c) {
+      return roundedOnce(c.x(), [&](Tensor x) { return function(x, widened(c.tensor("y"))); });
+    };
+  };
+  const std::string_view pair = "Tensor x, Tensor y -> Tensor(out)";
+  ops.define("atan2", pair).legacy("atan2", "X1=x, X2=y").expands(ofBoth(angleOf));
+  ops.define("copysign", pair).expands(ofBoth(withSignOf));
+  ops.define("trunc_divide", pair).expands(ofBoth([](Tensor x, Tensor y) {
+    return truncated(x / y);
+  }));
+
+  ops.define("lerp", "Tensor x, Tensor y, Tensor weight -> Tensor(out)")
+      .legacy("lerp")
+      .expands([](const Call& c) {
+        return roundedOnce(c.x(), [&](Tensor x) {
+          const Tensor distance = widened(c.tensor("y")) - x;
+          return distance * widened(c.tensor("weight")) + x;
+        });
+      });
 
   ops.define("add_n", "Tensor[] inputs -> Tensor(out)").legacy("sum", "X=inputs").expands(addAll);
 
   ops.define("scale",
              "Tensor x, Scalar scale=1, Scalar bias=0, bool bias_after_scale=true -> Tensor(out)")
       .legacy("scale", "ScaleTensor=scale")
-      .expands(scale);
+      .expands([](const Call& c) { return roundedOnce(c.x(), std::bind_front(scale, c)); });
 
   ops.define("increment", "Tensor x, float value=1 -> Tensor(out)")
       .legacy("increment", "step=value")

@@ -1,5 +1,6 @@
 #include "ops/paddle/binary.h"
 
+#include "ops/paddle/math.h"
 #include "ops/prim.h"
 
 namespace pirc::paddle {
@@ -31,8 +32,9 @@ void declareBinary(Declarer& ops, std::string_view name, std::string legacyName,
   ops.define(name, "Tensor x, Tensor y, int axis=-1 -> Tensor(out)")
       .legacy(std::move(legacyName))
       .expands([=](const Call& c) {
-        const auto [x, y] = alignedOperands(c);
-        return function(x, y);
+        const std::pair<Tensor, Tensor> operands = alignedOperands(c);
+        return roundedOnce(operands.first,
+                           [&](Tensor x) { return function(x, widened(operands.second)); });
       });
 }
 

@@ -1,43 +1,47 @@
-#include <charconv>
 #include <cmath>
 
-#include "ops/paddle/declaration.h"
+#include "ops/inference.h"
+#include "ops/paddle/indexing.h"
+#include "ops/paddle/math.h"
+#include "ops/paddle/stored_values.h"
 #include "ops/prim.h"
-#include "support/text.h"
 
 namespace pirc::paddle {
 namespace {
 
 using namespace prim;
 
-// Legacy files give the value as a float32 and, exactly, as text.
-Tensor parseNumber(Builder& builder, DType dtype, std::string_view text) {
-  int64_t integer = 0;
-  const auto asInteger = std::from_chars(text.begin(), text.end(), integer);
-  if (!isFloat(dtype) && asInteger.ec == std::errc() && asInteger.ptr == text.end()) {
-    return dims(builder, dtype, {}, {integer});
-  }
-  double real = 0;
-  const auto asReal = std::from_chars(text.begin(), text.end(), real);
-  if (asReal.ec != std::errc() || asReal.ptr != text.end()) {
-    fail("str_value {} is not a number", inQuotes(text));
-  }
-  return scalar(builder, dtype, real);
+Tensor full(const Call& c, const Dims& shape) {
+  return broadcastTo(scalarOrText(c, "value", "str_value", c.dtype("dtype")), shape);
 }
 
-Tensor full(const Call& c) {
-  const DType dtype = c.dtype("dtype");
-  const bool fromText = !c.isOperand("value") && !c.text("str_value").empty();
-  return broadcastTo(
-      fromText ? parseNumber(c.builder(), dtype, c.text("str_value")) : c.scalar("value", dtype),
-      c.sizes("shape"));
+Tensor fullWithBatchSize(const Call& c) {
+  Dims shape = c.dims("shape");
+  const int64_t axis = normalizeAxis(c.integer("output_dim_idx"), std::ssize(shape));
+  shape[axis] = c.x().dim(c.integer("input_dim_idx"));
+  return full(c, shape);
+}
+
+Tensor fullLike(const Call& c) {
+  const DType dtype = c.has("dtype") ? c.dtype("dtype") : c.x().dtype();
+  return broadcastTo(c.scalar("value", dtype), c.x().shape());
+}
+
+DimExpr rangeLengthInRun(const Call& c, DType dtype) {
+  const DType wide = isFloat(dtype) ? dtype : DType::Int64;
+  const Tensor start = c.scalar("start", wide);
+  const Tensor back = start - c.scalar("end", wide);
+  const Tensor step = c.scalar("step", wide);
+  const Tensor count = 0 - (isFloat(wide) ? floor(back / step) : floorDivide(back, step));
+  return sizeFrom(checked(cast(step, DType::Bool), atLeast(count, 0)), "its length");
 }
 
 DimExpr rangeLength(const Call& c, DType dtype) {
   for (const std::string_view name : {"start", "end", "step"}) {
     const Type& type = c.tensor(name).type();
-    if (!type.data && !type.reals && !type.floatSizes) return c.rules().dataSize("its length");
+    if (!type.data && !type.reals && !type.floatSizes) return rangeLengthInRun(c, dtype);
   }
+  if (!knownContents(c.tensor("step").type())) return rangeLengthInRun(c, dtype);
   const double step = c.real("step");
   if (step == 0) fail("the step is 0");
   const auto isWhole = [&](std::string_view name) {
@@ -52,6 +56,9 @@ DimExpr rangeLength(const Call& c, DType dtype) {
     };
     const DimExpr span = whole("end") - whole("start");
     return max(ceilDiv(step > 0 ? span : -span, std::abs(c.integer("step"))), 0);
+  }
+  if (!knownContents(c.tensor("start").type()) || !knownContents(c.tensor("end").type())) {
+    return rangeLengthInRun(c, dtype);
   }
   const auto steps = [](auto start, auto end, auto by) { return std::ceil((end - start) / by); };
   const double count = dtype == DType::Float32
@@ -69,18 +76,32 @@ Tensor arange(const Call& c) {
   return distance + c.scalar("start", dtype);
 }
 
-// Each release has had its own names for the list of values.
-Tensor assignValue(const Call& c) {
-  const DType dtype = c.dtype("dtype");
-  const Ints shape = c.ints("shape");
-  for (const std::string_view name :
-       {"values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values"}) {
-    const std::vector<double> values = c.reals(name);
-    if (std::ssize(values) != elementCount(shape)) continue;
-    return constant(c.builder(), dtype == DType::Int64 ? Literal::ofInts(dtype, shape, c.ints(name))
-                                                       : Literal::ofReals(dtype, shape, values));
+// In float64. Each half counts from its own end, so that both ends are exact.
+Tensor evenlySpaced(const Call& c) {
+  const auto bound = [&](std::string_view name) {
+    return cast(c.scalar(name, c.dtype("dtype")), DType::Float64);
+  };
+  const auto number = [&](DimExpr value) { return sizeAs(c.builder(), DType::Float64, value); };
+  const Tensor start = bound("start");
+  const Tensor stop = bound("stop");
+  const DimExpr count = sizeFrom(c.scalar("num", DType::Int64), "its length");
+  const Tensor step = (stop - start) / number(max(count - 1, 1));
+  const Tensor index = cast(iota(c.builder(), count), DType::Float64);
+  const Tensor fromStop = stop - step * (number(count - 1) - index);
+  const Tensor fromStart = start + step * index;
+  return select(isLess(index, number(max(floorDiv(count, 2), 1))), fromStart, fromStop);
+}
+
+// With a negative limit, the mask is as long as the longest sequence.
+Tensor sequenceMask(const Call& c) {
+  const Tensor lengths = cast(c.x(), DType::Int64);
+  Tensor limit = c.scalar("max_len", DType::Int64);
+  if (!limit.type().data || limit.type().data->front().range().min < 0) {
+    const Tensor longest = reshape(reduce(flattened(lengths), ScalarOp::Max, {0}), {});
+    limit = select(isLess(limit, 0), atLeast(longest, 0), limit);
   }
-  fail("the values do not fill the shape {}", listText(shape));
+  const Tensor position = iota(c.builder(), sizeFrom(limit, "the length of the mask"));
+  return cast(isLess(position, withAxis(lengths, -1)), c.dtype("out_dtype"));
 }
 
 Tensor shapeOf(DType dtype, const Call& c) {
@@ -90,23 +111,34 @@ Tensor shapeOf(DType dtype, const Call& c) {
 }  // namespace
 
 void declareCreation(Declarer& ops) {
-  ops.define(
-         "full",
-         "IntArray shape, Scalar value=0, DataType dtype=float32, str str_value='' -> Tensor(out)")
-      .legacy("fill_constant", "ShapeTensor=shape, ShapeTensorList=shape, ValueTensor=value")
-      .expands(full);
+  const std::string filling =
+      "Scalar value=0, DataType dtype=float32, str str_value='' -> Tensor(out)";
+  const auto ofShape = [](const Call& c) { return full(c, c.sizes("shape")); };
+  const std::string shapeSlots = "ShapeTensor=shape, ShapeTensorList=shape";
+  ops.define("full", "IntArray shape, " + filling)
+      .legacy("fill_constant", shapeSlots + ", ValueTensor=value")
+      .expands(ofShape);
+  ops.define("full_", "Tensor output, IntArray shape, " + filling).expands(ofShape);
+  // What Paddle leaves uninitialised is 0.
+  ops.define("empty", "IntArray shape=[], " + filling).legacy("empty", shapeSlots).expands(ofShape);
+
+  ops.define("full_batch_size_like",
+             "Tensor x, int[] shape, int input_dim_idx=0, int output_dim_idx=0, " + filling)
+      .legacy("fill_constant_batch_size_like", "Input=x")
+      .expands(fullWithBatchSize);
 
   ops.define("full_with_tensor", "Tensor value, IntArray shape, DataType dtype -> Tensor(out)")
       .expands([](const Call& c) {
         return broadcastTo(c.scalar("value", c.dtype("dtype")), c.sizes("shape"));
       });
 
-  ops.define("full_like", "Tensor x, Scalar value=0, DataType? dtype -> Tensor(out)")
+  const std::string_view likeX = "Tensor x, Scalar value=0, DataType? dtype -> Tensor(out)";
+  ops.define("full_like", likeX)
       .legacy("fill_any_like")
-      .expands([](const Call& c) {
-        const DType dtype = c.has("dtype") ? c.dtype("dtype") : c.x().dtype();
-        return broadcastTo(c.scalar("value", dtype), c.x().shape());
-      });
+      .legacy("fill_zeros_like")
+      .expands(fullLike);
+  ops.define("empty_like", likeX).expands(fullLike);
+  ops.define("fill", likeX).legacy("fill_any").expands(fullLike);
 
   ops.define("full_int_array", "int[] value, DataType dtype=int64 -> Tensor(out)")
       .expands([](const Call& c) {
@@ -116,15 +148,29 @@ void declareCreation(Declarer& ops) {
       });
 
   const std::string contents =
-      "int[] shape, DataType dtype, float[] values=[], float[] fp32_values=[], "
-      "float[] fp64_values=[], int[] int32_values=[], int[] int64_values=[], int[] bool_values=[] "
-      "-> Tensor(out)";
+      fmt::format("DataType dtype, {} -> Tensor(out)", kStoredValueArguments);
+  const auto assignValue = [](const Call& c) { return storedValues(c, c.dtype("dtype")); };
   ops.define("assign_value", contents).legacy("assign_value").expands(assignValue);
   ops.define("assign_value_", "Tensor output, " + contents).expands(assignValue);
 
   ops.define("arange", "Tensor start, Tensor end, Tensor step, DataType? dtype -> Tensor(out)")
       .legacy("range")
       .expands(arange);
+
+  const std::string_view span = "Tensor start, Tensor stop, Tensor num";
+  ops.define("linspace", fmt::format("{}, DataType dtype=float32 -> Tensor(out)", span))
+      .legacy("linspace")
+      .expands([](const Call& c) { return cast(evenlySpaced(c), c.dtype("dtype")); });
+  ops.define("logspace", fmt::format("{}, Tensor base, DataType dtype -> Tensor(out)", span))
+      .legacy("logspace")
+      .expands([](const Call& c) {
+        const Tensor base = cast(c.scalar("base", c.dtype("dtype")), DType::Float64);
+        return cast(power(base, evenlySpaced(c)), c.dtype("dtype"));
+      });
+
+  ops.define("sequence_mask", "Tensor x, Scalar max_len=-1, DataType out_dtype -> Tensor(y)")
+      .legacy("sequence_mask", "MaxLenTensor=max_len, maxlen=max_len")
+      .expands(sequenceMask);
 
   ops.define("shape", "Tensor x -> Tensor(out)")
       .legacy("shape", "Input=x")

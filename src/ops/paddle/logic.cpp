@@ -1,4 +1,7 @@
 #include "ops/paddle/binary.h"
+#include "ops/paddle/indexing.h"
+#include "ops/paddle/math.h"
+#include "ops/paddle/stored_values.h"
 #include "ops/prim.h"
 
 namespace pirc::paddle {
@@ -8,16 +11,70 @@ using namespace prim;
 
 Tensor truthOf(Tensor x) { return cast(x, DType::Bool); }
 
-Tensor isFalse(Tensor x) { return isEqual(truthOf(x), 0); }
-
 Tensor areEqual(const Call& c) {
   const auto [x, y] = alignedOperands(c);
   const Tensor same = isEqual(x, y);
   if (!isFloat(x.dtype()) || c.real("tolerance") == 0) return same;
-  return apply(ScalarOp::Or, {same, isLess(abs(x - y), c.real("tolerance"))});
+  return either(same, isLess(abs(x - y), c.real("tolerance")));
 }
 
 Tensor isAtMost(Tensor x, Tensor y) { return apply(ScalarOp::LessEqual, {x, y}); }
+
+Tensor allAreTrue(Tensor x) { return reshape(reduce(flattened(x), ScalarOp::Min, {0}), {}); }
+
+Tensor areClose(const Call& c) {
+  const Tensor x = widened(c.x());
+  const Tensor y = widened(c.tensor("y"));
+  const Tensor relative = scalarOrText(c, "rtol", "rtol_text", x.dtype()) * abs(y);
+  const Tensor margin = relative + scalarOrText(c, "atol", "atol_text", x.dtype());
+  const Tensor isNear = both(isAtMost(abs(x - y), margin), isFinite(y));
+  const Tensor close = either(isNear, isEqual(x, y));
+  return c.flag("equal_nan") ? either(close, both(isNan(x), isNan(y))) : close;
+}
+
+// Tensors of different shapes are unequal.
+Tensor areIdentical(const Call& c) {
+  Tensor x = c.x();
+  Tensor y = c.tensor("y");
+  if (x.rank() != y.rank()) return scalar(c.builder(), DType::Bool, 0);
+  DimExpr mismatch = 0;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const DimExpr common = min(x.dim(axis), y.dim(axis));
+    mismatch = mismatch + max(x.dim(axis), y.dim(axis)) - common;
+    x = slice(x, axis, 0, common);
+    y = slice(y, axis, 0, common);
+  }
+  const Tensor same =
+      isFloat(x.dtype()) ? isLess(abs(widened(x) - widened(y)), 1e-8) : isEqual(x, y);
+  return both(allAreTrue(same), isEqual(sizeAs(c.builder(), DType::Int64, mismatch), 0));
+}
+
+// A logical shift clears the bits that the sign has filled.
+Tensor shiftRight(const Call& c) {
+  const Tensor count = c.tensor("y");
+  const Tensor shifted = apply(ScalarOp::ShiftRight, {c.x(), count});
+  if (c.flag("is_arithmetic") || !isSigned(count.dtype())) return shifted;
+  const double width = 8.0 * static_cast<double>(sizeOf(count.dtype()));
+  const Tensor kept = apply(ScalarOp::ShiftLeft, {1, width - count}) - 1;
+  const Tensor isInRange = both(isLess(-1, count), isLess(count, width));
+  return select(isInRange, apply(ScalarOp::And, {shifted, kept}), 0);
+}
+
+void declareBitwise(Declarer& ops) {
+  for (const ScalarOp op : {ScalarOp::And, ScalarOp::Or, ScalarOp::Xor}) {
+    const std::string name = fmt::format("bitwise_{}", infoOf(op).name);
+    declareBinary(ops, name, name, [op](Tensor x, Tensor y) { return apply(op, {x, y}); });
+  }
+  declareUnary(ops, "bitwise_not", "bitwise_not", [](Tensor x) {
+    if (x.dtype() == DType::Bool) return isFalse(x);
+    return apply(ScalarOp::Xor, {x, isSigned(x.dtype()) ? -1.0 : 255.0});
+  });
+  const std::string_view shift = "Tensor x, Tensor y, bool is_arithmetic=true -> Tensor(out)";
+  ops.define("bitwise_right_shift", shift).expands(shiftRight);
+  ops.define("bitwise_left_shift", shift).expands([](const Call& c) {
+    return apply(ScalarOp::ShiftLeft, {c.x(), c.tensor("y")});
+  });
+}
 
 }  // namespace
 
@@ -55,6 +112,30 @@ void declareLogic(Declarer& ops) {
   ops.define("where", "Tensor condition, Tensor x, Tensor y -> Tensor(out)")
       .legacy("where")
       .expands([](const Call& c) { return select(c.tensor("condition"), c.x(), c.tensor("y")); });
+
+  ops.define("masked_fill", "Tensor x, Tensor mask, Tensor value -> Tensor(out)")
+      .expands([](const Call& c) {
+        return select(c.tensor("mask"), cast(c.tensor("value"), c.x().dtype()), c.x());
+      });
+
+  const std::string_view closeness =
+      "Tensor x, Tensor y, Scalar rtol=1e-5, Scalar atol=1e-8, bool equal_nan=false, "
+      "str rtol_text='', str atol_text='' -> Tensor(out)";
+  const std::string_view renames = "Input=x, Other=y, rtol=rtol_text, atol=atol_text";
+  ops.define("isclose", closeness).legacy("isclose", renames).expands(areClose);
+  ops.define("allclose", closeness).legacy("allclose", renames).expands([](const Call& c) {
+    return allAreTrue(areClose(c));
+  });
+
+  ops.define("equal_all", "Tensor x, Tensor y -> Tensor(out)")
+      .legacy("equal_all")
+      .expands(areIdentical);
+
+  declareUnary(ops, "is_empty", "is_empty", [](Tensor x) {
+    return isEqual(sizeAs(x.builder(), DType::Int64, x.type().count()), 0);
+  });
+
+  declareBitwise(ops);
 }
 
 }  // namespace pirc::paddle

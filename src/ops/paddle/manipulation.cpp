@@ -1,5 +1,6 @@
 #include "ops/builtin.h"
 #include "ops/paddle/declaration.h"
+#include "ops/paddle/indexing.h"
 #include "ops/prim.h"
 #include "support/text.h"
 
@@ -8,8 +9,16 @@ namespace {
 
 using namespace prim;
 
+// The first generations of `flatten` part the axes into rows and columns.
+Tensor asMatrix(Tensor x, int64_t rowAxes) {
+  if (rowAxes < 0 || rowAxes > x.rank()) fail("{} has no {} axes", x.type().str(), rowAxes);
+  const std::span shape(x.shape());
+  return reshape(x, {product(shape.first(rowAxes)), product(shape.subspan(rowAxes))});
+}
+
 Tensor flatten(const Call& c) {
   const Tensor x = c.x();
+  if (c.has("axis")) return asMatrix(x, c.integer("axis"));
   if (x.rank() == 0) return reshape(x, Dims(1, 1));
   const int64_t first = x.axis(c.integer("start_axis"));
   const int64_t last = x.axis(c.integer("stop_axis"));
@@ -43,46 +52,8 @@ Tensor squeeze(const Call& c) {
 }
 
 Tensor withNewAxes(Tensor x, const Ints& axes) {
-  Dims shape = x.shape();
-  for (const int64_t axis : axes) {
-    shape.insert(shape.begin() + normalizeAxis(axis, std::ssize(shape) + 1), 1);
-  }
-  return reshape(x, shape);
-}
-
-// A negative position counts from the end. The sign may be left to the run.
-DimExpr fromFront(DimExpr position, DimExpr size) {
-  if (position.range().min >= kMaxDimension) return size;
-  if (position.range().max <= -kMaxDimension) return 0;
-  return position + min(max(-position, 0), 1) * size;
-}
-
-Tensor sliceAsAsked(const Call& c) {
-  Tensor x = c.x();
-  const auto axesOf = [&](std::string_view name) {
-    return mapTo(c.ints(name), [&](int64_t axis) { return x.axis(axis); });
-  };
-  const Ints axes = axesOf("axes");
-  const Ints dropped = axesOf("decrease_axis");
-  const Dims starts = c.sizes("starts");
-  const Dims ends = c.sizes("ends");
-  if (starts.size() != axes.size() || ends.size() != axes.size()) {
-    fail("starts and ends need one entry for each of the axes {}", listText(axes));
-  }
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const DimExpr size = x.dim(axes[i]);
-    const DimExpr start = fromFront(starts[i], size);
-    if (contains(dropped, axes[i])) {
-      c.rules().require(allOf({pirc::atLeast(start, 0), pirc::atMost(start + 1, size)}), [&] {
-        return fmt::format("there is no index {} in a size of {}", starts[i].str(), size.str());
-      });
-      x = slice(x, axes[i], start, 1);
-    } else {
-      const DimExpr stop = min(fromFront(ends[i], size), size);
-      x = slice(x, axes[i], max(start, 0), max(min(stop, stop - start), 0));
-    }
-  }
-  return dropAxes(x, dropped);
+  for (const int64_t axis : axes) x = withAxis(x, axis);
+  return x;
 }
 
 // Into `num` equal parts, or else into `sections`, of which one may be -1.
@@ -123,16 +94,20 @@ Tensor expand(const Call& c) {
 }  // namespace
 
 void declareManipulation(Declarer& ops) {
-  ops.define("flatten", "Tensor x, int start_axis=1, int stop_axis=1 -> Tensor(out)")
+  ops.define("flatten", "Tensor x, int start_axis=1, int stop_axis=1, int? axis -> Tensor(out)")
       .legacy("flatten_contiguous_range")
+      .legacy("flatten2", "", {{"axis", 1}})
+      .legacy("flatten", "", {{"axis", 1}})
       .expands(flatten);
 
   ops.define("squeeze", "Tensor x, IntArray axis=[] -> Tensor(out)")
       .legacy("squeeze2", "axes=axis")
+      .legacy("squeeze", "axes=axis")
       .expands(squeeze);
 
   ops.define("unsqueeze", "Tensor x, IntArray axis=[] -> Tensor(out)")
       .legacy("unsqueeze2", "AxesTensorList=axis, AxesTensor=axis, axes=axis")
+      .legacy("unsqueeze", "AxesTensorList=axis, AxesTensor=axis, axes=axis")
       .expands([](const Call& c) { return withNewAxes(c.x(), c.ints("axis")); });
 
   ops.define("transpose", "Tensor x, int[] perm -> Tensor(out)")
@@ -142,14 +117,6 @@ void declareManipulation(Declarer& ops) {
         return transpose(c.x(), mapTo(c.ints("perm"), [&](int64_t a) { return c.x().axis(a); }));
       });
 
-  ops.define("slice",
-             "Tensor x, int[] axes, IntArray starts, IntArray ends, int[] infer_flags=[], "
-             "int[] decrease_axis=[] -> Tensor(out)")
-      .legacy("slice",
-              "Input=x, StartsTensor=starts, StartsTensorList=starts, EndsTensor=ends, "
-              "EndsTensorList=ends")
-      .expands(sliceAsAsked);
-
   ops.define("concat", "Tensor[] x, Scalar axis=0 -> Tensor(out)")
       .legacy("concat", "AxisTensor=axis")
       .expands([](const Call& c) { return concat(c.tensors("x"), c.integer("axis")); });
@@ -158,8 +125,7 @@ void declareManipulation(Declarer& ops) {
       .legacy("stack", "Y=out")
       .expands([](const Call& c) {
         const int64_t axis = c.integer("axis");
-        return concat(mapTo(c.tensors("x"), [&](Tensor x) { return withNewAxes(x, {axis}); }),
-                      axis);
+        return concat(mapTo(c.tensors("x"), [&](Tensor x) { return withAxis(x, axis); }), axis);
       });
 
   ops.define("split", "Tensor x, IntArray sections=[], Scalar axis=0, int num=0 -> Tensor[](out)")

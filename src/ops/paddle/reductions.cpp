@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "ops/paddle/declaration.h"
+#include "ops/paddle/math.h"
 #include "ops/prim.h"
 #include "support/text.h"
 
@@ -15,12 +15,16 @@ Tensor reduceAsAsked(const Call& c, Tensor x, const Compute& compute) {
   Ints axes = c.flag("reduce_all") || x.rank() == 0 ? Ints() : c.ints("axis");
   if (axes.empty()) axes = sequence(0, x.rank());
   for (int64_t& axis : axes) axis = x.axis(axis);
-  const Tensor kept = compute(x, axes);
+  const Tensor kept = roundedOnce(x, [&](Tensor wide) { return compute(wide, axes); });
   return c.flag("keepdim") ? kept : dropAxes(kept, axes);
 }
 
 auto reducing(ScalarOp combiner) {
   return [=](Tensor x, const Ints& axes) { return reduce(x, combiner, axes); };
+}
+
+DType typeOfSum(DType dtype) {
+  return dtype == DType::Bool || dtype == DType::Int32 ? DType::Int64 : dtype;
 }
 
 void requireElements(Tensor x, const Ints& axes) {
@@ -42,6 +46,13 @@ Tensor logSumExp(Tensor x, const Ints& axes) {
   const Tensor peak = reduce(x, ScalarOp::Max, axes);
   const Tensor shift = select(isLess(abs(peak), std::numeric_limits<double>::infinity()), peak, 0);
   return log(reduce(exp(x - shift), ScalarOp::Add, axes)) + shift;
+}
+
+Tensor variance(const Call& c, Tensor x, const Ints& axes) {
+  const DimExpr count = product(mapTo(axes, [&](int64_t axis) { return x.dim(axis); }));
+  const Tensor deviation = x - mean(x, axes);
+  const Tensor squares = reduce(deviation * deviation, ScalarOp::Add, axes);
+  return squares / atLeast(sizeAs(c.builder(), x.dtype(), count) - c.real("correction"), 0);
 }
 
 // The first index of the extremum, or of a NaN.
@@ -77,9 +88,7 @@ void declareReductions(Declarer& ops) {
         });
   };
   const auto asBool = [](DType) { return DType::Bool; };
-  reduction("sum", reducing(ScalarOp::Add), [](DType dtype) {
-    return dtype == DType::Bool || dtype == DType::Int32 ? DType::Int64 : dtype;
-  });
+  reduction("sum", reducing(ScalarOp::Add), typeOfSum);
   reduction("prod", reducing(ScalarOp::Mul));
   reduction("mean", mean);
   reduction("max", choosing(ScalarOp::Max));
@@ -94,8 +103,26 @@ void declareReductions(Declarer& ops) {
       .legacy("logsumexp")
       .expands([](const Call& c) { return reduceAsAsked(c, c.x(), logSumExp); });
 
+  ops.define("nansum", signature).expands([](const Call& c) {
+    const Tensor x = select(isNan(c.x()), 0, c.x());
+    const DType dtype = c.has("dtype") ? c.dtype("dtype") : typeOfSum(x.dtype());
+    return reduceAsAsked(c, cast(x, dtype), reducing(ScalarOp::Add));
+  });
+
+  // `unbiased` only repeats whether there is a correction.
+  const std::string_view spread =
+      "Tensor x, int[] axis=[], bool keepdim=false, bool reduce_all=false, bool unbiased=true, "
+      "float correction=1 -> Tensor(out)";
+  ops.define("var", spread).expands([](const Call& c) {
+    return reduceAsAsked(c, c.x(), std::bind_front(variance, c));
+  });
+  ops.define("std", spread).expands([](const Call& c) {
+    return reduceAsAsked(c, c.x(),
+                         [&](Tensor x, const Ints& axes) { return sqrt(variance(c, x, axes)); });
+  });
+
   ops.define("mean_all", "Tensor x -> Tensor(out)").legacy("mean").expands([](const Call& c) {
-    return reshape(mean(c.x(), sequence(0, c.x().rank())), {});
+    return roundedOnce(c.x(), [](Tensor x) { return reshape(mean(x, sequence(0, x.rank())), {}); });
   });
 
   for (const ScalarOp combiner : {ScalarOp::Max, ScalarOp::Min}) {

@@ -25,6 +25,11 @@ pirc_status pirc_kernel_sort(const int64_t* arguments, int64_t begin, int64_t en
  * what to add to each side of a box; and the overlap of two boxes that touch but have no area. */
 pirc_status pirc_kernel_suppress(const int64_t* arguments, int64_t begin, int64_t end);
 
+/* (int64 seed[1], float64 result[count], count, single), as one task: random numbers, uniform from
+ * 0 up to 1 or standard normal. If `single` is not 0, they are drawn as for float32. */
+pirc_status pirc_kernel_uniform(const int64_t* arguments, int64_t begin, int64_t end);
+pirc_status pirc_kernel_normal(const int64_t* arguments, int64_t begin, int64_t end);
+
 #pragma GCC visibility pop
 
 #endif

@@ -6,8 +6,9 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from harness.building import legacy_op
+from harness.building import legacy_op, weight
 from harness.case import Family, Input, one_of, uniform
+from harness.saved_program import LEGACY
 
 cases = Family(__name__)
 
@@ -71,3 +72,56 @@ cases.add("abs_int64", paddle.abs, Input("H,W", "int64"))
 @cases.case(Input("H,W", values=uniform(-5, 5)), only="legacy")
 def default_attributes(x):
     return [legacy_op(op, {"X": x}) for op in ("leaky_relu", "hard_sigmoid", "hard_swish", "gelu")]
+
+
+RARER = {
+    "celu": partial(F.celu, alpha=0.7),
+    "elu": partial(F.elu, alpha=1.3),
+    "selu": F.selu,
+    "selu_with_options": partial(F.selu, scale=1.5, alpha=0.25),
+    "hardshrink": partial(F.hardshrink, threshold=1.5),
+    "softshrink": partial(F.softshrink, threshold=1.5),
+    "hardtanh": partial(F.hardtanh, min=-2.0, max=0.5),
+    "log_sigmoid": F.log_sigmoid,
+    "mish": F.mish,
+    "softplus": F.softplus,
+    "softplus_with_options": partial(F.softplus, beta=2, threshold=1),
+    "softsign": F.softsign,
+    "stanh": partial(paddle.stanh, scale_a=0.5, scale_b=2.0),
+    "tanhshrink": F.tanhshrink,
+    "thresholded_relu": partial(F.thresholded_relu, threshold=1.5),
+}
+for dtype in ("float32", "float64"):
+    cases.add(f"rarer_{dtype}", of_all(RARER), Input("H,W", dtype, uniform(-8, 8)))
+cases.add("rarer_at_edges", of_all(RARER), Input("W", values=one_of(-200, -1.5, 0, 1.5, 30, 200)))
+cases.add("thresholded_relu_value", partial(F.thresholded_relu, value=-3.0), "H,W", only="json")
+
+
+@cases.case(Input("H,W", values=uniform(-5, 5)))
+def low_thresholds(x):
+    if LEGACY:
+        return [legacy_op(op, {"X": x}, threshold=1.5) for op in ("mish", "soft_relu")]
+    return paddle._C_ops.mish(x, 1.5)
+
+
+@cases.case("H,W")
+def rrelu(x):
+    """Paddle 2 cannot run the op unless its slopes are an output too."""
+    result = F.rrelu(x, lower=0.125, upper=0.5, training=False)
+    return [result, result.block.var(result.op.output("Noise")[0])] if LEGACY else result
+
+
+cases.add("prelu", lambda x: [F.prelu(x, weight(count)) for count in (1, 6)], "N,6,H,W")
+cases.add("prelu_channels_last", lambda x: F.prelu(x, weight(6), data_format="NHWC"), "N,H,W,6")
+
+
+@cases.case("N,3,19")
+def prelu_of_each_element(x):
+    if LEGACY:
+        return legacy_op("prelu", {"X": x, "Alpha": weight(1, 3, 19)}, mode="element")
+    return paddle._C_ops.prelu(x, weight(1, 3, 19), "NCHW", "element")
+
+
+cases.add("maxout", lambda x: [F.maxout(x, 2), F.maxout(x, 3, -1)], "N,6,H,9")
+cases.add("glu", F.glu, "H,38")
+cases.add("swiglu", lambda x, y: [F.swiglu(x, y), F.swiglu(x)], "H,38", "H,38", only="json")

@@ -4,7 +4,7 @@ import numpy as np
 import paddle
 
 from harness.building import integers, legacy_op, size
-from harness.case import Family
+from harness.case import Family, Input, uniform
 from harness.saved_program import LEGACY
 
 cases = Family(__name__)
@@ -92,3 +92,48 @@ for dtype in ("bool", "int32", "int64", "float32"):
 def assign_value_out_of_place(x):
     place = paddle.base.core.Place()
     return [-x, paddle._C_ops.assign_value([3], paddle.float32, [1.5, -2.0, 0.25], place)]
+
+
+@cases.case("H,W")
+def full_batch_size_like(x):
+    if not LEGACY:
+        return paddle._C_ops.full_batch_size_like(
+            x, [3, -1], paddle.int64, 7, 1, 1, paddle.CPUPlace()
+        )
+    indices = {"input_dim_idx": 1, "output_dim_idx": 1}
+    return legacy_op(
+        "fill_constant_batch_size_like", {"Input": x}, shape=[3, -1], value=7.0, **indices
+    )
+
+
+@cases.case("H,W")
+def fill(x):
+    if LEGACY:
+        return [legacy_op("fill_any", {"X": x}, value=2.5), legacy_op("fill_zeros_like", {"X": x})]
+    place = paddle.CPUPlace()
+    return [
+        paddle._C_ops.fill(x, 2.5),
+        paddle._C_ops.full_(x * 2, [3, 2], 1.5, paddle.float32, place),
+    ]
+
+
+cases.add(
+    "empty",
+    lambda x: [paddle.empty(paddle.shape(x), "int32"), paddle.empty_like(x)],
+    "H,W",
+    compared=np.zeros_like,
+)
+for dtype in ("float32", "float64", "int64"):
+    cases.add(
+        f"linspace_{dtype}",
+        lambda x, t=dtype: paddle.linspace(-3, 40, size(x, 0).astype("int32"), t),
+        "W",
+    )
+cases.add("linspace_between_inputs", lambda start, stop: paddle.linspace(start, stop, 7), "1", "1")
+cases.add("logspace", lambda x: paddle.logspace(-1, 2, size(x, 0).astype("int32"), 3.0), "W")
+
+
+@cases.case(Input("N,H", "int64", uniform(0, 20)), "W")
+def sequence_mask(lengths, x):
+    mask = paddle.nn.functional.sequence_mask
+    return [mask(lengths, 9, "float32"), mask(lengths, size(x, 0).astype("int32"), "bool")]

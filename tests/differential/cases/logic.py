@@ -33,3 +33,49 @@ cases.add(
     Input("37", "bool"),
     *[Input("37", values=SPECIAL)] * 2,
 )
+
+
+@cases.case("H,W", Input("W", "bool"), "")
+def masked_fill(x, mask, value):
+    return [paddle.masked_fill(x, mask, each) for each in (value, -np.inf)]
+
+
+def bitwise(x, y):
+    functions = paddle.bitwise_and, paddle.bitwise_or, paddle.bitwise_xor
+    return [paddle.bitwise_not(x), *[function(x, y) for function in functions]]
+
+
+def shifts(x, count):
+    functions = paddle.bitwise_left_shift, paddle.bitwise_right_shift
+    return [function(x, count, signed) for function in functions for signed in (True, False)]
+
+
+COUNTS = one_of(1, 3, 7, 8, 31, 32, 63, 64, 100)
+for dtype in ("bool", "int8", "uint8", "int16", "int32", "int64"):
+    values = FEW if dtype == "bool" else lambda random, shape: random.integers(-999, 999, shape)
+    x = Input("H,W", dtype, values)
+    cases.add(f"bitwise_{dtype}", bitwise, x, Input("W", dtype, values))
+    if dtype != "bool":
+        cases.add(f"shifts_{dtype}", shifts, x, Input("W", dtype, COUNTS), only="json")
+
+NEAR = Input("H,W", values=one_of(np.nan, 0, 1e-9, 1, 1.000001, 1.05, 1.5))
+
+
+@cases.case(NEAR, NEAR)
+def closeness(x, y):
+    options = {}, {"rtol": 0.1, "equal_nan": True}, {"atol": 0.7}
+    return [
+        function(x, y, **each) for function in (paddle.isclose, paddle.allclose) for each in options
+    ]
+
+
+cases.add(
+    "allclose",
+    paddle.allclose,
+    Input("H,W", by_run=(1, 1, 2, 0)),
+    Input("H,W", by_run=(1, 2, 2, 1)),
+)
+for dtype in ("float32", "int64"):
+    left, right = Input("H,W", dtype, by_run=(1, 1, 2, 0)), Input("H,A", dtype, by_run=(1, 2, 2, 0))
+    cases.add(f"equal_all_{dtype}", paddle.equal_all, left, right, sizes={"A": (19, 1, 5, 50)})
+cases.add("is_empty", paddle.is_empty, "A,W", sizes={"A": (0, 2)})

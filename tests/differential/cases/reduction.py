@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import paddle
 
 from harness.building import integers, legacy_op
@@ -85,3 +86,19 @@ for name, function in {"argmax": paddle.argmax, "argmin": paddle.argmin}.items()
     cases.add(f"{name}_of_int64", partial(function, axis=0), Input("H,W", "int64"))
     cases.add(f"{name}_rank0", function, "")
 cases.add("argmax_axis_tensor", lambda x: paddle.argmax(x, integers(1, dtype="int64")), "N,H,W")
+
+
+@cases.case("N,H,W", only="json", sizes={"H": (13, 2), "W": (19, 3)})
+def spread(x):
+    forms = ([1], False, True, 1.0), ([0, 2], True, False, 0.0), ([], False, True, 2.0)
+    return [op(x, *form) for op in (paddle._C_ops.var, paddle._C_ops.std) for form in forms]
+
+
+@cases.case(Input("H,W", values=one_of(np.nan, 1, 2.5)), only="json")
+def nansum(x):
+    return [paddle._C_ops.nansum(x, [1], None, True), paddle._C_ops.nansum(x, [], None, False)]
+
+
+@cases.case("A,W", sizes={"A": (0, 2)}, only="json")
+def over_no_elements(x):
+    return [paddle.sum(x, 0), paddle.sum(x, 1), paddle.prod(x, 0), paddle.all(x > 0, 0)]

@@ -1,0 +1,140 @@
+// Random ops. With a seed, `uniform` and `gaussian` draw the numbers that Paddle draws on a CPU. An
+// op without one is seeded by its place in the program, so every run of a model gives one answer.
+#include "ops/paddle/indexing.h"
+#include "ops/paddle/math.h"
+#include "ops/prim.h"
+
+namespace pirc::paddle {
+namespace {
+
+using namespace prim;
+
+int64_t seedOf(const Call& c, int64_t given) {
+  if (given != 0) return given;
+  uint32_t hash = 0;
+  for (const char letter : c.location().place) hash = hash * 131 + static_cast<uint8_t>(letter);
+  return hash;
+}
+
+// In float64 if that is `dtype`, and else in float32.
+Tensor draw(const Call& c, std::string kernel, const Dims& shape, DType dtype, int64_t seed = 0) {
+  const bool isWide = dtype == DType::Float64;
+  const Tensor start = dims(c.builder(), DType::Int64, {1}, {seedOf(c, seed)});
+  const CallSpec spec = {
+      std::move(kernel), DType::Float64, shape, {product(shape), isWide ? 0 : 1}, 1};
+  return cast(call(c.builder(), {start}, spec), isWide ? dtype : DType::Float32);
+}
+
+// From 0 up to 1.
+Tensor fractions(const Call& c, const Dims& shape, DType dtype, int64_t seed = 0) {
+  return draw(c, "pirc_kernel_uniform", shape, dtype, seed);
+}
+
+// Every `diag_step + 1`th of the first elements is `diag_val`, `diag_num` times.
+Tensor uniform(const Call& c) {
+  const DType dtype = c.dtype("dtype");
+  const Tensor unit = fractions(c, c.sizes("shape"), dtype, c.integer("seed"));
+  const auto bound = [&](std::string_view name) {
+    return cast(c.scalar(name, DType::Float32), unit.dtype());
+  };
+  const Tensor low = bound("min");
+  const Tensor values = cast(unit * (bound("max") - low) + low, dtype);
+  if (c.integer("diag_num") <= 0) return values;
+  const Tensor position = reshape(iota(c.builder(), values.type().count()), values.shape());
+  const double period = c.real("diag_step") + 1;
+  const Tensor turn = position / period;
+  const Tensor isOnStep = isEqual(turn * period, position);
+  return select(both(isOnStep, isLess(turn, c.real("diag_num"))), c.real("diag_val"), values);
+}
+
+Tensor gaussian(const Call& c) {
+  const DType dtype = c.dtype("dtype");
+  const Tensor unit = draw(c, "pirc_kernel_normal", c.sizes("shape"), dtype, c.integer("seed"));
+  return cast(unit * c.real("std") + c.real("mean"), dtype);
+}
+
+Tensor randint(const Call& c) {
+  const double span = c.real("high") - c.real("low");
+  if (span <= 0) fail("low must be less than high");
+  const Tensor unit = fractions(c, c.sizes("shape"), DType::Float64, c.integer("seed"));
+  return cast(floor(unit * span) + c.real("low"), c.dtype("dtype"));
+}
+
+Tensor randperm(const Call& c) {
+  const Tensor keys = fractions(c, {c.dim("n")}, DType::Float64, c.integer("seed"));
+  return cast(argsort(keys, 0, false, keys.dim(0)), c.dtype("dtype"));
+}
+
+// Exponentially distributed.
+Tensor waitingTimes(const Call& c, const Dims& shape) {
+  return 0 - log(1 - fractions(c, shape, DType::Float64));
+}
+
+Tensor multinomial(const Call& c) {
+  const Tensor given = cast(c.x(), DType::Float64);
+  const Tensor weights = checked(apply(ScalarOp::LessEqual, {0, given}), given);
+  Dims shape = weights.shape();
+  const Dims count = c.sizes("num_samples");
+  if (count.size() != 1) fail("num_samples must be one number");
+  // The first arrivals in a race, in which each class has its weight for a rate.
+  if (!c.flag("replacement")) return argsort(weights / waitingTimes(c, shape), -1, true, count[0]);
+  shape[weights.axis(-1)] = count[0];
+  const Tensor ends = scan(weights, ScalarOp::Add, -1);
+  const Tensor total = reduce(ends, ScalarOp::Max, {-1});
+  return countBelow(ends, fractions(c, shape, DType::Float64) * total, Ties::Included);
+}
+
+Tensor gumbelSoftmax(const Call& c, Tensor x) {
+  const int64_t axis = x.axis(c.integer("axis"));
+  const Tensor noise = cast(log(waitingTimes(c, x.shape())), x.dtype());
+  const Tensor scores = (x - noise) / c.real("temperature");
+  if (c.flag("hard")) {
+    const Tensor best = argsort(scores, axis, true, 1);
+    return cast(isEqual(best, positionsAlong(x, axis)), x.dtype());
+  }
+  const Tensor shares = exp(scores - reduce(scores, ScalarOp::Max, {axis}));
+  return shares / reduce(shares, ScalarOp::Add, {axis});
+}
+
+}  // namespace
+
+void declareRandom(Declarer& ops) {
+  const std::string_view shape = "ShapeTensor=shape, ShapeTensorList=shape";
+  ops.define("uniform",
+             "IntArray shape=[], Scalar min=-1, Scalar max=1, DataType dtype=float32, int seed=0, "
+             "int diag_num=0, int diag_step=0, float diag_val=1 -> Tensor(out)")
+      .legacy("uniform_random", shape)
+      .expands(uniform);
+
+  ops.define("gaussian",
+             "IntArray shape=[], float mean=0, float std=1, int seed=0, DataType dtype=float32 "
+             "-> Tensor(out)")
+      .legacy("gaussian_random", shape)
+      .expands(gaussian);
+
+  ops.define(
+         "randint",
+         "IntArray shape=[], int low, int high, DataType dtype=int64, int seed=0 -> Tensor(out)")
+      .legacy("randint", shape)
+      .expands(randint);
+
+  ops.define("randperm", "int n, DataType dtype=int64, int seed=0 -> Tensor(out)")
+      .legacy("randperm")
+      .expands(randperm);
+
+  ops.define("bernoulli", "Tensor x -> Tensor(out)").legacy("bernoulli").expands([](const Call& c) {
+    const Tensor unit = fractions(c, c.x().shape(), c.x().dtype());
+    return cast(isLess(unit, widened(c.x())), c.x().dtype());
+  });
+
+  ops.define("multinomial", "Tensor x, Scalar num_samples=1, bool replacement=false -> Tensor(out)")
+      .legacy("multinomial")
+      .expands(multinomial);
+
+  ops.define("gumbel_softmax",
+             "Tensor x, float temperature=1, bool hard=false, int axis=-1 -> Tensor(out)")
+      .legacy("gumbel_softmax")
+      .expands([](const Call& c) { return roundedOnce(c.x(), std::bind_front(gumbelSoftmax, c)); });
+}
+
+}  // namespace pirc::paddle

@@ -1,0 +1,66 @@
+"""The narrow types. NumPy has no bfloat16, so those values enter and leave as float32."""
+
+import numpy as np
+import paddle
+
+from harness.case import Family, Input, one_of, uniform
+
+cases = Family(__name__, tolerance=0)
+
+ALL = ("bool", "int8", "uint8", "int16", "int32", "int64", "float16", "float32", "float64")
+SMALL = uniform(0, 100)
+# Ties, subnormals and overflow, in one type or the other.
+HARD = one_of(
+    1 + 2**-11, 1 + 3 * 2**-11, 1 + 2**-7, 2**-24, 6e-8, -3e-5, 65504, 7e4, np.inf, np.nan
+)
+
+for source in ("int8", "uint8", "int16", "float16"):
+    cases.add(
+        f"cast_from_{source}",
+        lambda x: [paddle.cast(x, to) for to in ALL],
+        Input("H,W", source, SMALL),
+        only="json" if source == "int8" else None,
+    )
+cases.add(
+    "cast_wraps",
+    lambda x: [paddle.cast(x, to) for to in ("int8", "uint8", "int16")],
+    Input("H,W", "int32", uniform(-1e5, 1e5)),
+)
+cases.add("cast_to_float16", lambda x: paddle.cast(x, "float16"), Input("H,W", values=HARD))
+
+
+def computed_in(dtype, function):
+    def build(*inputs):
+        outputs = function(*[paddle.cast(x, dtype) for x in inputs])
+        return [paddle.cast(output, "float32") for output in outputs]
+
+    return build
+
+
+def moved(x):
+    turned = paddle.transpose(x, [1, 0])
+    return [turned[:, 1:], paddle.reshape(turned, [-1]), paddle.full_like(x, 3)]
+
+
+# Paddle has few kernels for these types on a CPU.
+OPERATIONS = {
+    "float16": lambda x, y: [x < y, paddle.concat([x, x]), paddle.scale(x, 2.0, 1.0)],
+    "bfloat16": lambda x, y: [x < y, x + y, x * y, paddle.scale(x, 2.0, 1.0)],
+    "int8": lambda x, y: [x < y, x + y, paddle.scale(x, 50.0, 1.0)],
+    "uint8": lambda x, y: [x < y, x + y, paddle.scale(x, 50.0, 1.0)],
+    "int16": lambda x, y: [x < y, x + y, x - y],
+}
+# These need no rounding, which Paddle 2 does to bfloat16 by cutting bits off.
+EXACT = one_of(0, 1, 2, 3, 5, 8)
+for dtype, combined in OPERATIONS.items():
+    operands = Input("H,W", values=EXACT), Input("W", values=EXACT)
+    cases.add(f"move_{dtype}", computed_in(dtype, moved), operands[0], only="json")
+    cases.add(f"combine_{dtype}", computed_in(dtype, combined), *operands, only="json")
+cases.add("cast_to_bfloat16", computed_in("bfloat16", lambda x: [x]), "H,W", only="json")
+cases.add(
+    "bfloat16_in_legacy",
+    computed_in("bfloat16", lambda x: [x]),
+    Input("H,W", values=EXACT),
+    only="legacy",
+)
+cases.add("sum_float16", lambda x: paddle.sum(x, 1), Input("H,W", "float16", EXACT), only="json")
