@@ -1,0 +1,16 @@
+find_package(doctest REQUIRED)
+find_library(Z3_LIBRARY z3 REQUIRED)
+
+add_executable(unit_tests
+  frontend_test.cpp ir_test.cpp main.cpp memory_plan_test.cpp support_test.cpp
+  symbolic/dim_expr_test.cpp symbolic/formula.cpp symbolic/index_test.cpp symbolic/parse_test.cpp
+  symbolic/property_test.cpp symbolic/shape_context_test.cpp symbolic/z3_test.cpp)
+target_link_libraries(unit_tests PRIVATE
+  pirc_driver pirc_program_desc doctest::doctest ${Z3_LIBRARY})
+target_compile_options(unit_tests PRIVATE -O0)
+set_source_files_properties(frontend_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS PIRC_DIGITS="${PROJECT_SOURCE_DIR}/samples/digits")
+
+foreach(layer support symbolic ir frontend passes models)
+  add_test(NAME ${layer} COMMAND unit_tests "--test-case=${layer}:*")
+endforeach()

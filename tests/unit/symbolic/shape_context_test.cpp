@@ -117,7 +117,8 @@ TEST_CASE_FIXTURE(Model, "symbolic: an input is never put in terms of data") {
   context.declare("D", SymbolOrigin::Data);
   context.declare("late", SymbolOrigin::Input);
   REQUIRE(require("N == 2 * D and late == D"));
-  CHECK(simple("D") == "late");
+  CHECK(simple("D") == "N // 2");
+  CHECK(simple("late") == "N // 2");
   context.declare("E", SymbolOrigin::Data);
   REQUIRE(require("H // 3 == 2 * E"));
   CHECK(simple("H // 3") == "H // 3");
