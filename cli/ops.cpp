@@ -14,21 +14,36 @@ void printJson(const Json& json) {
   fmt::print("{}\n", json.dump(1, ' ', false, Json::error_handler_t::replace));
 }
 
-void listSupported(const OpRegistry& registry, bool asJson) {
-  Json list = Json::array();
+struct ListedOp {
+  std::string name;
+  std::vector<std::string> legacyNames;
+  std::string signature;
+};
+
+std::vector<ListedOp> supportedOps(const OpRegistry& registry) {
+  std::vector<ListedOp> ops = {
+      {"if", {"conditional_block"}, "Tensor condition, region then, region else -> Tensor..."},
+      {"while", {"while"}, "Tensor condition, Tensor... initial, region body -> Tensor..."}};
   for (const OpInfo* info : registry.ops()) {
     const auto* declaration = info->find<paddle::Declaration>();
     if (declaration == nullptr || info->find<ShapesOnly>() != nullptr) continue;
-    const auto legacyNames =
-        mapTo(declaration->legacyForms, std::mem_fn(&paddle::LegacyForm::type));
+    ops.push_back({std::string(info->shortName()),
+                   mapTo(declaration->legacyForms, std::mem_fn(&paddle::LegacyForm::type)),
+                   declaration->signature.text});
+  }
+  std::ranges::sort(ops, {}, &ListedOp::name);
+  return ops;
+}
+
+void listSupported(const OpRegistry& registry, bool asJson) {
+  Json list = Json::array();
+  for (const auto& [name, legacyNames, signature] : supportedOps(registry)) {
     if (asJson) {
-      list.push_back({{"name", info->shortName()},
-                      {"legacy_names", legacyNames},
-                      {"signature", declaration->signature.text}});
+      list.push_back({{"name", name}, {"legacy_names", legacyNames}, {"signature", signature}});
     } else {
-      fmt::print("{}{}\n    {}\n", info->shortName(),
+      fmt::print("{}{}\n    {}\n", name,
                  legacyNames.empty() ? "" : fmt::format("  (legacy: {})", join(legacyNames, ", ")),
-                 declaration->signature.text);
+                 signature);
     }
   }
   if (asJson) printJson(list);

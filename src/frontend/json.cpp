@@ -6,6 +6,7 @@
 #include "frontend/legacy_terms.h"
 #include "frontend/translate.h"
 #include "ops/builtin.h"
+#include "ops/control_flow.h"
 #include "ops/paddle/declaration.h"
 #include "support/text.h"
 
@@ -96,10 +97,26 @@ std::string qualifiedName(const Json& op) {
   return fmt::format("{}.{}", dialect == kDialects.end() ? "other" : dialect->second, tagOf(op));
 }
 
-// An in-place op overwrites its first operand, unless it has results such as `mean_out` for that.
-bool overwritesFirstOperand(const paddle::Signature& signature) {
-  return std::ranges::none_of(signature.results,
-                              [](const auto& result) { return result.name.ends_with("_out"); });
+// An in-place spelling stands for the plain op, unless it is declared itself.
+const OpInfo& infoOf(const Json& op, OpRegistry& registry) {
+  const std::string name = qualifiedName(op);
+  const bool respelled = name.ends_with('_') && registry.find(name) == nullptr;
+  const OpInfo* plain = respelled ? registry.find(name.substr(0, name.size() - 1)) : nullptr;
+  return plain != nullptr ? *plain : registry.intern(name);
+}
+
+// The operand that an in-place op overwrites with its first result: the one called `output`, or
+// else the first. An op with results such as `mean_out` writes only to those.
+const Json* overwrittenOperand(const Json& op, OpRegistry& registry) {
+  if (!tagOf(op).ends_with('_') || op.at("O").empty()) return nullptr;
+  const auto* declaration = infoOf(op, registry).find<paddle::Declaration>();
+  const auto isState = [](const paddle::Result& result) { return result.name.ends_with("_out"); };
+  if (declaration == nullptr || std::ranges::any_of(declaration->signature.results, isState)) {
+    return nullptr;
+  }
+  const paddle::Argument* output = declaration->signature.find("output");
+  const Json& use = op.at("I").at(output != nullptr ? *output->operandIndex : 0);
+  return use.at("%") == 0 ? nullptr : &use;
 }
 
 class JsonTranslator {
@@ -134,18 +151,14 @@ class JsonTranslator {
     if (location.opType == "p") return addParameter(op, block, location);
     const std::string name = qualifiedName(op);
     Attributes attributes = parseAttributes(op);
-    const Values operands = mapTo(op.at("I"), [&](const Json& use) { return read(use); });
+    Values operands = mapTo(op.at("I"), [&](const Json& use) { return read(use); });
     if (name == "pd_op.data" || name == "pd_op.feed") return addInput(op, attributes);
     if (name == "pd_op.fetch" && operands.size() == 1 && &block == &program_.body()) {
       return fetches_.push_back({required(attributes, "col").asInt(), operands[0],
                                  required(attributes, "name").asString()});
     }
 
-    const bool inPlace = name.ends_with('_');
-    const OpInfo* known = program_.registry().find(name);
-    if (known == nullptr && inPlace)
-      known = program_.registry().find(name.substr(0, name.size() - 1));
-    const OpInfo& info = known != nullptr ? *known : program_.registry().intern(name);
+    const OpInfo& info = infoOf(op, program_.registry());
     const auto* declaration = info.find<paddle::Declaration>();
     if (attributes.contains("struct_name")) {
       location.label = attributes.at("struct_name").asString();
@@ -155,20 +168,42 @@ class JsonTranslator {
       return !declared && isAnnotation(entry.first, entry.second);
     });
     const auto typeOf = [](const Json& result) { return parseType(result.at("TT")); };
-    Operation& created =
-        block.insert({&info, operands, attributes, mapTo(op.at("O"), typeOf), location});
-    if (op.contains("regions")) translateRegions(op.at("regions"), created);
-    for (size_t i = 0; i < created.results().size(); ++i) {
-      define(op.at("O").at(i).at("%"), created.result(i));
-    }
-    if (inPlace && declaration != nullptr && !created.results().empty() &&
-        overwritesFirstOperand(declaration->signature) && created.operand(0) != nullptr) {
-      overwritten_[created.operand(0)] = created.result();
+    std::vector<Type> types = mapTo(op.at("O"), typeOf);
+    // What a branch or a loop overwrites in place becomes a further result of it.
+    Values written;
+    if (name == kIfOp || name == kWhileOp) findOuterWrites(op, written);
+    for (Value* value : written) types.push_back(value->type);
+    if (name == kWhileOp) appendLatest(written, operands);
+    if (name == kYieldOp) appendLatest(yielded_, operands);
+
+    Operation& created = block.insert({&info, operands, attributes, types, location});
+    if (op.contains("regions")) translateRegions(op.at("regions"), created, written);
+    const size_t own = op.at("O").size();
+    for (size_t i = 0; i < own; ++i) define(op.at("O").at(i).at("%"), created.result(i));
+    for (size_t i = 0; i < written.size(); ++i) overwrite(written[i], created.result(own + i));
+    if (const Json* target = overwrittenOperand(op, program_.registry())) {
+      overwrite(read(*target), created.result());
     }
   }
 
-  void translateRegions(const Json& regions, Operation& owner) {
+  // Called before the op is translated, so the values that are defined are those from outside.
+  void findOuterWrites(const Json& op, Values& written) const {
+    const Json* target = overwrittenOperand(op, program_.registry());
+    if (target != nullptr && values_.contains(target->at("%").get<int64_t>()) &&
+        !contains(written, read(*target))) {
+      written.push_back(read(*target));
+    }
+    if (!op.contains("regions")) return;
+    for (const Json& region : op.at("regions")) {
+      for (const Json& block : region.at("blocks")) {
+        for (const Json& inner : block.at("ops")) findOuterWrites(inner, written);
+      }
+    }
+  }
+
+  void translateRegions(const Json& regions, Operation& owner, const Values& written) {
     const ValueMap outerWrites = overwritten_;
+    const Values outerYielded = std::exchange(yielded_, written);
     for (const Json& source : regions) {
       Region& region = owner.regions.emplace_back();
       for (const Json& sourceBlock : source.at("blocks")) {
@@ -176,10 +211,38 @@ class JsonTranslator {
         for (const Json& argument : sourceBlock.at("args")) {
           define(argument.at("#"), block.addArgument(parseType(argument.at("TT"))));
         }
+        for (Value* value : owner.is(kWhileOp) ? written : Values()) {
+          overwrite(value, block.addArgument(value->type));
+        }
         translateOps(sourceBlock, block);
+        if (!written.empty()) endWithYield(block, owner.location);
         overwritten_ = outerWrites;
       }
+      if (region.empty() && !written.empty()) endWithYield(region.emplace_back(), owner.location);
     }
+    yielded_ = outerYielded;
+  }
+
+  // Paddle may leave it out of a branch that has no results.
+  void endWithYield(Block& block, const Location& location) {
+    if (!block.empty() && block.back().is(kYieldOp)) return;
+    Values operands;
+    appendLatest(yielded_, operands);
+    block.insert({&program_.registry().at(kYieldOp), operands, {}, {}, location});
+  }
+
+  void overwrite(Value* value, Value* replacement) {
+    overwritten_[value] = replacement;
+    if (replacement->name.empty()) replacement->name = value->name;
+  }
+
+  void appendLatest(const Values& values, Values& list) const {
+    for (Value* value : values) list.push_back(latest(value));
+  }
+
+  Value* latest(Value* value) const {
+    while (overwritten_.contains(value)) value = overwritten_.at(value);
+    return value;
   }
 
   void addParameter(const Json& op, Block& block, Location location) {
@@ -212,14 +275,14 @@ class JsonTranslator {
     const auto id = use.at("%").get<int64_t>();
     if (id == 0) return nullptr;
     if (!values_.contains(id)) fail("the value %{} is not defined", id);
-    Value* value = values_.at(id);
-    while (overwritten_.contains(value)) value = overwritten_.at(value);
-    return value;
+    return latest(values_.at(id));
   }
 
   Program& program_;
   std::unordered_map<int64_t, Value*> values_;
   ValueMap overwritten_;
+  // The outer values that the current region must yield beside its own.
+  Values yielded_;
   std::vector<Fetch> fetches_;
   int blockCount_ = 0;
 };

@@ -117,12 +117,22 @@ class LegacyTranslator {
     }
   }
 
+  // No op creates a tensor array: it is empty whenever its block is entered.
+  void addArrays(const desc::Block& block) {
+    for (const desc::Variable& variable : block.variables()) {
+      if (!isTensorArray(variable)) continue;
+      location_ = {"variable " + variable.name(), "create_array"};
+      write(variable.name(), insert("pd_op.create_array", {}, {legacyType(variable)}).result());
+    }
+  }
+
   void translateBlock(int index) {
     if (index < 0 || index >= source_.blocks_size() || !visitedBlocks_.insert(index).second) {
       fail("block {} does not exist, or is used twice", index);
     }
     constexpr int kMaxDepth = 100;
     if (++depth_ > kMaxDepth) fail("blocks are nested past the limit of {}", kMaxDepth);
+    addArrays(source_.blocks(index));
     int position = 0;
     for (const desc::Op& op : source_.blocks(index).ops()) {
       const std::string prefix = index == 0 ? "" : fmt::format("block {}, ", index);
@@ -158,6 +168,7 @@ class LegacyTranslator {
     for (const desc::Slot* slot : inputs) {
       if (isFilled(*slot)) bind(spec, signature, spelling.ofSlot(slot->name()), slot->variables());
     }
+    if (op.type() == "write_to_array") spec.operands[0] = read(onlyVariable(op.outputs()));
     for (const desc::Attribute& attribute : op.attributes()) {
       addAttribute(spec, spelling, attribute);
     }

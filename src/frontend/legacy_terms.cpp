@@ -45,6 +45,11 @@ Dims declaredShape(const Ints& sizes) {
   return mapTo(sizes, [](int64_t size) { return size < 0 ? openSize() : DimExpr(size); });
 }
 
+bool isTensorArray(const desc::Variable& variable) {
+  constexpr int kTensorArray = 13;
+  return variable.type().kind() == kTensorArray;
+}
+
 Type legacyType(const desc::Variable& variable) {
   constexpr int kDenseTensor = 7;
   if (variable.type().kind() != kDenseTensor) {

@@ -34,6 +34,7 @@ enum class LegacyAttributeKind {
 DType legacyDType(int64_t code);
 // A declared shape, in which any negative size is open.
 Dims declaredShape(const Ints& sizes);
+bool isTensorArray(const desc::Variable& variable);
 Type legacyType(const desc::Variable& variable);
 Attribute legacyAttribute(const desc::Attribute& attribute);
 

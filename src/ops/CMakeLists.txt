@@ -18,6 +18,7 @@ pirc_library(ops
     paddle/diagonals.cpp
     paddle/einsum.cpp
     paddle/families.cpp
+    paddle/flow.cpp
     paddle/gathering.cpp
     paddle/indexing.cpp
     paddle/interpolation.cpp

@@ -63,6 +63,19 @@ bool haveSameContents(const Type& a, const Type& b, const ShapeContext& context)
          a.reals == b.reals && !a.floatSizes && !b.floatSizes;
 }
 
+// An array that nothing has been written to takes the type of its elements from `other`.
+std::optional<Type> asEmptyArrayLike(const Type& type, const Type& other,
+                                     const ShapeContext& context) {
+  if (type.shape != Dims(1, 0) || other.rank() == 0 || areAlike(type, other)) return std::nullopt;
+  Dims shape = other.shape;
+  shape[0] = 0;
+  for (const DimExpr symbol : product(std::span(shape).subspan(1)).symbols()) {
+    if (context.find(symbol.name())->origin != SymbolOrigin::Data) continue;
+    unsupported("an array of tensors whose sizes depend on data");
+  }
+  return Type::tensor(other.dtype, shape);
+}
+
 void bound(const ShapeRules& rules, const Condition& condition) {
   rules.require(condition, [] { return "its result cannot have the size that later ops need"; });
 }
@@ -122,6 +135,10 @@ class LoopValue {
   // Called while the body's rules hold. Returns whether the type had to change.
   bool widen(const Type& next, const ShapeRules& rules) {
     last_ = next;
+    if (const std::optional<Type> array = asEmptyArrayLike(type_, next, rules.context())) {
+      initial_ = type_ = *array;
+      return true;
+    }
     if (!areAlike(type_, next)) return false;
     const ShapeContext& context = rules.context();
     bool changed = false;
@@ -209,8 +226,14 @@ const Block* branchTaken(const Operation& op) {
 
 Type eitherType(const Type& a, const Type& b, const Type& declared, const std::string& what,
                 const ShapeRules& rules) {
-  if (!areAlike(a, b)) return withoutDummy(a, b, declared);
   const ShapeContext& context = rules.context();
+  if (const std::optional<Type> array = asEmptyArrayLike(a, b, context)) {
+    return eitherType(*array, b, declared, what, rules);
+  }
+  if (const std::optional<Type> array = asEmptyArrayLike(b, a, context)) {
+    return eitherType(a, *array, declared, what, rules);
+  }
+  if (!areAlike(a, b)) return withoutDummy(a, b, declared);
   Dims shape;
   for (int64_t axis = 0; axis < a.rank(); ++axis) {
     const DimExpr x = context.simplify(a.shape[axis]);

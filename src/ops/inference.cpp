@@ -119,18 +119,16 @@ std::string earlierRules(const ShapeContext& context, const Condition& condition
   return text;
 }
 
-// A size that a rule has fixed shows in messages as a number, which hides the other side of a
-// clash.
-std::string fixedSizes(const ShapeContext& context) {
-  std::string text;
+// A size or a remainder that a rule has fixed is just a number to the op that clashes with it, so
+// that op's complaint cannot name the rule.
+std::string withFixingRules(std::string complaint, const ShapeContext& context) {
   for (const Rule& rule : context.rules()) {
     const Condition& condition = rule.condition;
-    if (condition.kind == Condition::Kind::Equal && condition.right.constant() &&
-        condition.left.kind() == DimExpr::Kind::Symbol) {
-      text += fmt::format("; {} needs {}", rule.source, condition.str());
-    }
+    if (condition.kind != Condition::Kind::Equal || !condition.right.constant()) continue;
+    const std::string need = fmt::format("{} needs {}", rule.source, condition.str());
+    if (complaint.find(need) == std::string::npos) complaint += "; " + need;
   }
-  return text;
+  return complaint;
 }
 
 }  // namespace
@@ -261,7 +259,7 @@ void inferShapes(Program& program) {
     try {
       inferBlock(program, program.body());
     } catch (const InputError& error) {
-      fail("{}: {}{}", program.sourceName, error.what(), fixedSizes(program.shapes));
+      fail("{}: {}", program.sourceName, withFixingRules(error.what(), program.shapes));
     }
     if (program.shapes.version() == version) return;
   }

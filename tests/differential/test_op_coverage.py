@@ -5,6 +5,9 @@ from harness import tool
 from harness.case import all_families
 from harness.saved_program import op_types
 
+# Paddle 3 cannot write these.
+ONLY_IN_LEGACY = {"select_input"}
+
 # No call of Paddle 3 writes these, so their cases are all legacy ones.
 NO_API_IN_PADDLE_3 = {"lrn", "soft_relu"}
 
@@ -24,7 +27,8 @@ def test_every_op_has_a_case(exporter, paddles):
     in_json = exported_ops(exporter, paddles, "json") | NO_API_IN_PADDLE_3
     in_legacy = exported_ops(exporter, paddles, "legacy")
     in_legacy |= {op_type for op_type, _, _ in retired.OLD_FORMS.values()}
-    lacking = [op["name"] for op in supported if op["name"].removesuffix("_") not in in_json]
+    exported = in_json | ONLY_IN_LEGACY
+    lacking = [op["name"] for op in supported if op["name"].removesuffix("_") not in exported]
     lacking += [
         f"legacy {name}" for op in supported for name in op["legacy_names"] if name not in in_legacy
     ]

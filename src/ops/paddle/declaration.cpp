@@ -20,10 +20,26 @@ void verifyCall(const Operation& op) {
   }
 }
 
+// A vector's contents are known as a whole or not at all. Where one is joined from parts, as for
+// `[rows, -1]`, the op reads those instead, and so keeps the numbers that are known.
+void readPartsOfVectors(Operation& op, Builder& builder) {
+  const Signature& signature = op.find<Declaration>()->signature;
+  for (const Argument& argument : signature.arguments) {
+    if (argument.kind != Argument::Kind::IntArray) continue;
+    if (!Call(signature, op, builder).dependsOnData(argument.name)) continue;
+    const Value* vector = op.operand(*argument.operandIndex);
+    const Operation* joining = vector->type.rank() == 1 ? vector->definingOp() : nullptr;
+    if (joining != nullptr && (joining->is("pd_op.stack") || joining->is("pd_op.concat"))) {
+      op.setOperand(*argument.operandIndex, joining->operand(0));
+    }
+  }
+}
+
 // The shapes are those of the decomposition, built aside and thrown away.
 std::vector<Type> inferByDecomposing(Operation& op, const ShapeRules& rules) {
   Block scratch;
   Builder builder(rules.program(), scratch, op.location);
+  readPartsOfVectors(op, builder);
   return mapTo(op.find<Declaration>()->decompose(op, builder), std::mem_fn(&Tensor::type));
 }
 

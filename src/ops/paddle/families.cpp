@@ -11,6 +11,7 @@ void declareCreation(Declarer& ops);
 void declareCumulative(Declarer& ops);
 void declareDiagonals(Declarer& ops);
 void declareEinsum(Declarer& ops);
+void declareFlow(Declarer& ops);
 void declareGathering(Declarer& ops);
 void declareInterpolation(Declarer& ops);
 void declareLogic(Declarer& ops);
@@ -48,6 +49,7 @@ void declareOps(OpRegistry& registry) {
   declareCumulative(ops);
   declareDiagonals(ops);
   declareEinsum(ops);
+  declareFlow(ops);
   declareGathering(ops);
   declareInterpolation(ops);
   declareLogic(ops);

@@ -91,6 +91,8 @@ class SavedProgram:
         names = outputs or self.output_names
         distinct = list(dict.fromkeys(names))
         fetched = [self._values[name] for name in distinct]
+        if LEGACY and any("array" in op.type for op in self.ops):
+            self._executor = executor()  # it would keep a tensor array's length from run to run
         arrays = self._executor.run(self._program, feed=feed, fetch_list=fetched)
         return [self._as_declared(name, np.array(arrays[distinct.index(name)])) for name in names]
 

@@ -1,0 +1,116 @@
+// The ops around branches and loops: how legacy programs merge two branches, and tensor arrays.
+//
+// An array is one tensor, with its elements stacked along a first axis, so they must be of one
+// shape. One that nothing has been written to has the shape [0].
+#include "ops/control_flow.h"
+#include "ops/paddle/declaration.h"
+#include "ops/prim.h"
+#include "support/text.h"
+
+namespace pirc::paddle {
+namespace {
+
+using namespace prim;
+
+Tensor selectInput(const Call& c) {
+  const Tensors choices = c.tensors("x");
+  const Tensor mask = reshape(c.tensor("mask"), {});
+  // Paddle gives a variable that one branch leaves unset a dummy, and declares the real type.
+  const auto isReal = [&](Tensor x) {
+    return x.dtype() == c.declaredResult().dtype && x.rank() == c.declaredResult().rank();
+  };
+  Tensor chosen = choices.front();
+  for (int64_t i = 1; i < std::ssize(choices); ++i) {
+    if (chosen.dtype() != choices[i].dtype() || chosen.rank() != choices[i].rank()) {
+      if (isReal(chosen) == isReal(choices[i])) {
+        unsupported(fmt::format("a value that may be {} or {}", chosen.type().str(),
+                                choices[i].type().str()));
+      }
+      if (isReal(choices[i])) chosen = choices[i];
+      continue;
+    }
+    if (i > 1) unsupported("choosing among more than two values");
+    chosen = branch(
+        isEqual(mask, 1), [&] { return Tensors{choices[i]}; }, [&] { return Tensors{chosen}; })[0];
+  }
+  return chosen;
+}
+
+Dims elementShape(Tensor array) { return {array.shape().begin() + 1, array.shape().end()}; }
+
+Tensor writeElement(const Call& c) {
+  Dims shape = c.x().shape();
+  shape.insert(shape.begin(), 1);
+  const Tensor element = reshape(c.x(), shape);
+  const auto blank = [&](DimExpr length) {
+    shape[0] = length;
+    return filled(c.builder(), element.dtype(), shape, 0);
+  };
+  const Tensor array = c.tensor("array").dim(0) == 0 ? blank(0) : c.tensor("array");
+  if (array.rank() != element.rank() || array.dtype() != element.dtype()) {
+    unsupported("an array of tensors that differ in rank or type");
+  }
+  c.rules().unify(elementShape(array), c.x().shape(), "the shapes of an array's elements");
+  const DimExpr length = array.dim(0);
+  const DimExpr index = sizeFrom(c.tensor("i"), "the index");
+  if (index == length) return length == 0 ? element : concat({array, element}, 0);
+  Dims starts(shape.size());
+  starts[0] = index;
+  const DimExpr missing = max(index + 1 - length, 0);
+  return updateSlice(missing == 0 ? array : concat({array, blank(missing)}, 0), element, starts,
+                     Ints(shape.size(), 1));
+}
+
+Tensor readElement(const Call& c) {
+  const Tensor array = c.tensor("array");
+  const Tensor index =
+      checkedIndices(reshape(c.tensor("i"), Dims(1, 1)), array.dim(0), Negatives::CountFromEnd);
+  return reshape(gather(array, index, 0), elementShape(array));
+}
+
+Results joinElements(const Call& c) {
+  const Tensor array = c.x();
+  c.rules().require(pirc::atLeast(array.dim(0), 1), [] { return "the array is empty"; });
+  if (c.flag("use_stack")) return moveAxis(array, 0, c.integer("axis"));
+  Dims shape = elementShape(array);
+  const int64_t axis = normalizeAxis(c.integer("axis"), std::ssize(shape));
+  const Tensor lengths =
+      broadcastTo(sizeAs(c.builder(), DType::Int32, shape[axis]), {array.dim(0)});
+  shape[axis] = shape[axis] * array.dim(0);
+  return {reshape(moveAxis(array, 0, axis), shape), lengths};
+}
+
+}  // namespace
+
+void declareFlow(Declarer& ops) {
+  ops.define("select_input", "Tensor[] x, Tensor mask -> Tensor(out)")
+      .legacy("select_input")
+      .expands(selectInput);
+
+  ops.define("assign_out_", "Tensor x, Tensor output -> Tensor(out)").expands([](const Call& c) {
+    return c.x();
+  });
+
+  ops.define("create_array", "DataType dtype=float32 -> Tensor(out)").expands([](const Call& c) {
+    return filled(c.builder(), c.dtype("dtype"), Dims(1, 0), 0);
+  });
+
+  ops.define("array_write_", "Tensor array, Tensor x, Tensor i -> Tensor(out)")
+      .legacy("write_to_array")
+      .expands(writeElement);
+
+  ops.define("array_read", "Tensor array, Tensor i -> Tensor(out)")
+      .legacy("read_from_array", "X=array")
+      .expands(readElement);
+
+  ops.define("array_length", "Tensor x -> Tensor(out)")
+      .legacy("lod_array_length")
+      .expands([](const Call& c) { return sizeAs(c.builder(), DType::Int64, c.x().dim(0)); });
+
+  ops.define("array_to_tensor",
+             "Tensor x, int axis=0, bool use_stack=false -> Tensor(out), Tensor(out_index)")
+      .legacy("tensor_array_to_tensor", "OutIndex=out_index")
+      .expands(joinElements);
+}
+
+}  // namespace pirc::paddle

@@ -1,0 +1,99 @@
+"""Tensor arrays, and writes in place from inside a branch or a loop."""
+
+import paddle
+from paddle.static.nn import cond, while_loop
+from paddle.tensor import array_length, array_read, array_write, create_array
+from paddle.tensor.manipulation import tensor_array_to_tensor
+
+from cases.control_flow import EITHER, by_run
+from harness.building import integers
+from harness.case import Family
+
+cases = Family(__name__)
+
+TURNS = by_run(2, 1, 4, 3)
+
+
+def index(value):
+    return integers(value, dtype="int64")
+
+
+def array_of(*elements):
+    array = create_array("float32")
+    for position, element in enumerate(elements):
+        array_write(element, index(position), array)
+    return array
+
+
+def contents(array):
+    stacked, _ = tensor_array_to_tensor(array, 0, use_stack=True)
+    return [stacked, array_length(array)]
+
+
+@cases.case("H,W")
+def write_and_overwrite(x):
+    array = array_of(x, x * 2, x + 1)
+    array_write(x * x, index(1), array)
+    return [array_read(array, index(1)), array_read(array, index(2)), array_length(array)]
+
+
+@cases.case("H,W", by_run(2, 0, 1, 1), by_run(0, 0, 2, 1))
+def positions_from_data(x, written, read):
+    array = array_of(x, x * 2, x + 1)
+    array_write(x * x, written, array)
+    return array_read(array, read)
+
+
+@cases.case("H,W")
+def join(x):
+    array = array_of(x, x * 2, x + 1)
+    return [
+        tensor_array_to_tensor(array, axis, use_stack)[0]
+        for axis in (0, 1)
+        for use_stack in (False, True)
+    ]
+
+
+@cases.case("H,W", TURNS)
+def append_in_a_loop(x, turns):
+    def step(i, y, array):
+        array_write(y, array_length(array), array)
+        return [i + 1, y * x, array]
+
+    start = [index(0), x + 1, create_array("float32")]
+    return contents(while_loop(lambda i, y, array: i < turns, step, start)[2])
+
+
+@cases.case("H,W", by_run(0, 1, 4, 3))
+def loop_writes_to_an_outer_array(x, turns):
+    array = array_of(x)
+
+    def step(i):
+        array_write(array_read(array, i) * 0.5 + x, i + 1, array)
+        return [i + 1]
+
+    while_loop(lambda i: i < turns, step, [index(0)])
+    return contents(array)
+
+
+@cases.case("H,W", EITHER)
+def branch_writes_to_an_outer_array(x, flag):
+    array = array_of(x)
+
+    def append():
+        array_write(x * 3, index(1), array)
+        return x + 1
+
+    return [cond(flag, append, lambda: x - 1), *contents(array)]
+
+
+@cases.case("H,W", by_run(0, 1, 4, 3))
+def loop_assigns_to_an_outer_tensor(x, turns):
+    total = x * 2
+
+    def step(i):
+        paddle.assign(total * 0.5 + x, total)
+        return [i + 1]
+
+    (count,) = while_loop(lambda i: i < turns, step, [index(0)])
+    return [total + 1, count]
