@@ -1,8 +1,11 @@
-add_executable(pirc
-  bench.cpp commands.cpp main.cpp ops.cpp run.cpp session.cpp shapes.cpp timing.cpp)
+# The commands that execute a model stand apart: their Tensor is the runtime's, not the compiler's.
+add_library(pirc_execution STATIC bench.cpp run.cpp session.cpp timing.cpp)
+target_link_libraries(pirc_execution PRIVATE
+  pirc_driver pirc_runtime pirc_object_format nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
+add_executable(pirc commands.cpp main.cpp ops.cpp shapes.cpp)
 target_link_libraries(pirc PRIVATE
-  pirc_driver pirc_shapes pirc_runtime pirc_object_format
-  CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  pirc_driver pirc_execution pirc_shapes CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(pirc PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 # CLI11 is slow to optimise, and parsing a command line is not.
 set_source_files_properties(main.cpp PROPERTIES

@@ -21,6 +21,8 @@ struct ExecutionOptions {
 struct RunOptions {
   ExecutionOptions execution;
   Path outputDirectory;
+  // Receives the intermediate tensors.
+  std::optional<Path> valuesDirectory;
 };
 int runCommand(const RunOptions& options);
 

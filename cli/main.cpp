@@ -169,6 +169,8 @@ void addRun(CLI::App& app, RunOptions& options, Action& chosen) {
       .text("--output-dir", "DIR", options.outputDirectory,
             "Receives 0.npy, 1.npy, ... in output order")
       ->required();
+  command.text("--dump-values", "DIR", options.valuesDirectory,
+               "Also write each intermediate tensor into DIR, listed in values.tsv");
   addCompilerFlags(command, options.execution.compile, "native");
   command.does(chosen, [&] { return runCommand(options); });
 }

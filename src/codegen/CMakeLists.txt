@@ -10,3 +10,5 @@ pirc_library(codegen
 target_link_libraries(pirc_codegen PRIVATE pirc_llvm pirc_object_format)
 set_source_files_properties(llvm/host.cpp PROPERTIES
   COMPILE_DEFINITIONS PIRC_VERSION="${PROJECT_VERSION}")
+# Its Value is pirc's, where that of its neighbours is LLVM's.
+set_source_files_properties(llvm/host_run.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

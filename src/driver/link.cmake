@@ -29,3 +29,5 @@ endif()
 target_sources(pirc_driver PRIVATE
   data_object.cpp embedded_runtime.cpp link.cpp packed_weights.cpp)
 target_link_libraries(pirc_driver PRIVATE pirc_llvm lldELF pirc_object_format pirc_runtime)
+# The macros of <elf.h> break LLVM's headers.
+set_source_files_properties(link.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

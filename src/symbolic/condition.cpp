@@ -8,17 +8,17 @@
 namespace pirc {
 namespace {
 
-using Kind = Condition::Kind;
+using Form = Condition::Kind;
 using symbolic::provesAtMost;
 using symbolic::provesLess;
 
-const char* operatorText(Kind kind) {
+const char* operatorText(Form kind) {
   switch (kind) {
-    case Kind::Equal: return " == ";
-    case Kind::NotEqual: return " != ";
-    case Kind::LessEqual: return " <= ";
-    case Kind::GreaterEqual: return " >= ";
-    case Kind::And: return " and ";
+    case Form::Equal: return " == ";
+    case Form::NotEqual: return " != ";
+    case Form::LessEqual: return " <= ";
+    case Form::GreaterEqual: return " >= ";
+    case Form::And: return " and ";
     default: return " or ";
   }
 }
@@ -60,7 +60,7 @@ std::optional<bool> decideParts(const std::vector<Condition>& parts, bool decidi
 
 std::string Condition::str() const {
   if (isComparison()) return left.str() + operatorText(kind) + right.str();
-  if (parts.empty()) return kind == Kind::And ? "True" : "False";
+  if (parts.empty()) return kind == Form::And ? "True" : "False";
   if (parts.size() == 1) return parts[0].str();
   std::string text;
   for (const Condition& part : parts) {
@@ -70,27 +70,27 @@ std::string Condition::str() const {
   return text;
 }
 
-Condition equal(DimExpr a, DimExpr b) { return {Kind::Equal, a, b, {}}; }
-Condition notEqual(DimExpr a, DimExpr b) { return {Kind::NotEqual, a, b, {}}; }
-Condition atMost(DimExpr a, DimExpr b) { return {Kind::LessEqual, a, b, {}}; }
-Condition atLeast(DimExpr a, DimExpr b) { return {Kind::GreaterEqual, a, b, {}}; }
-Condition allOf(std::vector<Condition> parts) { return {Kind::And, 0, 0, std::move(parts)}; }
-Condition anyOf(std::vector<Condition> parts) { return {Kind::Or, 0, 0, std::move(parts)}; }
+Condition equal(DimExpr a, DimExpr b) { return {Form::Equal, a, b, {}}; }
+Condition notEqual(DimExpr a, DimExpr b) { return {Form::NotEqual, a, b, {}}; }
+Condition atMost(DimExpr a, DimExpr b) { return {Form::LessEqual, a, b, {}}; }
+Condition atLeast(DimExpr a, DimExpr b) { return {Form::GreaterEqual, a, b, {}}; }
+Condition allOf(std::vector<Condition> parts) { return {Form::And, 0, 0, std::move(parts)}; }
+Condition anyOf(std::vector<Condition> parts) { return {Form::Or, 0, 0, std::move(parts)}; }
 
 Condition negate(const Condition& condition) {
   const auto& [kind, left, right, parts] = condition;
   switch (kind) {
-    case Kind::Equal: return notEqual(left, right);
-    case Kind::NotEqual: return equal(left, right);
-    case Kind::LessEqual:
+    case Form::Equal: return notEqual(left, right);
+    case Form::NotEqual: return equal(left, right);
+    case Form::LessEqual:
       return right == Range::kNoMax ? atLeast(left - 1, right) : atLeast(left, right + 1);
-    case Kind::GreaterEqual:
+    case Form::GreaterEqual:
       return right == Range::kNoMin ? atMost(left + 1, right) : atMost(left, right - 1);
     default: break;
   }
   std::vector<Condition> opposites;
   for (const Condition& part : parts) opposites.push_back(negate(part));
-  return kind == Kind::And ? anyOf(std::move(opposites)) : allOf(std::move(opposites));
+  return kind == Form::And ? anyOf(std::move(opposites)) : allOf(std::move(opposites));
 }
 
 Dims symbolsOf(const Condition& condition) {
@@ -103,28 +103,28 @@ Dims symbolsOf(const Condition& condition) {
 
 bool evaluate(const Condition& condition, const SymbolValues& valueOf) {
   const auto holds = [&](const Condition& part) { return evaluate(part, valueOf); };
-  if (condition.kind == Kind::And) return std::ranges::all_of(condition.parts, holds);
-  if (condition.kind == Kind::Or) return std::ranges::any_of(condition.parts, holds);
+  if (condition.kind == Form::And) return std::ranges::all_of(condition.parts, holds);
+  if (condition.kind == Form::Or) return std::ranges::any_of(condition.parts, holds);
   const int64_t left = evaluate(condition.left, valueOf);
   const int64_t right = evaluate(condition.right, valueOf);
   switch (condition.kind) {
-    case Kind::Equal: return left == right;
-    case Kind::NotEqual: return left != right;
-    case Kind::LessEqual: return left <= right;
+    case Form::Equal: return left == right;
+    case Form::NotEqual: return left != right;
+    case Form::LessEqual: return left <= right;
     default: return left >= right;
   }
 }
 
 std::optional<bool> decide(const Condition& condition) {
   switch (condition.kind) {
-    case Kind::Equal: return decideEqual(condition.left, condition.right);
-    case Kind::NotEqual: {
+    case Form::Equal: return decideEqual(condition.left, condition.right);
+    case Form::NotEqual: {
       const auto same = decideEqual(condition.left, condition.right);
       return same ? std::optional(!*same) : std::nullopt;
     }
-    case Kind::LessEqual: return decideAtMost(condition.left, condition.right);
-    case Kind::GreaterEqual: return decideAtMost(condition.right, condition.left);
-    default: return decideParts(condition.parts, condition.kind == Kind::Or);
+    case Form::LessEqual: return decideAtMost(condition.left, condition.right);
+    case Form::GreaterEqual: return decideAtMost(condition.right, condition.left);
+    default: return decideParts(condition.parts, condition.kind == Form::Or);
   }
 }
 

@@ -65,7 +65,7 @@ RUN_BOTH = """
 
 static void print_width(const pirc_model* model) {
   static float image[64];
-  const pirc_tensor input = {.data = image, .dtype = PIRC_FLOAT32, .rank = 4, .shape = {1, 1, 8, 8}};
+  pirc_tensor input = {.data = image, .dtype = PIRC_FLOAT32, .rank = 4, .shape = {1, 1, 8, 8}};
   pirc_tensor output = {0};
   pirc_context* context;
   pirc_context_create(model, NULL, &context);

@@ -1,5 +1,6 @@
 """`pirc run` and `pirc bench`, on a model and on a library."""
 
+import csv
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import pytest
 
 from harness.compare import difference
 from harness.environment import PIRC
+from harness.saved_program import reference_outputs
 from toolchain import DIGITS, compile_model, contents_of, digit_images, refusal, run
 
 
@@ -50,6 +52,21 @@ def test_a_broken_rule_is_put_in_terms_of_the_input(tmp_path):
         'dimension 0 (N) of input "image" is 6, but --assume needs N % 4 == 0; '
         "the nearest sizes that would do: N = 4 or 8\n"
     )
+
+
+@pytest.mark.parametrize(("format", "file"), [("json", "json"), ("legacy", "pdmodel")])
+def test_dumped_values_are_paddles(paddles, tmp_path, format, file):
+    program, images = DIGITS / format / f"inference.{file}", digit_images(3)
+    run(*run_command(program, tmp_path, images, "--dump-values", tmp_path / "values"))
+    with open(tmp_path / "values/values.tsv") as table:
+        rows = list(csv.DictReader(table, delimiter="\t"))
+    assert [row["op"] for row in rows].count("conv2d") == 2
+    rows = [row for row in rows if row["type"].startswith("float32[3,")]
+    assert len(rows) >= 12
+    names = [row["value"] for row in rows]
+    (expected,) = paddles[format].call(reference_outputs, program, [[images]], names)
+    for row, reference in zip(rows, expected, strict=True):
+        assert difference(np.load(tmp_path / "values" / row["file"]), reference) is None
 
 
 def test_inputs_are_matched_by_name(built, tmp_path):
