@@ -1,6 +1,6 @@
 pirc_library(shapes
-  SOURCES compare.cpp dot_form.cpp dump.cpp explain.cpp html_form.cpp json_form.cpp matching.cpp
-          stored.cpp text_form.cpp text_reader.cpp
+  SOURCES compare.cpp dot_form.cpp dump.cpp explain.cpp html_form.cpp inner_symbols.cpp
+          json_form.cpp matching.cpp stored.cpp text_form.cpp text_reader.cpp
   USES ops)
 target_link_libraries(pirc_shapes PRIVATE nlohmann_json::nlohmann_json)
 

@@ -3,6 +3,7 @@
 #include <ranges>
 #include <set>
 
+#include "shapes/inner_symbols.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -96,7 +97,7 @@ class Dumper {
 
 }  // namespace
 
-ShapeDump dumpShapes(const Program& program) { return Dumper().dump(program); }
+ShapeDump dumpShapes(const Program& program) { return withoutInnerSymbols(Dumper().dump(program)); }
 
 const ShapeDump::Symbol* ShapeDump::findSymbol(std::string_view name) const {
   const auto found = std::ranges::find(symbols, name, &Symbol::name);
@@ -104,32 +105,10 @@ const ShapeDump::Symbol* ShapeDump::findSymbol(std::string_view name) const {
 }
 
 ShapeDump interfaceOf(ShapeDump dump) {
-  std::set<std::string> visible;
-  const auto reveal = [&](const Dims& sizes) {
-    for (const DimExpr size : sizes) {
-      for (const DimExpr symbol : size.symbols()) visible.insert(symbol.name());
-    }
-  };
-  for (const ShapeDump::Tensor& input : dump.inputs) reveal(input.type.shape);
-  for (ShapeDump::Output& output : dump.outputs) {
-    reveal(output.type.shape);
-    reveal(output.type.data.value_or(Dims()));
-    output.value = output.name;
-  }
-  const auto isHidden = [&](DimExpr symbol) {
-    return !visible.contains(symbol.name()) && !dump.findSymbol(symbol.name())->derivation;
-  };
-  std::erase_if(dump.rules, [&](const Rule& rule) {
-    return std::ranges::any_of(symbolsOf(rule.condition), isHidden);
-  });
-  for (const Rule& rule : dump.rules) reveal(symbolsOf(rule.condition));
-  for (const ShapeDump::Symbol& symbol : std::views::reverse(dump.symbols)) {
-    if (symbol.derivation && visible.contains(symbol.name)) reveal({symbol.derivation->size});
-  }
-  std::erase_if(dump.symbols, [&](const auto& symbol) { return !visible.contains(symbol.name); });
+  for (ShapeDump::Output& output : dump.outputs) output.value = output.name;
   dump.values.clear();
   dump.interfaceOnly = true;
-  return dump;
+  return withoutInnerSymbols(std::move(dump));
 }
 
 std::string typeText(const Type& type) {

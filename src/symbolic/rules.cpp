@@ -12,7 +12,13 @@ namespace {
 bool isTotal(DimExpr expr) {
   const bool divides = expr.kind() == Kind::FloorDiv || expr.kind() == Kind::Mod;
   if (expr.kind() == Kind::Broadcast || (divides && !expr.operands()[1].constant())) return false;
-  return std::ranges::all_of(expr.operands(), isTotal);
+  return std::ranges::all_of(expr.operands(), [](DimExpr operand) { return isTotal(operand); });
+}
+
+bool isTotal(const Condition& condition) {
+  const auto partIsTotal = [](const Condition& part) { return isTotal(part); };
+  return isTotal(condition.left) && isTotal(condition.right) &&
+         std::ranges::all_of(condition.parts, partIsTotal);
 }
 
 void appendConjuncts(const Rule& rule, std::vector<Rule>& conjuncts) {
@@ -30,7 +36,7 @@ class RuleList {
 
   // Lists the condition as it is worded, unless it is already certain.
   void addVerbatim(const Condition& condition, const std::string& source) {
-    if (checked_.proves(condition)) return;
+    if (checked_.proves(condition) || isRefutedOtherwise(condition)) return;
     rules_.push_back({inDeclaredSymbols(condition), source});
     Facts next = checked_;
     if (next.assume({condition, source})) checked_ = std::move(next);
@@ -57,6 +63,12 @@ class RuleList {
   std::vector<Rule> take() { return std::move(rules_); }
 
  private:
+  // `N >= 1 or count == 0` follows from `count <= N`, though neither of its parts does.
+  bool isRefutedOtherwise(const Condition& condition) const {
+    return condition.kind == Condition::Kind::Or && isTotal(condition) &&
+           !Facts(checked_).assume({negate(condition), ""});
+  }
+
   Condition inDeclaredSymbols(Condition condition) const {
     Substitution declared;
     for (const DimExpr each : symbolsOf(condition)) {
@@ -89,8 +101,7 @@ std::vector<Rule> shortRules(const std::vector<SymbolInfo>& symbols,
   // Equations go first, because they often settle a broadcast that was required before them.
   std::ranges::stable_partition(conjuncts, [](const Rule& rule) {
     const Condition& condition = rule.condition;
-    return condition.kind == Condition::Kind::Equal && isTotal(condition.left) &&
-           isTotal(condition.right);
+    return condition.kind == Condition::Kind::Equal && isTotal(condition);
   });
   for (const Rule& rule : conjuncts) list.addSimplified(rule);
   return list.take();
