@@ -81,7 +81,8 @@ def run_paddle(program_file: Path, feed: dict[str, Array], names: list[str]) -> 
 
 def json_values(program: Any, file: Path) -> dict[str, Any]:
     stored = json.loads(file.read_text())["program"]["regions"][0]["blocks"][0]["ops"]
-    block, values = program.global_block(), {}
+    block = program.global_block()
+    values: dict[str, Any] = {}
     for op, entry in zip(block.ops, stored, strict=True):
         if entry["#"] == "1.fetch":
             block.remove_op(op)

@@ -11,7 +11,7 @@ from harness.saved_program import reference_outputs
 from harness.subject import Standard, Subject
 
 ANY_SIZE = [(1, 3, 64, 96), (3, 3, 77, 81), (2, 3, 130, 99)]
-# One of each family of paddle.vision.models. Some flatten a feature map, and so take one size.
+# One of each family of paddle.vision.models. Paddle exports some for only one size of image.
 VISION = {
     "LeNet": [(batch, 1, 28, 28) for batch in (1, 2, 5)],
     "alexnet": [(batch, 3, 224, 224) for batch in (1, 2, 3)],
@@ -24,7 +24,7 @@ VISION = {
     "mobilenet_v1": ANY_SIZE,
     "mobilenet_v2": ANY_SIZE,
     "mobilenet_v3_small": ANY_SIZE,
-    "shufflenet_v2_x0_25": ANY_SIZE,
+    "shufflenet_v2_x0_25": [(batch, 3, 77, 81) for batch in (1, 2, 3)],
     "squeezenet1_1": ANY_SIZE,
 }
 QUICK = ("LeNet", "squeezenet1_1")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from harness import pictures, tool
+from harness import lockstep, pictures, tool
 from harness.case import seeded
-from harness.compare import difference
+from harness.compare import MODEL_TOLERANCE, difference, relative_error
 from harness.compilation import compile_model
 from harness.guarded_run import run_guarded
 from harness.real_models import REAL_MODELS
@@ -38,9 +38,6 @@ HEAD = ("softmax", "pool2d")  # the logits and the last feature map
 CLASSIFIER = Standard(HEAD)
 DETECTOR = Standard(("sigmoid", "conv2d"))  # the logits and the merged pyramid
 RECOGNISER = Standard(("softmax", "layer_norm"))
-# A rounding error that tips one value to the next of 255 levels tips more in each later layer, so
-# only closeness can be asked for. The quantising ops have exact cases of their own.
-QUANTISED = Standard(("softmax",), has_flat_output=True, tolerance=0.05, least_change=0.1)
 TABLES = Standard(("softmax", "transpose"))
 PAGES = [(1, 64, 96), (3, 32, 64), (2, 157, 126)]
 LINES = [(1, 48, 320), (3, 48, 77), (2, 48, 130)]
@@ -55,7 +52,6 @@ TRIALS = {
     "ppocr-v2-en-rec": Trial(
         [(1, 32, 320), (3, 32, 77), (2, 32, 130)], Standard(("softmax", "rnn")), pictures.lines
     ),
-    "ppocr-v2-cls-quant": Trial(at_three_batches(32, 100), QUANTISED, pictures.lines),
     "blazeface": Trial(
         ANY_SIZE, Standard(("multiclass_nms3:BBoxes", "softmax"), has_flat_output=True)
     ),
@@ -78,7 +74,6 @@ TRIALS = {
     "bisenet": Trial(ANY_SIZE, Standard(("arg_max",)), long=True),
     "mobilenet-v1": Trial(at_three_batches(224, 224), CLASSIFIER, long=True),
     "resnet50": Trial(at_three_batches(224, 224), CLASSIFIER, long=True),
-    "resnet50-int8": Trial(at_three_batches(224, 224), QUANTISED, long=True),
 }
 # These meet every configuration; the others, only the one that users get.
 THOROUGH = ("ppocr-v2-cls", "pplcnet-x0_25-textline-ori", "ppocr-v3-det")
@@ -117,6 +112,27 @@ def checks():
 @pytest.mark.parametrize(("name", "configuration", "values"), list(checks()))
 def test_model(subject, name, configuration, values):
     subject(name).check(configuration, values)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [
+        ("ppocr-v2-cls-quant", (32, 100)),
+        pytest.param("resnet50-int8", (224, 224), marks=pytest.mark.long),
+    ],
+)
+def test_quantised_model_layer_by_layer(models, paddles, tmp_path, name, size):
+    paddle = paddles["legacy"]
+    program = REAL_MODELS[name].with_weights(models, paddle)
+    names = list(dict.fromkeys(name for _, name in paddle.call(lockstep.checkpoints, program)))
+    assert len(names) > 100
+    library = tool.compile_library(program, tmp_path, flags=["--outputs", ",".join(names)])
+    runs = [[pictures.as_batch(pictures.lines(models)[:batch], *size)] for batch in (1, 2, 3)]
+    for inputs, results in zip(runs, run_guarded(library, runs), strict=True):
+        values = dict(zip(names, results, strict=True))
+        assert paddle.call(lockstep.differences, program, inputs, values, tmp_path) == []
+    first, second, _ = results[-1]
+    assert relative_error(first, second) > 100 * MODEL_TOLERANCE
 
 
 HOUSES = [[seeded("houses").standard_normal((rows, 13), "float32")] for rows in (1, 7, 50)]

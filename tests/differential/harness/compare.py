@@ -13,8 +13,9 @@ MODEL_TOLERANCE = 1e-4
 def relative_error(actual: Array, expected: Array, least_norm: float = 0.0) -> float:
     """The L2 error over the reference's L2 norm, or over `least_norm` if that is larger."""
     reference = expected.astype(np.float64).ravel()
-    error = float(np.linalg.norm(actual.astype(np.float64).ravel() - reference))
-    return error / max(float(np.linalg.norm(reference)), least_norm, 1e-300)
+    unit = float(np.abs(reference).max(initial=1))  # so that no square overflows
+    error = float(np.linalg.norm(actual.astype(np.float64).ravel() / unit - reference / unit))
+    return error / max(float(np.linalg.norm(reference / unit)), least_norm / unit, 1e-300)
 
 
 def difference(

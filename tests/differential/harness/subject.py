@@ -20,9 +20,6 @@ class Standard:
     has_flat_output: bool = False
     # Near-ties decide the order of rows, so each column is sorted first.
     is_unordered: bool = False
-    tolerance: float = MODEL_TOLERANCE
-    # How far, at least, other inputs must move each value.
-    least_change: float = 100 * MODEL_TOLERANCE
 
 
 class Subject:
@@ -72,7 +69,7 @@ class Subject:
             for name, one, other in list(zip(self._names, one_run, other_run, strict=True))[first:]:
                 if one.shape == other.shape:
                     change = relative_error(self._ordered(one), self._ordered(other))
-                    assert change > self._standard.least_change, f"{name} changes by {change}"
+                    assert change > 100 * MODEL_TOLERANCE, f"{name} changes by {change}"
 
     def _assert_agree(self, results, references):
         problems = []
@@ -93,4 +90,4 @@ class Subject:
         if is_alike and expected.dtype.kind == "i" and expected.size > 0:
             wrong = (actual != expected).mean()
             return f"{wrong:.2%} of the indices differ" if wrong > 2 * MODEL_TOLERANCE else None
-        return difference(actual, expected, self._standard.tolerance)
+        return difference(actual, expected)
