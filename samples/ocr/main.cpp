@@ -1,0 +1,127 @@
+// ocr PICTURE: prints a line for each piece of text, with its corners, a confidence and the text.
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <pirc/runtime.hpp>
+
+#include "classifier.h"
+#include "detector.h"
+#include "recogniser.h"
+#include "settings.h"
+
+namespace {
+
+struct Reading {
+  std::string text;
+  float confidence = 0;
+};
+
+// The size that the model fixes for an axis of its input, if it fixes one.
+int inputSize(const pirc_model* model, int axis, int otherwise) {
+  const int64_t size = pirc_input_info(model, 0)->shape[axis];
+  return size < 0 ? otherwise : int(size);
+}
+
+int widthAt(const Box& box, int height) { return int(std::ceil(box.aspect() * float(height))); }
+
+class Reader {
+ public:
+  explicit Reader(const char* path) : picture_(path) {}
+
+  std::vector<Box> detect() {
+    constexpr float kLongestSide = 960, kStep = 32;
+    const Point size = picture_.whole().at(1, 1);
+    const float scale = std::min(1.0F, kLongestSide / std::max(size.real(), size.imag()));
+    const auto rounded = [&](float side) {
+      return int(std::max(1.0F, std::round(side * scale / kStep)) * kStep);
+    };
+    const int width = rounded(size.real()), height = rounded(size.imag());
+    const auto planes =
+        picture_.planes(picture_.whole(), height, width, width, settings_.detectorInput);
+    const pirc::Tensor map = detector_.run({pirc::Tensor(planes, {1, 3, height, width})})[0];
+    if (map.rank != 4 || map.shape[2] != height || map.shape[3] != width) {
+      throw std::runtime_error("the DETECTOR model gives no map of the picture");
+    }
+    const Point pixelSize(size.real() / float(width), size.imag() / float(height));
+    return findBoxes(map.values<float>().data(), width, height, pixelSize, settings_.boxThresholds);
+  }
+
+  Box upright(const Box& box) {
+    constexpr float kSure = 0.9F;
+    const int height = inputSize(classifier_model(), 2, 80);
+    const int width = inputSize(classifier_model(), 3, 160);
+    const int filled =
+        settings_.classifierKeepsAspect ? std::min(widthAt(box, height), width) : width;
+    const auto planes = picture_.planes(box, height, width, filled, settings_.classifierInput);
+    const auto turned = classifier_.run({pirc::Tensor(planes, {1, 3, height, width})})[0];
+    return turned.values<float>()[1] > kSure ? box.upsideDown() : box;
+  }
+
+  Reading recognise(const Box& box) {
+    // Recognisers are trained on lines that are padded to this width.
+    constexpr int kLeastWidth = 320;
+    const int height = inputSize(recogniser_model(), 2, 48);
+    const int filled = widthAt(box, height), width = std::max(filled, kLeastWidth);
+    const auto planes = picture_.planes(box, height, width, filled, settings_.recogniserInput);
+    return decode(recogniser_.run({pirc::Tensor(planes, {1, 3, height, width})})[0]);
+  }
+
+ private:
+  // The likeliest class of each column, without repeats and blanks.
+  Reading decode(const pirc::Tensor& columns) const {
+    const size_t classes = settings_.characters.size();
+    if (columns.rank != 3 || size_t(columns.shape[2]) != classes) {
+      throw std::runtime_error("the dictionary, of " + std::to_string(classes - 2) +
+                               " characters, is not that of the RECOGNISER model");
+    }
+    const pirc::Span<const float> scores = columns.values<float>();
+    Reading reading;
+    float kept = 0;
+    std::ptrdiff_t previous = 0;
+    for (const float* column = scores.begin(); column != scores.end(); column += classes) {
+      const std::ptrdiff_t best = std::max_element(column, column + classes) - column;
+      if (best != 0 && best != previous) {
+        reading.text += settings_.characters[best];
+        reading.confidence += (column[best] - reading.confidence) / ++kept;
+      }
+      previous = best;
+    }
+    return reading;
+  }
+
+  Picture picture_;
+  Settings settings_{kModelFiles};
+  pirc::Context detector_{detector_model()};
+  pirc::Context classifier_{classifier_model()};
+  pirc::Context recogniser_{recogniser_model()};
+};
+
+void printText(const char* path) {
+  constexpr float kLeastConfidence = 0.5F;
+  Reader reader(path);
+  for (const Box& found : reader.detect()) {
+    const Box box = reader.upright(found);
+    const Reading reading = reader.recognise(box);
+    if (reading.confidence < kLeastConfidence) continue;
+    for (const Point corner : {box.at(0, 0), box.at(1, 0), box.at(1, 1), box.at(0, 1)}) {
+      std::printf("%ld,%ld\t", std::lround(corner.real()), std::lround(corner.imag()));
+    }
+    std::printf("%.2f\t%s\n", reading.confidence, reading.text.c_str());
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 2) {
+    std::fputs("usage: ocr PICTURE\n", stderr);
+    return 2;
+  }
+  try {
+    printText(argv[1]);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "ocr: %s\n", error.what());
+    return EXIT_FAILURE;
+  }
+}

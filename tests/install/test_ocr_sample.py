@@ -1,0 +1,105 @@
+"""samples/ocr, built against the installed package."""
+
+import json
+import shutil
+
+import pytest
+from PIL import Image
+
+from harness.paddle_as_models import run_with_paddle
+from harness.real_models import REAL_MODELS
+from toolchain import INCLUDE, PROGRAMS, refusal, run
+
+pytestmark = pytest.mark.xdist_group("installed")
+
+# The rank of a model's output tells which it is.
+BY_RANK = {4: "ppocr-v3-det", 2: "ppocr-v2-cls", 3: "ppocr-v2-en-rec"}
+# Some of what table.jpg shows.
+WORDS = {"Methods", "FPS", "70.0", "86.0", "73.2", "91.5", "88.05", "85.40", "84.54", "12.31"}
+
+
+def build(prefix, folder, **settings):
+    flags = [f"-D{name}={value}" for name, value in settings.items()]
+    source = prefix / "share/pirc/samples/ocr"
+    run("cmake", "-GNinja", "-S", source, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}", *flags)
+    run("cmake", "--build", folder)
+    return folder / "ocr"
+
+
+@pytest.fixture(scope="module")
+def ocr(prefix, models, tmp_path_factory):
+    return build(
+        prefix,
+        tmp_path_factory.mktemp("ocr"),
+        DETECTOR=models / BY_RANK[4],
+        CLASSIFIER=models / BY_RANK[2],
+        RECOGNISER=models / BY_RANK[3],
+        DICTIONARY=models / BY_RANK[3] / "en_dict.txt",
+        CPU="native",
+    )
+
+
+def pieces(output):
+    """The corners and the text of each line."""
+    rows = [line.split("\t") for line in output.splitlines()]
+    return [(row[:4], row[5]) for row in rows]
+
+
+def words_in(output):
+    return {word for _, text in pieces(output) for word in text.split()}
+
+
+def test_it_reads_a_table_as_the_same_pipeline_does_on_paddle(
+    ocr, prefix, models, paddles, tmp_path
+):
+    table = models / "ocr-images/table.jpg"
+    ours = run(ocr, table)
+    assert words_in(ours) >= WORDS
+
+    asker = tmp_path / "ask.o"
+    run("cc", "-c", "-I", INCLUDE, PROGRAMS / "ask_for_outputs.c", "-o", asker)
+    elsewhere = {"CMAKE_RUNTIME_OUTPUT_DIRECTORY": tmp_path}
+    build(prefix, ocr.parent, CMAKE_EXE_LINKER_FLAGS=f"-Wl,--wrap=pirc_run {asker}", **elsewhere)
+    programs = {rank: models / name / "inference.pdmodel" for rank, name in BY_RANK.items()}
+    theirs = paddles["legacy"].call(run_with_paddle, [tmp_path / "ocr", table], programs)
+    assert pieces(ours) == pieces(theirs)
+
+
+@pytest.mark.parametrize("degrees", [4, 180])
+def test_it_reads_turned_text(ocr, models, tmp_path, degrees):
+    with Image.open(models / "ocr-images/table.jpg") as table:
+        larger = table.resize((2 * table.width, 2 * table.height))
+    turned = larger.rotate(degrees, Image.Resampling.BICUBIC, expand=True, fillcolor="white")
+    turned.save(tmp_path / "turned.png")
+    assert len(words_in(run(ocr, tmp_path / "turned.png")) & WORDS) >= len(WORDS) // 2
+
+
+def test_it_takes_a_blank_picture_and_refuses_another_file(ocr, tmp_path):
+    Image.new("L", (1, 1), "white").save(tmp_path / "blank.png")
+    assert run(ocr, tmp_path / "blank.png") == ""
+    assert "unknown image type" in refusal(ocr, __file__)
+
+
+@pytest.mark.long
+def test_it_builds_from_pp_ocr_v5_with_settings_from_inference_yml(
+    prefix, models, paddles, tmp_path
+):
+    """The weights are stand-ins, so what it reads means nothing. JSON is YAML too."""
+    decode = {"DecodeImage": {"img_mode": "BGR"}}
+    normalise = {"NormalizeImage": {"mean": [0.5] * 3, "std": [0.5] * 3, "scale": "1./255."}}
+    characters = [chr(0x4E00 + i) for i in range(18383)]
+    downloads = {
+        "det": ([decode, normalise], {"thresh": -1, "box_thresh": 0}),
+        "rec": ([decode], {"character_dict": characters}),
+    }
+    for part, (before, after) in downloads.items():
+        program = REAL_MODELS[f"ppocr-v5-mobile-{part}"].with_weights(models, paddles["json"])
+        settings = {"PreProcess": {"transform_ops": before}, "PostProcess": after}
+        folder = shutil.copytree(program.parent, tmp_path / part)
+        (folder / "inference.yml").write_text(json.dumps(settings, ensure_ascii=False))
+    parts = {"DETECTOR": tmp_path / "det", "RECOGNISER": tmp_path / "rec"}
+    classifier = models / "pplcnet-x0_25-textline-ori"
+    ocr = build(prefix, tmp_path / "build", CLASSIFIER=classifier, CPU="native", **parts)
+    # With those thresholds, the whole picture is one box.
+    lines = pieces(run(ocr, models / "ocr-images/ch_doc3.jpg"))
+    assert len(lines) <= 1 and all(set(text) <= {*characters, " "} for _, text in lines)
