@@ -198,7 +198,11 @@ void inferOp(Program& program, Operation& op) {
   expectKnownKinds(op);
   std::vector<Type> types = rule->infer(op, ShapeRules(program, op.location));
   for (size_t i = types.size(); i < op.results().size(); ++i) {
-    if (!op.result(i)->users().empty()) unsupported("a result that exists only in training");
+    if (op.result(i)->users().empty()) continue;
+    op.obstacle = "a result that exists only in training is not supported";
+    types.resize(i);
+    markUnknown(program.shapes, types.emplace_back(op.result(i)->type),
+                fmt::format("{}: result {}", op.location.str(), i), false);
   }
   for (size_t i = 0; i < types.size(); ++i) {
     simplifyType(program.shapes, types[i]);
@@ -217,8 +221,9 @@ void inferBlock(Program& program, Block& block) {
       if (operand != nullptr) simplifyType(program.shapes, operand->type);
     }
     try {
-      inferOp(program, op);
       op.obstacle.clear();
+      inferOp(program, op);
+      continue;
     } catch (const UnsupportedError& error) {
       const bool inherited = followsOpWithoutRule(op) || readsUnknownSize(program.shapes, op);
       op.obstacle = inherited ? kInheritedObstacle : error.what();
@@ -226,7 +231,7 @@ void inferBlock(Program& program, Block& block) {
       if (!followsOpWithoutRule(op)) fail("{}: {}", op.location.str(), error.what());
       op.obstacle = kInheritedObstacle;
     }
-    if (!op.obstacle.empty()) keepDeclaredRanks(program.shapes, op);
+    keepDeclaredRanks(program.shapes, op);
   }
 }
 

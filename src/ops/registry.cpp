@@ -8,6 +8,17 @@
 #include "support/text.h"
 
 namespace pirc {
+namespace {
+
+// Paddle 1 packed a batch of sequences into one tensor, with their offsets (its LoD) beside it.
+bool worksOnSequences(const Operation& op) {
+  constexpr std::string_view kRecurrent[] = {"gru", "lstm", "lstmp"};
+  const std::string_view name = op.info().shortName();
+  return op.info().dialect() == paddle::kLegacyDialect &&
+         (name.starts_with("sequence_") || name.starts_with("lod_") || contains(kRecurrent, name));
+}
+
+}  // namespace
 
 void registerOps(OpRegistry& registry) {
   registerBuiltinOps(registry);
@@ -30,6 +41,7 @@ std::vector<Unsupported> findUnsupported(const Program& program) {
       ++found.try_emplace({first.op, detail}, first).first->second.count;
     };
     if (!op.obstacle.empty() && op.obstacle != kInheritedObstacle) return note(op.obstacle);
+    if (worksOnSequences(op)) return note("LoD sequences are not supported");
     if (!op.info().isRegistered() || op.find<ShapesOnly>() != nullptr) return note("");
     const auto* declaration = op.find<paddle::Declaration>();
     if (declaration == nullptr) return;
