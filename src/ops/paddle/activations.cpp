@@ -82,11 +82,15 @@ Tensor swiglu(const Call& c, Tensor x) {
   return gate * slice(x, -1, half, half);
 }
 
-Results rrelu(const Call& c) {
+Tensor rrelu(const Call& c, Tensor x) {
   if (!c.flag("is_test")) unsupported("rrelu in training mode");
-  const double slope = (c.real("lower") + c.real("upper")) / 2;
-  const Tensor factors = select(isLess(c.x(), 0), scalar(c.builder(), c.x().dtype(), slope), 1);
-  return {c.x() * factors, factors};
+  return leaky(x, (c.real("lower") + c.real("upper")) / 2);
+}
+
+// Paddle 2 zeroes an element that is just at the threshold, and Paddle 3 keeps it.
+Tensor hardShrink(const Call& c, Tensor x) {
+  const ScalarOp below = c.flag("zeroes_threshold") ? ScalarOp::LessEqual : ScalarOp::Less;
+  return select(apply(below, {abs(x), c.real("threshold")}), 0, x);
 }
 
 Tensor dropout(const Call& c) {
@@ -124,11 +128,9 @@ void declareActivations(Declarer& ops) {
     return exponentialLinear(x, c.real("alpha"), 1);
   }));
   define("gelu", "bool approximate=false").legacy("gelu").expands(ofX(gelu));
-  define("hardshrink", "float threshold=0.5")
-      .legacy("hard_shrink")
-      .expands(ofX([](const Call& c, Tensor x) {
-        return select(isLess(abs(x), c.real("threshold")), 0, x);
-      }));
+  define("hardshrink", "float threshold=0.5, bool zeroes_threshold=false")
+      .legacy("hard_shrink", "", {{"zeroes_threshold", true}})
+      .expands(ofX(hardShrink));
   define("hardsigmoid", "float slope=0.2, float offset=0.5")
       .legacy("hard_sigmoid")
       .expands(ofX([](const Call& c, Tensor x) {
@@ -186,7 +188,7 @@ void declareActivations(Declarer& ops) {
              "Tensor x, float lower=0.125, float upper=0.33333334, bool is_test=false "
              "-> Tensor(out), Tensor(noise)")
       .legacy("rrelu")
-      .expands(rrelu);
+      .expands(ofX(rrelu));
 
   ops.define("dropout",
              "Tensor x, Tensor? seed_tensor, Scalar p=0.5, bool is_test=false, "

@@ -35,9 +35,18 @@ Tensor diagonalOf(Tensor x, DimExpr offset) {
   return dropAxes(gather(x, {from(top), from(left)}, {-2, -1}), {x.rank() - 2});
 }
 
-Tensor diagonalAsAsked(const Call& c) {
-  const Ints order = withMatrixLast(c.x().rank(), c.integer("axis1"), c.integer("axis2"));
+Tensor diagonalAlong(const Call& c, int64_t rowAxis, int64_t columnAxis) {
+  const Ints order = withMatrixLast(c.x().rank(), rowAxis, columnAxis);
   return diagonalOf(transpose(c.x(), order), c.dim("offset"));
+}
+
+// Paddle 2 takes the earlier axis for the rows, whichever is named first.
+Tensor trace(const Call& c) {
+  Ints axes = {c.x().axis(c.integer("axis1")), c.x().axis(c.integer("axis2"))};
+  if (c.flag("sorts_axes")) std::ranges::sort(axes);
+  return roundedOnce(diagonalAlong(c, axes[0], axes[1]), [](Tensor x) {
+    return dropAxes(reduce(x, ScalarOp::Add, {-1}), {x.rank() - 1});
+  });
 }
 
 // The last axis becomes a diagonal of a square matrix.
@@ -90,13 +99,14 @@ void declareDiagonals(Declarer& ops) {
       .expands(triangle);
   ops.define("triu", "Tensor x, int diagonal=0, bool lower=false -> Tensor(out)").expands(triangle);
 
-  const std::string signature = "Tensor x, int offset=0, int axis1=0, int axis2=1 -> Tensor(out)";
-  ops.define("diagonal", signature).legacy("diagonal", "Input=x").expands(diagonalAsAsked);
-  ops.define("trace", signature).legacy("trace", "Input=x").expands([](const Call& c) {
-    return roundedOnce(diagonalAsAsked(c), [](Tensor x) {
-      return dropAxes(reduce(x, ScalarOp::Add, {-1}), {x.rank() - 1});
-    });
-  });
+  const std::string arguments = "Tensor x, int offset=0, int axis1=0, int axis2=1";
+  ops.define("diagonal", arguments + " -> Tensor(out)")
+      .legacy("diagonal", "Input=x")
+      .expands(
+          [](const Call& c) { return diagonalAlong(c, c.integer("axis1"), c.integer("axis2")); });
+  ops.define("trace", arguments + ", bool sorts_axes=false -> Tensor(out)")
+      .legacy("trace", "Input=x", {{"sorts_axes", true}})
+      .expands(trace);
 
   ops.define("diag", "Tensor x, int offset=0, float padding_value=0 -> Tensor(out)")
       .legacy("diag_v2")

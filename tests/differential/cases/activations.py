@@ -104,13 +104,7 @@ def low_thresholds(x):
     return paddle._C_ops.mish(x, 1.5)
 
 
-@cases.case("H,W")
-def rrelu(x):
-    """Paddle 2 cannot run the op unless its slopes are an output too."""
-    result = F.rrelu(x, lower=0.125, upper=0.5, training=False)
-    return [result, result.block.var(result.op.output("Noise")[0])] if LEGACY else result
-
-
+cases.add("rrelu", partial(F.rrelu, lower=0.125, upper=0.5, training=False), "H,W", only="json")
 cases.add("prelu", lambda x: [F.prelu(x, weight(count)) for count in (1, 6)], "N,6,H,W")
 cases.add("prelu_channels_last", lambda x: F.prelu(x, weight(6), data_format="NHWC"), "N,H,W,6")
 

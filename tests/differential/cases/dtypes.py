@@ -26,7 +26,8 @@ cases.add(
     lambda x: [paddle.cast(x, to) for to in ("int8", "uint8", "int16")],
     Input("H,W", "int32", uniform(-1e5, 1e5)),
 )
-cases.add("cast_to_float16", lambda x: paddle.cast(x, "float16"), Input("H,W", values=HARD))
+# Paddle 2 cuts the bits off on a CPU, where every other implementation rounds.
+cases.add("cast_to_float16", lambda x: x.astype("float16"), Input("H,W", values=HARD), only="json")
 
 
 def computed_in(dtype, function):
@@ -50,7 +51,7 @@ OPERATIONS = {
     "uint8": lambda x, y: [x < y, x + y, paddle.scale(x, 50.0, 1.0)],
     "int16": lambda x, y: [x < y, x + y, x - y],
 }
-# These need no rounding, which Paddle 2 does to bfloat16 by cutting bits off.
+# These need no rounding.
 EXACT = one_of(0, 1, 2, 3, 5, 8)
 for dtype, combined in OPERATIONS.items():
     operands = Input("H,W", values=EXACT), Input("W", values=EXACT)

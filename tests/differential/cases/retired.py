@@ -1,4 +1,4 @@
-"""Ops of Paddle 1 that Paddle 2.6 cannot run. Each case computes the same with today's ops."""
+"""Legacy ops that Paddle 2.6 cannot run. Each case computes the same with today's ops."""
 
 import paddle
 import paddle.nn.functional as F
@@ -27,6 +27,8 @@ add(
     depth=7,
 )
 add("expand_as", lambda x, y: paddle.tile(x, [size(y, 0), 3]), {"X": "1,2", "target_tensor": "H,6"})
+# Paddle 2.6 saves this op without an output that its kernel needs.
+add("rrelu", lambda x: F.leaky_relu(x, 0.3125), {"X": "H,W"}, lower=0.125, upper=0.5, is_test=True)
 # The old op lists the top and bottom first.
 for name, mode, layout in (
     ("constant", "constant", "NCHW"),

@@ -29,3 +29,15 @@ def replace_all_ops(path, op_type, slots, attributes):
     for name, value in attributes.items():
         op._set_attr(name, value)
     path.write_bytes(program.serialize_to_string())
+
+
+def store_set_values_as_before_2_5(path):
+    """Each `set_value` holds its numbers in `fp32_values`, in place of `values`."""
+    program = framework_pb2.ProgramDesc.FromString(path.read_bytes())
+    for op in program.blocks[0].ops:
+        if op.type == "set_value":
+            (attribute,) = (each for each in op.attrs if each.name == "values")
+            attribute.name, attribute.type = "fp32_values", framework_pb2.FLOATS
+            attribute.floats[:] = [scalar.r for scalar in attribute.scalars]
+            attribute.ClearField("scalars")
+    path.write_bytes(program.SerializeToString())
