@@ -248,6 +248,16 @@ class JsonTranslator {
   void addParameter(const Json& op, Block& block, Location location) {
     const auto name = op.at("A").at(3).get<std::string>();
     location.opType = "parameter";
+    if (name.ends_with("dropout_state__non_persistable")) {
+      // A recurrent layer's scratch space for training, which the weights file lacks.
+      const Attributes blank = {{"shape", Ints()}, {"value", 0.0}, {"dtype", DType::UInt8}};
+      const Operation& state = block.insert({&program_.registry().at("pd_op.full"),
+                                             {},
+                                             blank,
+                                             {Type::tensor(DType::UInt8, {})},
+                                             location});
+      return define(op.at("O").at("%"), state.result());
+    }
     const Operation& parameter = block.insert({&program_.registry().at(kParameterOp),
                                                {},
                                                {{"name", name}},

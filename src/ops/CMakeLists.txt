@@ -8,6 +8,7 @@ pirc_library(ops
     prim/float_sizes.cpp prim/index_maps.cpp prim/reductions.cpp prim/sources.cpp
     paddle/activations.cpp
     paddle/arithmetic.cpp
+    paddle/attention.cpp
     paddle/binary.cpp
     paddle/boxes.cpp
     paddle/call.cpp

@@ -73,6 +73,14 @@ def test_vision_transformer(paddles, tmp_path, format):
 
 
 @pytest.mark.parametrize("format", FORMATS)
+def test_recurrent_layers(paddles, tmp_path, format):
+    random = seeded("reader")
+    shapes = twice([(1, 7, architectures.WIDTH), (3, 20, architectures.WIDTH)])
+    runs = [[random.standard_normal(shape, np.float32)] for shape in shapes]
+    check(architectures.Reader, paddles[format], runs, tmp_path)
+
+
+@pytest.mark.parametrize("format", FORMATS)
 def test_yolo_head(paddles, tmp_path, format):
     random = seeded("yolo")
     runs = [

@@ -1,6 +1,6 @@
 """Every op that pirc claims to support must occur in a program that the cases export."""
 
-from cases import retired
+from cases import gpu_only, retired
 from harness import tool
 from harness.case import all_families
 from harness.saved_program import op_types
@@ -25,6 +25,7 @@ def exported_ops(exporter, paddles, format):
 def test_every_op_has_a_case(exporter, paddles):
     supported = tool.supported_ops()
     in_json = exported_ops(exporter, paddles, "json") | NO_API_IN_PADDLE_3
+    in_json |= {name.removesuffix("_") for name, _, _ in gpu_only.FUSED_FORMS.values()}
     in_legacy = exported_ops(exporter, paddles, "legacy")
     in_legacy |= {op_type for op_type, _, _ in retired.OLD_FORMS.values()}
     exported = in_json | ONLY_IN_LEGACY

@@ -5,6 +5,7 @@ namespace pirc::paddle {
 
 void declareActivations(Declarer& ops);
 void declareArithmetic(Declarer& ops);
+void declareAttention(Declarer& ops);
 void declareBoxes(Declarer& ops);
 void declareConvolutions(Declarer& ops);
 void declareCreation(Declarer& ops);
@@ -43,6 +44,7 @@ void declareOps(OpRegistry& registry) {
   Declarer ops(registry);
   declareActivations(ops);
   declareArithmetic(ops);
+  declareAttention(ops);
   declareBoxes(ops);
   declareConvolutions(ops);
   declareCreation(ops);

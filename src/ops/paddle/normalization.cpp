@@ -75,6 +75,17 @@ Results layerNorm(const Call& c) {
   return {cast(y, c.x().dtype()), reshape(moments.mean, outer), reshape(moments.variance, outer)};
 }
 
+Tensor rmsNorm(const Call& c) {
+  const Tensor x = widened(c.x());
+  const Dims given = c.dims("normalized_shape");
+  const int64_t first = x.axis(-std::max<int64_t>(std::ssize(given), 1));
+  const Dims inner(x.shape().begin() + first, x.shape().end());
+  if (!given.empty()) c.rules().unify(inner, given, "the last sizes and normalized_shape");
+  Tensor y = x * (1 / sqrt(mean(x * x, sequence(first, x.rank())) + c.real("epsilon")));
+  if (c.has("scale")) y = y * reshape(cast(c.tensor("scale"), x.dtype()), inner);
+  return cast(y, c.x().dtype());
+}
+
 Tensor instanceNorm(const Call& c) {
   const Moments moments = momentsOf(widened(c.x()), sequence(2, c.x().rank()));
   return scaledByChannel(c, standardized(c, moments), c.x().axis(1));
@@ -143,24 +154,31 @@ struct Softmax {
 }  // namespace
 
 void declareNormalization(Declarer& ops) {
-  constexpr std::string_view kBatchNormSlots =
-      "Y=out, MeanOut=mean_out, VarianceOut=variance_out, SavedMean=saved_mean, "
-      "SavedVariance=saved_variance, ReserveSpace=reserve_space, data_layout=data_format";
-  ops.define("batch_norm",
-             "Tensor x, Tensor mean, Tensor variance, Tensor? scale, Tensor? bias, "
-             "bool is_test=false, float momentum=0.9, float epsilon=1e-5, str data_format='NCHW', "
-             "bool use_global_stats=false, bool trainable_statistics=false "
-             "-> Tensor(out), Tensor(mean_out), Tensor(variance_out), Tensor(saved_mean), "
-             "Tensor(saved_variance), Tensor(reserve_space)")
-      .legacy("batch_norm", kBatchNormSlots)
-      .legacy("sync_batch_norm", kBatchNormSlots)
-      .expands(batchNorm);
+  // Devices pool their statistics only in training.
+  for (const std::string name : {"batch_norm", "sync_batch_norm"}) {
+    ops.define(
+           name,
+           "Tensor x, Tensor mean, Tensor variance, Tensor? scale, Tensor? bias, "
+           "bool is_test=false, float momentum=0.9, float epsilon=1e-5, str data_format='NCHW', "
+           "bool use_global_stats=false, bool trainable_statistics=false "
+           "-> Tensor(out), Tensor(mean_out), Tensor(variance_out), Tensor(saved_mean), "
+           "Tensor(saved_variance), Tensor(reserve_space)")
+        .legacy(name,
+                "Y=out, MeanOut=mean_out, VarianceOut=variance_out, SavedMean=saved_mean, "
+                "SavedVariance=saved_variance, ReserveSpace=reserve_space, data_layout=data_format")
+        .expands(batchNorm);
+  }
 
   ops.define("layer_norm",
              "Tensor x, Tensor? scale, Tensor? bias, float epsilon=1e-5, int begin_norm_axis=1 "
              "-> Tensor(out), Tensor(mean), Tensor(variance)")
       .legacy("layer_norm", "Y=out")
       .expands(layerNorm);
+
+  ops.define("rms_norm",
+             "Tensor x, Tensor? scale, int[] normalized_shape=[], float epsilon=1e-5 "
+             "-> Tensor(out), Tensor(invvar)")
+      .expands(rmsNorm);
 
   ops.define("instance_norm",
              "Tensor x, Tensor? scale, Tensor? bias, float epsilon=1e-5 "

@@ -66,7 +66,7 @@ Tensor fold(const Call& c) {
   return scatter(blank, select(inside, columns, 0), patches.positions, {2, 3}, ScalarOp::Add);
 }
 
-// The taps are read at their moved positions, and a pointwise convolution weighs them.
+// The taps are read at their moved positions, into the rows of an image that a convolution sums.
 Tensor deformableConv(const Call& c) {
   const Tensor x = c.x();
   const Tensor filter = c.tensor("filter");
@@ -90,9 +90,10 @@ Tensor deformableConv(const Call& c) {
   Tensor columns = readBetweenPixels(
       reshape(x, {images, floorDiv(x.dim(1), groups), x.dim(2), x.dim(3)}), positions);
   if (c.has("mask")) columns = columns * perTap("mask", 1);
-  columns = reshape(columns, {x.dim(0), x.dim(1) * taps, size[0], size[1]});
-  return conv(columns, reshape(filter, {filter.dim(0), filter.dim(1) * taps, 1, 1}),
-              {{1, 1}, {1, 1}, {0, 0}, size, c.integer("groups")});
+  columns = reshape(columns, {x.dim(0), x.dim(1), taps, product(size)});
+  const Tensor sums = conv(columns, reshape(filter, {filter.dim(0), filter.dim(1), taps, 1}),
+                           {{1, 1}, {1, 1}, {0, 0}, {1, product(size)}, c.integer("groups")});
+  return reshape(sums, {x.dim(0), filter.dim(0), size[0], size[1]});
 }
 
 }  // namespace

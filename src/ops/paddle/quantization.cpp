@@ -89,20 +89,20 @@ Tensor convertLinearly(bool toLevels, const Call& c) {
 constexpr std::string_view kRounding = "int bit_length=8, int round_type=1";
 constexpr std::string_view kAverages =
     "Tensor? in_accum, Tensor? in_state, float moving_rate=0.9, bool is_test=false";
-constexpr std::string_view kResults = "Tensor(out), Tensor(out_scale)";
+constexpr std::string_view kResults = "Tensor(out), Tensor(scale_out)";
 constexpr std::string_view kAverageSlots =
-    "InAccum=in_accum, InState=in_state, OutScale=out_scale, OutState=out_state, "
-    "OutAccum=out_accum";
+    "InAccum=in_accum, InState=in_state, OutScale=scale_out, OutState=state_out, "
+    "OutAccum=accum_out";
 
 void declareFakes(Declarer& ops, std::string_view verb, Quantizer quantizer) {
   std::string name = fmt::format("fake_{}_abs_max", verb);
   ops.define(name, fmt::format("Tensor x, {} -> {}", kRounding, kResults))
-      .legacy(name, "OutScale=out_scale")
+      .legacy(name, "OutScale=scale_out")
       .expands(std::bind_front(byLargest, quantizer, false));
 
   name = fmt::format("fake_{}_moving_average_abs_max", verb);
   ops.define(name, fmt::format("Tensor x, Tensor in_scale, {}, {} "
-                               "-> {}, Tensor(out_state), Tensor(out_accum)",
+                               "-> {}, Tensor(state_out), Tensor(accum_out)",
                                kAverages, kRounding, kResults))
       .legacy(name, fmt::format("InScale=in_scale, {}", kAverageSlots))
       .expands(std::bind_front(byStoredScale, quantizer));
@@ -116,19 +116,19 @@ void declareQuantization(Declarer& ops) {
 
   ops.define("fake_channel_wise_quantize_dequantize_abs_max",
              fmt::format("Tensor x, {}, int quant_axis=0 -> {}", kRounding, kResults))
-      .legacy("fake_channel_wise_quantize_dequantize_abs_max", "OutScale=out_scale")
+      .legacy("fake_channel_wise_quantize_dequantize_abs_max", "OutScale=scale_out")
       .expands(std::bind_front(byLargest, quantizeAndRestore, true));
 
   ops.define("fake_quantize_range_abs_max",
              fmt::format("Tensor x, Tensor in_scale, Tensor? iter, int window_size=10000, "
-                         "bool is_test=false, {} -> {}, Tensor(out_scales)",
+                         "bool is_test=false, {} -> {}, Tensor(scales_out)",
                          kRounding, kResults))
       .legacy("fake_quantize_range_abs_max",
-              "InScale=in_scale, OutScale=out_scale, OutScales=out_scales")
+              "InScale=in_scale, OutScale=scale_out, OutScales=scales_out")
       .expands(std::bind_front(byStoredScale, quantize));
 
   ops.define("moving_average_abs_max_scale",
-             fmt::format("Tensor x, {} -> {}, Tensor(out_state), Tensor(out_accum)", kAverages,
+             fmt::format("Tensor x, {} -> {}, Tensor(state_out), Tensor(accum_out)", kAverages,
                          kResults))
       .legacy("moving_average_abs_max_scale", kAverageSlots)
       .expands([](const Call& c) { return c.x(); });
@@ -150,7 +150,7 @@ void declareQuantization(Declarer& ops) {
                "Tensor x, Tensor scale, Tensor? zero_point, Tensor? in_accum, Tensor? in_state, "
                "int quant_axis=0, int bit_length=8, int? qmin, int? qmax, int round_type=0, "
                "bool is_test=true, bool only_observer=false, float moving_rate=0.9 "
-               "-> Tensor(y), Tensor(out_state), Tensor(out_accum), Tensor(out_scale)")
+               "-> Tensor(y), Tensor(state_out), Tensor(accum_out), Tensor(scale_out)")
         .legacy(name, fmt::format("ZeroPoint=zero_point, {}", kAverageSlots))
         .expands(std::bind_front(convertLinearly, name == "quantize_linear"));
   }

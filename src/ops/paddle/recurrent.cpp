@@ -160,10 +160,10 @@ void declareRecurrent(Declarer& ops) {
              "Tensor? dropout_state_in, float dropout_prob=0, bool is_bidirec=false, "
              "int input_size=10, int hidden_size=100, int num_layers=1, str mode='RNN_TANH', "
              "int seed=0, bool is_test=false "
-             "-> Tensor(out), Tensor(dropout_state), Tensor[](state), Tensor(reserve)")
+             "-> Tensor(out), Tensor(dropout_state_out), Tensor[](state), Tensor(reserve)")
       .legacy("rnn",
               "Input=x, PreState=pre_state, WeightList=weight_list, "
-              "SequenceLength=sequence_length, DropoutState=dropout_state")
+              "SequenceLength=sequence_length, DropoutState=dropout_state_out")
       .expands([](const Call& c) {
         if (!c.flag("is_test") && c.real("dropout_prob") != 0 && c.integer("num_layers") > 1) {
           unsupported("dropout between layers in training mode");

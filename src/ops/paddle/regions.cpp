@@ -63,15 +63,16 @@ Tensor accumulate(const Call& c, const std::vector<Samples>& axes, double initia
                    {});
   });
   const DimExpr turns = sizeFrom(most[0] * most[1], "the number of samples in a bin");
-  const Dims shape = {regions, c.x().dim(1), c.dim("pooled_height"), c.dim("pooled_width")};
+  // With the channels last, one position serves a whole vector.
+  const Dims shape = {regions, c.dim("pooled_height"), c.dim("pooled_width"), c.x().dim(1)};
   const DType dtype = c.x().dtype();
   const auto step = [&](Tensor turn, const Tensors& values) {
     const Tensor row = floorDivide(turn, most[1]);
     const Tensors positions = {axes[0].position(cast(row, dtype)),
                                axes[1].position(cast(turn - row * most[1], dtype))};
-    return Tensors{add(values[0], positions, images)};
+    return Tensors{moveAxis(add(moveAxis(values[0], -1, 1), positions, images), 1, -1)};
   };
-  return repeat(turns, {filled(c.builder(), dtype, shape, initial)}, step)[0];
+  return moveAxis(repeat(turns, {filled(c.builder(), dtype, shape, initial)}, step)[0], -1, 1);
 }
 
 Samples evenSamples(const Call& c, const Bins& bins) {

@@ -136,6 +136,20 @@ class LlamaStep(nn.Layer):
         return paddle.matmul(self.norm(x[:, -1]), self.words.weight, False, True), keys, values
 
 
+class Reader(nn.Layer):
+    """Recurrent layers as a text recogniser has them."""
+
+    inputs = [InputSpec([None, None, WIDTH], "float32", "columns")]
+
+    def __init__(self):
+        super().__init__()
+        self.first = nn.LSTM(WIDTH, WIDTH // 2, 2, "bidirect", dropout=0.1)
+        self.second = nn.GRU(WIDTH, WIDTH)
+
+    def forward(self, columns):
+        return self.second(self.first(columns)[0])
+
+
 def save(make, inputs, folder):
     paddle.disable_static()
     try:

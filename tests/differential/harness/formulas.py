@@ -35,6 +35,7 @@ class Formulas:
         described = self._dump["outputs"][index]
         formulas = described["shape"]
         newly_bound = self._bind(formulas, expected.shape, "data")
+        newly_bound |= self._solve(formulas, list(expected.shape))
         sizes = self.evaluate_all(formulas)
         for axis, actual in enumerate(expected.shape[: len(sizes)]):
             # Numbers read from data are not seen here. The compiled checks compare such a size.
@@ -61,6 +62,18 @@ class Formulas:
             if self._origins.get(formula) == origin:
                 self._scope.setdefault(formula, size)
         return len(self._scope) > known
+
+    def _solve(self, formulas, sizes):
+        """Binds the one data symbol that the formulas lack, if a value up to the sizes fits."""
+        names = set(re.findall(r"\w+", " ".join(formulas))) - set(self._scope)
+        lacking = [name for name in names if self._origins.get(name) == "data"]
+        if len(lacking) == 1:
+            for value in range(max(sizes) + 1):
+                self._scope[lacking[0]] = value
+                if self.evaluate_all(formulas) == sizes:
+                    return True
+            del self._scope[lacking[0]]
+        return False
 
     def _evaluate(self, expression):
         try:
