@@ -108,7 +108,8 @@ const OpInfo& infoOf(const Json& op, OpRegistry& registry) {
 // The operand that an in-place op overwrites with its first result: the one called `output`, or
 // else the first. An op with results such as `mean_out` writes only to those.
 const Json* overwrittenOperand(const Json& op, OpRegistry& registry) {
-  if (!tagOf(op).ends_with('_') || op.at("O").empty()) return nullptr;
+  const bool inPlace = tagOf(op).ends_with('_') || tagOf(op) == "array_pop";
+  if (!inPlace || op.at("O").empty()) return nullptr;
   const auto* declaration = infoOf(op, registry).find<paddle::Declaration>();
   const auto isState = [](const paddle::Result& result) { return result.name.ends_with("_out"); };
   if (declaration == nullptr || std::ranges::any_of(declaration->signature.results, isState)) {

@@ -68,6 +68,18 @@ Tensor readElement(const Call& c) {
   return reshape(gather(array, index, 0), elementShape(array));
 }
 
+Results popElement(const Call& c) {
+  const Tensor array = c.tensor("array");
+  const int64_t index = c.integer("index");
+  c.rules().require(pirc::atLeast(array.dim(0), index < 0 ? -index : index + 1),
+                    [&] { return fmt::format("the array has no element {}", index); });
+  const DimExpr before = index < 0 ? array.dim(0) + index : index;
+  const DimExpr after = array.dim(0) - before - 1;
+  Tensors rest = {slice(array, 0, 0, before)};
+  if (after != 0) rest.push_back(slice(array, 0, before + 1, after));
+  return {concat(rest, 0), dropAxes(slice(array, 0, before, 1), {0})};
+}
+
 Results joinElements(const Call& c) {
   const Tensor array = c.x();
   c.rules().require(pirc::atLeast(array.dim(0), 1), [] { return "the array is empty"; });
@@ -102,6 +114,11 @@ void declareFlow(Declarer& ops) {
   ops.define("array_read", "Tensor array, Tensor i -> Tensor(out)")
       .legacy("read_from_array", "X=array")
       .expands(readElement);
+
+  ops.define("slice_array_dense", "Tensor array, Tensor i -> Tensor(out)").expands(readElement);
+
+  ops.define("array_pop", "Tensor array, int index -> Tensor(rest), Tensor(out)")
+      .expands(popElement);
 
   ops.define("array_length", "Tensor x -> Tensor(out)")
       .legacy("lod_array_length")

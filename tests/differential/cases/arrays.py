@@ -54,6 +54,18 @@ def join(x):
     ]
 
 
+@cases.case("H,W")
+def subscripts(x):
+    array = array_of(x, x * 2, x + 1)
+    return [array[0], array[-1]]
+
+
+@cases.case("H,W", only="json")
+def pop(x):
+    array = array_of(x, x * 2, x + 1, x * x)
+    return [array.pop(), array.pop(1), *contents(array)]
+
+
 @cases.case("H,W", TURNS)
 def append_in_a_loop(x, turns):
     def step(i, y, array):
