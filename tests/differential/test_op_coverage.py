@@ -18,7 +18,8 @@ def exported_ops(exporter, paddles, format):
         if family.name == "random_graphs":
             continue  # an op deserves a case that is about it
         cases = [case for case in family.by_name.values() if format in case.formats]
-        found |= paddles[format].call(op_types, exporter.export(cases, format).path)
+        if cases:
+            found |= paddles[format].call(op_types, exporter.export(cases, format).path)
     return found
 
 
