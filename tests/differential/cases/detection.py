@@ -88,7 +88,8 @@ def yolo_box(x, with_iou, image):
     ]
 
 
-@cases.case("3,5,H,W", boxes("M", 40))
+# A level of a feature pyramid often has no region.
+@cases.case("3,5,H,W", boxes("M", 40), sizes={"M": (7, 1, 0, 50)})
 def roi_align(x, regions):
     counts = in_three_images(regions)
     return [
@@ -166,6 +167,7 @@ def matrix_nms(boxes, scores):
     gaussian = {"use_gaussian": True, "gaussian_sigma": 1.5, "normalized": False}
     return [
         *ops.matrix_nms(boxes, scores, 0.2, 0.3, -1, -1, return_index=True),
+        *ops.matrix_nms(boxes, scores, 2.0, 0.3, -1, 5, return_index=True),
         *ops.matrix_nms(boxes, scores, 0.4, 0.1, 9, 11, background_label=-1, **gaussian)[:2],
     ]
 

@@ -1,4 +1,4 @@
-"""Ops that Paddle's CPU build can neither write nor run. Each case computes the same with others."""
+"""Ops that Paddle's CPU build can neither write nor run. Each case uses others instead."""
 
 import math
 
