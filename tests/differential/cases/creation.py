@@ -117,12 +117,15 @@ def fill(x):
     ]
 
 
-cases.add(
-    "empty",
-    lambda x: [paddle.empty(paddle.shape(x), "int32"), paddle.empty_like(x)],
-    "H,W",
-    compared=np.zeros_like,
-)
+@cases.case("H,W", compared=np.zeros_like)
+def empty(x):
+    """Only the types and shapes are defined."""
+    like = (
+        paddle.empty_like(x) if LEGACY else paddle._C_ops.empty_like(x, x.dtype, paddle.CPUPlace())
+    )
+    return [paddle.empty(paddle.shape(x), "int32"), like]
+
+
 for dtype in ("float32", "float64", "int64"):
     cases.add(
         f"linspace_{dtype}",
