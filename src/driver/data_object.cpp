@@ -33,7 +33,7 @@ std::string dataObject(uint16_t machine, std::string_view symbol, uint64_t align
                        std::initializer_list<std::string_view> pieces) {
   std::string names(1, '\0');
   const auto named = [&](std::string_view name) {
-    return static_cast<Elf64_Word>(append(names, 1, {name, {"", 1}}));
+    return static_cast<Elf64_Word>(append(names, 1, {name, bytesOf('\0')}));
   };
   std::string file(sizeof(Elf64_Ehdr), '\0');
   Elf64_Shdr sections[kSectionCount] = {};

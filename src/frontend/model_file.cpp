@@ -16,7 +16,7 @@ constexpr std::string_view kExtensions[] = {".json", ".pdmodel", ".pir"};
 
 std::optional<Path> withAnyExtension(const Path& prefix) {
   for (const std::string_view extension : kExtensions) {
-    const Path file = Path(prefix) += extension;
+    Path file = Path(prefix) += extension;
     if (fs::is_regular_file(file)) return file;
   }
   return std::nullopt;

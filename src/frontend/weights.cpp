@@ -48,7 +48,7 @@ class RecordReader {
   template <typename Integer>
   Integer number() {
     Integer value = 0;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

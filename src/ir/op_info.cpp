@@ -17,6 +17,7 @@ std::string_view OpInfo::shortName() const {
 
 bool OpInfo::has(Trait trait) const { return contains(traits_, trait); }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): try_emplace does move it.
 OpInfo& Dialect::define(std::string_view op, std::vector<Trait> traits) {
   const std::string name = fmt::format("{}.{}", name_, op);
   const auto [entry, added] = registry_->infos_.try_emplace(name, name, std::move(traits), true);

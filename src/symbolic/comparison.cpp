@@ -59,7 +59,7 @@ bool bounds(const Polynomial& known, const Polynomial& goal, int gap) {
 Polynomial marginOf(const Condition& comparison) {
   const Polynomial left = comparison.left;
   const Polynomial right = comparison.right;
-  const Polynomial margin =
+  Polynomial margin =
       withoutPositiveFactors(comparison.kind == LessEqual ? right - left : left - right);
   const Polynomial varying = margin.withoutConstant();
   if (varying.terms().empty()) return margin;

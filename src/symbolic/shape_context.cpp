@@ -232,7 +232,8 @@ std::vector<Rule> ShapeContext::hypothetically(const std::function<void()>& acti
   const auto revocable = [&] {
     return std::tie(state.facts, state.required, state.exactnessLimits, state.certain);
   };
-  const auto before = std::apply([](auto... parts) { return std::tuple(parts...); }, revocable());
+  const auto before =
+      std::apply([](const auto&... parts) { return std::tuple(parts...); }, revocable());
   const size_t declared = state.symbols.size();
   const auto outerRules = std::ssize(state.required);
   action();

@@ -110,7 +110,8 @@ TEST_CASE("models: the workspace is within 1.15 times the largest live set") {
       const auto batch = static_cast<int64_t>(1 + random() % 4);
       const auto height = static_cast<int64_t>(32 * (1 + random() % 40));
       const auto width = static_cast<int64_t>(32 * (1 + random() % 40));
-      worst = std::max(worst, checkPlan(assignment.buffers, plan, imageSizes(batch, height, width)));
+      worst =
+          std::max(worst, checkPlan(assignment.buffers, plan, imageSizes(batch, height, width)));
     }
     MESSAGE(entry.first, ": ", worst);
     CHECK(worst <= 1.15);
