@@ -5,6 +5,7 @@
 #include "support/error.h"
 
 // Declares `name` and `nameEnd` around the bytes of a file.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define PIRC_EMBED(name, path)               \
   extern "C" const char name[], name##End[]; \
   asm(".pushsection .rodata\n" #name         \
@@ -12,6 +13,7 @@
       ".incbin \"" path "\"\n" #name         \
       "End:\n"                               \
       ".popsection")
+// NOLINTEND(bugprone-macro-parentheses)
 
 #ifdef PIRC_RUNTIME_X86_64
 PIRC_EMBED(kRuntimeX86, PIRC_RUNTIME_X86_64);
