@@ -109,3 +109,11 @@ def loop_assigns_to_an_outer_tensor(x, turns):
 
     (count,) = while_loop(lambda i: i < turns, step, [index(0)])
     return [total + 1, count]
+
+
+@cases.case("H,W")
+def assign_to_a_tensor_that_has_been_read(x):
+    total = x * 2
+    before = total + 1
+    paddle.assign(paddle.tanh(before), total)
+    return [before, total * x]
