@@ -25,11 +25,44 @@ Program openModel(const ModelOptions& options, OpRegistry& registry) {
   return program;
 }
 
-// Inference finds more that is unsupported. Where something is missing anyway, that is the news,
-// and a contradiction may only follow from it.
-void inferDespiteMissingOps(Program& program) {
+// What the model takes without the flags, and the flags. Empty if it then takes anything or
+// nothing.
+std::string rulesAgainstFlags(const ModelOptions& options, OpRegistry& registry) {
+  if (options.shapes.empty() && options.assumptions.empty()) return "";
+  try {
+    Program saved = openModel({.model = options.model, .outputs = options.outputs}, registry);
+    inferShapes(saved);
+    const std::vector<Rule> rules = saved.shapes.rules();
+    if (rules.empty()) return "";
+    std::string text = "\nAs saved, the model takes";
+    for (size_t i = 0; i < saved.inputs().size(); ++i) {
+      text += fmt::format(" {}={}", saved.inputs()[i]->name, str(saved.declaredInputShapes[i]));
+    }
+    text += " where";
+    for (const Rule& rule : rules) text += "\n  " + rule.condition.str();
+    text += "\nbut was given";
+    for (const std::string& shape : options.shapes) text += fmt::format(" --shape '{}'", shape);
+    for (const std::string& rule : options.assumptions) text += fmt::format(" --assume '{}'", rule);
+    return text;
+  } catch (const InputError&) {
+    return "";
+  }
+}
+
+// A size that a flag fixes fails deep in the network, so the error adds the rules on the inputs.
+void inferUnderFlags(Program& program, const ModelOptions& options) {
   try {
     inferShapes(program);
+  } catch (const InputError& error) {
+    fail("{}{}", error.what(), rulesAgainstFlags(options, program.registry()));
+  }
+}
+
+// Inference finds more that is unsupported. Where something is missing anyway, that is the news,
+// and a contradiction may only follow from it.
+void inferDespiteMissingOps(Program& program, const ModelOptions& options) {
+  try {
+    inferUnderFlags(program, options);
   } catch (const InputError&) {
     if (findUnsupported(program).empty()) throw;
   }
@@ -46,13 +79,13 @@ Program translateModel(const ModelOptions& options, OpRegistry& registry) {
 
 Program analyzeModel(const ModelOptions& options, OpRegistry& registry) {
   Program program = openModel(options, registry);
-  inferShapes(program);
+  inferUnderFlags(program, options);
   return program;
 }
 
 Program surveyModel(const ModelOptions& options, OpRegistry& registry) {
   Program program = openModel(options, registry);
-  inferDespiteMissingOps(program);
+  inferDespiteMissingOps(program, options);
   return program;
 }
 
@@ -67,7 +100,7 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
   const Parameters parameters = parametersOf(program);
   selectOutputs(program, options.outputs);
   nameInputSizes(program, options);
-  inferDespiteMissingOps(program);
+  inferDespiteMissingOps(program, options);
   checkSupported(program);
   if (program.outputs().empty()) {
     fail("{}: the program has no outputs; choose some with --outputs", program.sourceName);
