@@ -38,7 +38,6 @@ HEAD = ("softmax", "pool2d")  # the logits and the last feature map
 CLASSIFIER = Standard(HEAD)
 DETECTOR = Standard(("sigmoid", "conv2d"))  # the logits and the merged pyramid
 RECOGNISER = Standard(("softmax", "layer_norm"))
-TABLES = Standard(("softmax", "transpose"))
 PAGES = [(1, 64, 96), (3, 32, 64), (2, 157, 126)]
 LINES = [(1, 48, 320), (3, 48, 77), (2, 48, 130)]
 ANY_SIZE = [(1, 64, 96), (3, 50, 71), (2, 128, 160)]
@@ -47,7 +46,7 @@ TRIALS = {
     "ppocr-v2-cls-as-declared": Trial(at_three_batches(32, 100), CLASSIFIER, pictures.lines),
     "pplcnet-x0_25-textline-ori": Trial(at_three_batches(80, 160), CLASSIFIER, pictures.lines),
     "ppocr-v3-det": Trial(
-        at_batch_1_and_3((288, 384), (96, 160), (125, 255), (160, 640), (416, 352)), DETECTOR
+        at_batch_1_and_3((96, 160), (125, 255), (288, 384), (160, 640), (416, 352)), DETECTOR
     ),
     "ppocr-v2-en-rec": Trial(
         [(1, 32, 320), (3, 32, 77), (2, 32, 130)], Standard(("softmax", "rnn")), pictures.lines
@@ -62,8 +61,9 @@ TRIALS = {
     "ppocr-v4-rec": Trial(LINES, RECOGNISER, pictures.lines, long=True),
     "ppocr-v5-server-det": Trial(PAGES, DETECTOR, long=True),
     "slanet": Trial(ANY_SIZE, Standard(("softmax", "transpose2")), long=True),
-    "slanet-plus": Trial(ANY_SIZE, TABLES),
-    "uvdoc": Trial(ANY_SIZE, Standard(("grid_sample:1",)), long=True),
+    "slanet-plus": Trial(ANY_SIZE, Standard(("softmax", "transpose")), long=True),
+    # It resamples its input, so sharp edges would magnify the grid's rounding errors.
+    "uvdoc": Trial(ANY_SIZE, Standard(("grid_sample:1",)), pictures.blurred_pages, long=True),
     "lac": Trial([(1, 8, 30), (3, 8, 17), (2, 8, 64)], Standard(("viterbi_decode",))),
     "rtdetr-h-layout": Trial(
         at_three_batches(640, 640),

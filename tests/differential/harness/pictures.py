@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from harness.compare import Array
 
@@ -19,6 +19,13 @@ LINES = (
 
 def pages(models: Path, rotated: bool = False) -> list[Image.Image]:
     return [_open(models, name).rotate(180 * rotated) for name in PAGES]
+
+
+def blurred_pages(models: Path, rotated: bool = False) -> list[Image.Image]:
+    return [
+        page.filter(ImageFilter.GaussianBlur((page.width / 30, page.height / 30)))
+        for page in pages(models, rotated)
+    ]
 
 
 def lines(models: Path, rotated: bool = False) -> list[Image.Image]:

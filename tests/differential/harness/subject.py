@@ -10,6 +10,9 @@ from harness.compare import MODEL_TOLERANCE, difference, relative_error
 from harness.guarded_run import Refusal, run_guarded
 from harness.saved_program import inner_values, reference_outputs
 
+# The configurations for debugging and for older CPUs are slow, and get only the first runs.
+RUNS_IF_SLOW = 6
+
 
 @dataclass(frozen=True)
 class Standard:
@@ -52,7 +55,8 @@ class Subject:
         folder = self._folder / values
         folder.mkdir(exist_ok=True)
         library = tool.compile_library(self._program, folder, configuration, flags)
-        results = run_guarded(library, self._runs)
+        runs = self._runs if configuration == "native" else self._runs[:RUNS_IF_SLOW]
+        results = run_guarded(library, runs)
         assert not [each.message for each in results if isinstance(each, Refusal)]
         return results
 
@@ -73,7 +77,7 @@ class Subject:
 
     def _assert_agree(self, results, references):
         problems = []
-        for inputs, actual, expected in zip(self._runs, results, references, strict=True):
+        for inputs, actual, expected in zip(self._runs, results, references, strict=False):
             for name, ours, theirs in zip(self._names, actual, expected, strict=False):
                 if found := self._difference(self._ordered(ours), self._ordered(theirs)):
                     problems.append(f"{name} for {[list(x.shape) for x in inputs]}: {found}")

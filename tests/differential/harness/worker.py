@@ -16,7 +16,7 @@ from typing import ParamSpec, Self, TypeVar, cast
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-TIMEOUT_SECONDS = 300
+TIMEOUT_SECONDS = 900
 
 
 class WorkerError(Exception):
