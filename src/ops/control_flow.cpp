@@ -49,7 +49,7 @@ bool areAlike(const Type& a, const Type& b) {
 
 // Of two types that are not alike. Paddle sets a variable that has no value yet to a dummy, and
 // declares the type of the real one.
-const Type& withoutDummy(const Type& a, const Type& b, const Type& declared) {
+Type withoutDummy(const Type& a, const Type& b, const Type& declared) {
   if (a.kind == Type::Kind::None) return b;
   if (b.kind == Type::Kind::None || a.str() == b.str() || areAlike(a, declared)) return a;
   if (areAlike(b, declared)) return b;
@@ -164,7 +164,7 @@ class LoopValue {
   // Once nothing changes any more.
   Type resultType(const ShapeRules& rules) const {
     if (!areAlike(type_, last_)) {
-      const Type& real = withoutDummy(type_, last_, declared_);
+      const Type real = withoutDummy(type_, last_, declared_);
       return real.isTensor() ? Type::tensor(real.dtype, real.shape) : real;
     }
     Type result = type_;

@@ -93,7 +93,10 @@ Literal evaluateGather(const Operation& op, std::span<const Literal> operands) {
       element += std::clamp<int64_t>(pick, 0, source.shape()[axes[k]] - 1) * sourceStrides[axes[k]];
     }
     bytes += source.bytes().substr(element * width, width);
-    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (++index[axis] < shape[axis]) break;
+      index[axis] = 0;
+    }
   }
   return {source.dtype(), shape, std::move(bytes)};
 }
