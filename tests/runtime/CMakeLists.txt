@@ -4,4 +4,5 @@ add_executable(runtime_tests
   wrapper_test.cpp)
 target_link_libraries(runtime_tests PRIVATE pirc_runtime pirc_object_format doctest::doctest)
 target_compile_options(runtime_tests PRIVATE -O0)
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_test(NAME runtime COMMAND runtime_tests)

@@ -8,6 +8,7 @@ add_executable(unit_tests
 target_link_libraries(unit_tests PRIVATE
   pirc_driver pirc_program_desc doctest::doctest ${Z3_LIBRARY})
 target_compile_options(unit_tests PRIVATE -O0)
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(frontend_test.cpp PROPERTIES
   COMPILE_DEFINITIONS PIRC_DIGITS="${PROJECT_SOURCE_DIR}/samples/digits")
 
