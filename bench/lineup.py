@@ -1,5 +1,6 @@
 """For one workload, the settings in which each peer is tried."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from pathlib import Path
 from conversion import convert_to_onnx, restate_legacy
 from engines import Engine, OnnxRuntime, OpenVino, PaddleInference
 from harness import tool
-from harness.worker import Worker
+from harness.worker import Worker, WorkerError
 from workloads import Workload
 
 
@@ -38,10 +39,10 @@ class Lineup:
         return {} if self._workload.stream else self._openvino_for(list(self._workload.input.shape))
 
     def onnx_runtime(self) -> dict[str, Engine]:
-        return {"from ONNX": OnnxRuntime(self._onnx_file)}
+        return {"from ONNX": OnnxRuntime(self._onnx_file)} if self._onnx_file else {}
 
     def _openvino_for(self, shape: list[int]) -> dict[str, Engine]:
-        files = {"from ONNX": self._onnx_file}
+        files = {"from ONNX": self._onnx_file} if self._onnx_file else {}
         if self._legacy:  # it cannot read the JSON format
             files["from Paddle's file"] = self._restated
         return {setting: OpenVino(file, shape) for setting, file in files.items()}
@@ -56,10 +57,15 @@ class Lineup:
         return path
 
     @cached_property
-    def _onnx_file(self) -> Path:
-        path = self._folder / "model.onnx"
-        with Worker() as worker:
-            worker.call(convert_to_onnx, self._restated, self._shape, path)
+    def _onnx_file(self) -> Path | None:
+        """None for a program that Paddle2ONNX cannot convert."""
+        program, path = self._restated, self._folder / "model.onnx"
+        try:
+            with Worker() as worker:
+                worker.call(convert_to_onnx, program, self._shape, path)
+        except WorkerError as error:
+            print(f"  Paddle2ONNX fails: {error}", file=sys.stderr)
+            return None
         return path
 
 
