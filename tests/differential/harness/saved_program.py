@@ -4,6 +4,7 @@ The plain executor runs op by op, with neither oneDNN nor the inference optimisa
 """
 
 import json
+import re
 from dataclasses import dataclass
 from unittest import mock
 
@@ -161,7 +162,11 @@ def result_names(path):
 
 
 def op_types(path):
-    return {op.type for op in SavedProgram(path).ops}
+    """In a JSON program, those inside branches and loops too."""
+    types = {op.type for op in SavedProgram(path).ops}
+    if path.suffix == ".json":
+        types |= set(re.findall(r'"#":"1\.(\w+?)_?"', path.read_text()))
+    return types
 
 
 def inner_values(path, wanted):
