@@ -173,6 +173,8 @@ class Graph:
 
     def normalize(self, x):
         if x.channels:
+            if x.tensor.shape[1] < 0 and not paddle.framework.in_pir_mode():
+                return None  # Paddle 2 has lost track of the channels, and would refuse
             return x.like(batch_norm(x.tensor, x.channels))
         width = x.sizes[-1]
         if not isinstance(width, int) or width < 8:  # fewer may be nearly equal: ill-conditioned
