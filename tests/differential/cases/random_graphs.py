@@ -41,7 +41,11 @@ class Value:
     @property
     def channels(self):
         """The channel count, if the value can be taken as an NCHW image."""
-        return self.sizes[1] if len(self.sizes) == 4 and 1 in self.fixed_axes() else None
+        if len(self.sizes) != 4 or 1 not in self.fixed_axes():
+            return None
+        # Paddle 2 refuses an image whose channels it has lost track of.
+        is_lost = self.tensor.shape[1] < 0 and not paddle.framework.in_pir_mode()
+        return None if is_lost else self.sizes[1]
 
 
 class Graph:
@@ -173,8 +177,6 @@ class Graph:
 
     def normalize(self, x):
         if x.channels:
-            if x.tensor.shape[1] < 0 and not paddle.framework.in_pir_mode():
-                return None  # Paddle 2 has lost track of the channels, and would refuse
             return x.like(batch_norm(x.tensor, x.channels))
         width = x.sizes[-1]
         if not isinstance(width, int) or width < 8:  # fewer may be nearly equal: ill-conditioned
