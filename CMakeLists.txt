@@ -56,6 +56,7 @@ include(cmake/Install.cmake)
 
 if(PIRC_TESTS)
   enable_testing()
+  add_subdirectory(tests/cuda)
   add_subdirectory(tests/filecheck)
   add_subdirectory(tests/lint EXCLUDE_FROM_ALL)
   add_subdirectory(tests/runtime)

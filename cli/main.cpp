@@ -92,7 +92,8 @@ void addModelFlags(Command& command, ModelOptions& options) {
                     "Use these values as the outputs; 'pirc shapes' lists the names");
 }
 
-void addCompilerFlags(Command& command, CompileOptions& options, std::string_view defaultCpus) {
+void addCompilerFlags(Command& command, CompileOptions& options, std::string_view defaultCpus,
+                      std::string_view defaultGpus) {
   addModelFlags(command, options.model);
   command.text("--params", "PATH", options.lowering.params,
                "The weights, if they are not beside the program");
@@ -107,7 +108,18 @@ void addCompilerFlags(Command& command, CompileOptions& options, std::string_vie
   command.text("--triple", "TRIPLE", options.target.triple,
                "Cross-compile, as for aarch64-linux-gnu");
   command.commaList("--arch", "SM,...", options.target.gpuArchitectures,
-                    "GPU architectures, with --target cuda");
+                    fmt::format("For cuda: sm_80, sm_90 and so on, compute_80 for PTX alone,\n"
+                                "or native (default: {})",
+                                defaultGpus));
+  command
+      .text("--precision", "fp32|tf32|fp16|bf16", options.target.precision,
+            "For cuda: round the factors of matmuls and convolutions to this,\n"
+            "and use tensor cores (default: fp32)")
+      ->check(CLI::IsMember({"fp32", "tf32", "fp16", "bf16"}));
+  command.flag("--cuda-libs", options.target.usesCudaLibraries,
+               "For cuda: call cuBLASLt and cuDNN, which the program then needs");
+  command.text("--nvrtc", "PATH", options.target.nvrtc,
+               "For cuda: the libnvrtc.so to compile with");
 
   command.heading("Debugging");
   Optimizations& optimizations = options.lowering.optimizations;
@@ -150,7 +162,7 @@ void addCompile(CLI::App& app, CompileRequest& request, Action& chosen) {
   command.text("--depfile", "FILE", options.depfile,
                "List the files that were read, for Make or Ninja");
   command.flag("-q,--quiet", request.quiet, "Print no progress and no report");
-  addCompilerFlags(command, options, "the three x86-64 levels");
+  addCompilerFlags(command, options, "the three x86-64 levels", "sm_75,sm_80,sm_90");
   command.does(chosen, [&] { return compileCommand(request.options, request.quiet); });
 }
 
@@ -171,7 +183,7 @@ void addRun(CLI::App& app, RunOptions& options, Action& chosen) {
       ->required();
   command.text("--dump-values", "DIR", options.valuesDirectory,
                "Also write each intermediate tensor into DIR, listed in values.tsv");
-  addCompilerFlags(command, options.execution.compile, "native");
+  addCompilerFlags(command, options.execution.compile, "native", "native");
   command.does(chosen, [&] { return runCommand(options); });
 }
 
@@ -186,7 +198,7 @@ void addBench(CLI::App& app, BenchOptions& options, Action& chosen) {
       ->check(CLI::Range(0.0, 86400.0));
   command.flag("--profile", options.profile, "Time each kernel too");
   command.flag("--json", options.json, "Print JSON");
-  addCompilerFlags(command, options.execution.compile, "native");
+  addCompilerFlags(command, options.execution.compile, "native", "native");
   command.does(chosen, [&] { return benchCommand(options); });
 }
 

@@ -45,7 +45,11 @@ void checkNoCompilerFlags(const CompileOptions& options) {
       {!optimizations.disabledPasses.empty(), "--disable-pass"},
       {!options.target.cpus.empty(), "--cpu"},
       {!options.target.triple.empty(), "--triple"},
-      {options.target.target != "cpu", "--target"}};
+      {!options.target.gpuArchitectures.empty(), "--arch"},
+      {options.target.precision != "fp32", "--precision"},
+      {options.target.usesCudaLibraries, "--cuda-libs"},
+      {options.target.nvrtc.has_value(), "--nvrtc"},
+      {options.target.isCuda(), "--target"}};
   for (const auto& [given, flag] : flags) {
     if (!given) continue;
     throw UsageError(
@@ -92,7 +96,9 @@ Session::Session(const ExecutionOptions& options) : library_(nullptr, dlclose) {
     const TemporaryDirectory folder;
     CompileOptions compile = options.compile;
     compile.output = folder.path() / "model.so";
-    if (compile.target.cpus.empty()) compile.target.cpus = {"native"};
+    auto& machines =
+        compile.target.isCuda() ? compile.target.gpuArchitectures : compile.target.cpus;
+    if (machines.empty()) machines = {"native"};
     Progress progress(true);
     compileModel(compile, progress);
     load(compile.output);

@@ -1,7 +1,7 @@
 pirc_library(codegen
   SOURCES
-    codegen.cpp contraction.cpp header.cpp loop_builder.cpp loop_indices.cpp loop_ir.cpp
-    scalar_body.cpp scalarize.cpp step.cpp
+    codegen.cpp contraction.cpp header.cpp index_terms.cpp loop_builder.cpp loop_indices.cpp
+    loop_ir.cpp scalar_body.cpp scalarize.cpp step.cpp
     cpu/body_emitter.cpp cpu/body_reductions.cpp cpu/schedule.cpp cpu/schedule_contraction.cpp
     cpu/schedule_map.cpp cpu/tile_emitter.cpp cpu/tile_shape.cpp
     llvm/arithmetic.cpp llvm/host.cpp llvm/host_run.cpp llvm/kernels.cpp llvm/object.cpp
@@ -12,3 +12,4 @@ set_source_files_properties(llvm/host.cpp PROPERTIES
   COMPILE_DEFINITIONS PIRC_VERSION="${PROJECT_VERSION}")
 # Its Value is pirc's, where that of its neighbours is LLVM's.
 set_source_files_properties(llvm/host_run.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+include(cuda/cuda.cmake)

@@ -36,18 +36,18 @@ std::vector<NamedKernel> scheduleSteps(HostProgram& host, const InstructionSet& 
 
   std::vector<NamedKernel> distinct;
   std::unordered_map<std::string_view, std::string> symbols;
-  std::vector<KernelCall>& calls = host.calls.emplace_back();
+  StepCalls& calls = host.calls.emplace_back();
   std::string listing;
   for (size_t i = 0; i < scheduled.size(); ++i) {
     if (const Operation& op = *host.steps[i].kernel; op.is(prim::kCall)) {
       calls.push_back(
-          {op.attr("function").asString(), op.attr("sizes").asDims(), op.attr("tasks").asDim()});
+          {{op.attr("function").asString(), op.attr("sizes").asDims(), op.attr("tasks").asDim()}});
       continue;
     }
     const auto [known, isNew] =
         symbols.try_emplace(texts[i], fmt::format("{}.{}.kernel{}", host.name, set.name, i));
     if (isNew) distinct.push_back({known->second, std::move(scheduled[i].code)});
-    calls.push_back({known->second, scheduled[i].sizes, scheduled[i].tasks});
+    calls.push_back({{known->second, scheduled[i].sizes, scheduled[i].tasks}});
     if (!options.dumpDirectory) continue;
     listing +=
         fmt::format("step {}: {}, from {}\n{} for {} tasks, with sizes {}\n{}\n", i,
@@ -79,16 +79,33 @@ void addPieces(std::vector<Piece>& pieces, const InstructionSet& set,
   }
 }
 
-}  // namespace
-
-GeneratedCode generateCode(const Program& program, const CodegenOptions& options,
-                           Progress& progress) {
-  const lowering::Target target = lowering::chooseTarget(options.triple, options.cpus);
+std::vector<Piece> scheduleForCpus(HostProgram& host, const lowering::Target& target,
+                                   const CodegenOptions& options, GeneratedCode& code,
+                                   Progress& progress) {
   std::optional<cpu::VectorUnit> forcedUnit;
   if (!options.scheduleFor.empty()) {
     forcedUnit =
         lowering::chooseTarget(options.triple, {options.scheduleFor}).instructionSets[0].unit;
   }
+  progress.stage("scheduling", host.steps.size() * target.instructionSets.size());
+  std::vector<Piece> pieces;
+  for (const InstructionSet& set : target.instructionSets) {
+    auto kernels = scheduleSteps(host, set, forcedUnit.value_or(set.unit), options, progress);
+    code.instructionSets.push_back(set.name);
+    code.distinctKernels = std::max(code.distinctKernels, kernels.size());
+    addPieces(pieces, set, std::move(kernels));
+  }
+  return pieces;
+}
+
+}  // namespace
+
+GeneratedCode generateCode(const Program& program, const CodegenOptions& options,
+                           Progress& progress) {
+  lowering::Target target = lowering::chooseTarget(options.triple, options.cpus);
+  // Beside a GPU, the least of them will do.
+  auto& sets = target.instructionSets;
+  if (options.cuda != nullptr) sets.erase(sets.begin(), sets.end() - 1);
 
   BufferAssignment assignment = assignBuffers(program);
   HostProgram host = {program, options.modelName, assignment};
@@ -101,13 +118,15 @@ GeneratedCode generateCode(const Program& program, const CodegenOptions& options
   host.steps = mapTo(assignment.kernels, [&](const auto* op) { return stepFor(*op, assignment); });
   code.weights = std::move(assignment.weights);
 
-  progress.stage("scheduling", host.steps.size() * target.instructionSets.size());
   std::vector<Piece> pieces;
-  for (const InstructionSet& set : target.instructionSets) {
-    auto kernels = scheduleSteps(host, set, forcedUnit.value_or(set.unit), options, progress);
-    code.instructionSets.push_back(set.name);
-    code.distinctKernels = std::max(code.distinctKernels, kernels.size());
-    addPieces(pieces, set, std::move(kernels));
+  if (options.cuda != nullptr) {
+    cuda::generate(host, *options.cuda, options.dumpDirectory, progress);
+    code.instructionSets = mapTo(host.device->images, [](const DeviceImage& image) {
+      return cuda::Architecture{image.architecture, image.isPtx}.name();
+    });
+    code.distinctKernels = host.device->functions.size();
+  } else {
+    pieces = scheduleForCpus(host, target, options, code, progress);
   }
 
   code.objects.resize(pieces.size() + 1);
@@ -122,6 +141,7 @@ GeneratedCode generateCode(const Program& program, const CodegenOptions& options
     }
     progress.advance();
   });
+  code.device = std::move(host.device);
   return code;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/cuda/generate.h"
 #include "ir/program.h"
 #include "support/files.h"
 #include "support/progress.h"
@@ -20,9 +21,11 @@ struct CodegenOptions {
   std::vector<std::string> cpus;
   // For tests: shapes the loops for this CPU, whatever instructions carry them out.
   std::string scheduleFor;
+  // If set, the kernels are the GPU's, and the CPU only launches them.
+  const cuda::Toolchain* cuda = nullptr;
   // Without a plan, each intermediate is allocated by itself.
   bool planMemory = true;
-  // Receives the loop IR and LLVM IR.
+  // Receives the loop IR or CUDA source, and the LLVM IR.
   std::optional<Path> dumpDirectory;
 };
 
@@ -33,6 +36,7 @@ struct GeneratedCode {
   std::vector<std::string> instructionSets;
   size_t launches = 0;
   size_t distinctKernels = 0;
+  std::optional<DeviceCode> device;
   // The constants, which the code reaches through the frame.
   std::string weights;
   // At `typicalSizes`.

@@ -73,6 +73,68 @@ std::optional<Axis> ScalarBody::merge(const Axis& outer, const Axis& inner,
   return merged;
 }
 
+std::vector<Axis> ScalarBody::mergeAxes(Ints order) {
+  // Where updates collide, the last in row-major order wins.
+  const auto isSerial = [&](int64_t axis) { return contains(serial, axes[axis].index); };
+  for (size_t i = 0; i < order.size(); ++i) {
+    for (size_t later = i + 1; later < order.size() && isSerial(order[i]); ++later) {
+      if (isSerial(order[later]) && order[later] < order[i]) std::swap(order[i], order[later]);
+    }
+  }
+  std::vector<Axis> merged = {{0, 1}};
+  for (const int64_t position : order) {
+    if (const std::optional<Axis> both = merge(merged.back(), axes[position])) {
+      merged.back() = *both;
+    } else {
+      merged.push_back(axes[position]);
+    }
+  }
+  return merged;
+}
+
+void ScalarBody::mergeLoops() {
+  for (ScalarNode& node : nodes) {
+    for (size_t i = node.loops.size(); i-- > 1;) {
+      const ReductionLoop outer = node.loops[i - 1], inner = node.loops[i];
+      const auto isPlain = [](const ReductionLoop& loop) {
+        return loop.begin == 0 && loop.end != 1 && !usesIndices(loop.end);
+      };
+      if (!isPlain(outer) || !isPlain(inner)) continue;
+      const auto both = merge({outer.index, outer.end}, {inner.index, inner.end});
+      if (!both) continue;
+      node.loops[i - 1] = {both->index, 0, both->extent};
+      node.loops.erase(node.loops.begin() + static_cast<int64_t>(i));
+    }
+  }
+  for (ScalarNode& node : nodes) node.indices = dependenciesOf(*this, node);
+}
+
+bool ScalarBody::isInRow(const Axis& axis) const {
+  const auto isShared = [&](const ScalarNode& node) {
+    return node.kind == ScalarNode::Kind::Reduce && !contains(node.indices, axis.index);
+  };
+  return axis.extent != 1 && (contains(serial, axis.index) || std::ranges::any_of(nodes, isShared));
+}
+
+bool ScalarBody::readsRuns(const ScalarNode& reduction) const {
+  constexpr int64_t kShortestRun = 8;
+  const ReductionLoop& inner = reduction.loops.back();
+  if ((inner.end - inner.begin).range().max < kShortestRun) return false;
+  int inOrder = 0;
+  for (const ScalarNode& node : nodes) {
+    if (node.kind != ScalarNode::Kind::Load || !contains(node.indices, inner.index)) continue;
+    const std::optional<LinearForm> linear = linearIn(node.expr, inner.index);
+    inOrder += linear && linear->coefficient.range().max == 1 ? 1 : -1;
+  }
+  return inOrder > 0;
+}
+
+bool ScalarBody::boundsVary(const ScalarNode& reduction, const Axis& axis) const {
+  return std::ranges::any_of(reduction.loops, [&](const ReductionLoop& loop) {
+    return contains(indicesIn(loop.begin), axis.index) || contains(indicesIn(loop.end), axis.index);
+  });
+}
+
 std::optional<int> ScalarBody::absorbAddend(const Axis& axis) {
   const auto isAccumulator = [&](int node) {
     return nodes[node].kind == ScalarNode::Kind::Accumulator;

@@ -52,6 +52,13 @@ struct ScalarBody {
 
   // The axes along which each element must be stored before the next is computed, as in a scan.
   Dims serial;
+  // Of a scan or a scatter: each element brings a term, which the combiner joins to what is there.
+  struct Accumulation {
+    int term;
+    ScalarOp combiner;
+    bool isScan;
+  };
+  std::optional<Accumulation> accumulation;
 
   // The packed contraction, if there is one. The axes are then its result's; else they are those
   // of the kernel's result, or of the updates to it.
@@ -63,6 +70,16 @@ struct ScalarBody {
   Dims indicesIn(DimExpr expr) const;
   // Replaces two axes by one, if every offset, those in `others` too, runs on from one to the next.
   std::optional<Axis> merge(const Axis& outer, const Axis& inner, std::span<DimExpr> others = {});
+  // The axes in this order in memory, merged where they can be. There is at least one.
+  std::vector<Axis> mergeAxes(Ints order);
+  // Does the same to the loops of each reduction.
+  void mergeLoops();
+  // Whether the axis is serial, or its elements share a reduction, as those of a softmax do.
+  bool isInRow(const Axis& axis) const;
+  // Whether a reduction's innermost loop is long, and reads memory in order.
+  bool readsRuns(const ScalarNode& reduction) const;
+  // Whether the bounds of a reduction's loops change along the axis.
+  bool boundsVary(const ScalarNode& reduction, const Axis& axis) const;
   // If all that happens to the contraction's result first is that a value is added that depends on
   // `axis` alone, makes that sum the accumulator, and gives the node from which it must start.
   std::optional<int> absorbAddend(const Axis& axis);

@@ -201,6 +201,7 @@ class Scalarizer {
       return value;
     }
     for (const int64_t axis : op.attr("axes").asInts()) body_.serial.push_back(index[axis]);
+    body_.accumulation = {value, prim::combinerOf(op), false};
     index = follow(op, index);
     const bool overwrites = prim::combinerOf(op) == ScalarOp::Copy;
     return overwrites ? value : accumulate(op, loadResult(index), value);
@@ -211,6 +212,7 @@ class Scalarizer {
     const int term = valueAt(op.operand(0), index);
     DimExpr& position = index[op.attr("axis").asInt()];
     body_.serial.push_back(position);
+    body_.accumulation = {term, prim::combinerOf(op), true};
     const int isFirst = combine(ScalarOp::Equal, DType::Bool,
                                 {indexValue(DType::Int64, position), indexValue(DType::Int64, 0)});
     position = max(position - 1, 0);

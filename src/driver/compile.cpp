@@ -2,6 +2,7 @@
 
 #include "codegen/codegen.h"
 #include "codegen/header.h"
+#include "driver/cuda_options.h"
 #include "driver/depfile.h"
 #include "driver/link.h"
 #include "driver/packed_weights.h"
@@ -11,13 +12,6 @@
 
 namespace pirc {
 namespace {
-
-void checkTarget(const TargetOptions& options) {
-  if (options.target != "cpu") {
-    fail("this pirc cannot compile for --target {}: it has only the CPU back end", options.target);
-  }
-  if (!options.gpuArchitectures.empty()) throw UsageError("--arch needs --target cuda");
-}
 
 // Before the work, so that a typing error costs no wait.
 void checkFolderOf(const Path& file) {
@@ -54,6 +48,9 @@ std::string report(const Program& program, const GeneratedCode& code, size_t cod
   }
   line("kernels", fmt::format("{} ({} distinct) for {}", code.launches, code.distinctKernels,
                               join(code.instructionSets, ", ")));
+  if (code.device) {
+    for (const auto& [label, content] : describeDeviceCode(*code.device)) line(label, content);
+  }
   line("code", byteSizeText(codeBytes));
   line("weights", byteSizeText(code.weights.size()));
   line("workspace", byteSizeText(code.typicalWorkspaceBytes) + typicalSizesText(program));
@@ -69,19 +66,22 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
   const std::string name =
       options.name.empty() ? modelNameFrom(options.output.stem().string()) : options.name;
   checkModelName(name);
-  checkTarget(options.target);
+  const std::optional<cuda::Toolchain> toolchain = chooseToolchain(options);
   checkFolderOf(options.output);
   if (options.depfile) checkFolderOf(*options.depfile);
 
   OpRegistry registry;
   registerOps(registry);
-  const auto [program, sources] = lowerModel(options.model, options.lowering, registry, progress);
+  LoweringOptions lowering = options.lowering;
+  if (toolchain) adaptToGpu(lowering.optimizations, options.target);
+  const auto [program, sources] = lowerModel(options.model, lowering, registry, progress);
   const GeneratedCode code =
       generateCode(program,
                    {.modelName = name,
                     .triple = options.target.triple,
                     .cpus = options.target.cpus,
                     .scheduleFor = options.target.scheduleFor,
+                    .cuda = toolchain ? &*toolchain : nullptr,
                     .planMemory = options.lowering.optimizations.allows(kPlanMemory),
                     .dumpDirectory = options.lowering.dumpDirectory},
                    progress);
@@ -95,7 +95,7 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
       weightsObject(code, name, hash, external ? WeightsPlace::External : WeightsPlace::Embedded));
 
   std::vector<OutputFile> files;
-  files.push_back({options.output, linkModel(objects, name, kind)});
+  files.push_back({options.output, linkModel(objects, name, kind, toolchain.has_value())});
   files.push_back({Path(options.output).replace_extension(".h"), generateHeader(program, name)});
   if (external) {
     files.push_back({weightsPathOf(options.output), weightsFile(code, hashOfFiles(sources))});

@@ -15,7 +15,15 @@ struct TargetOptions {
   std::vector<std::string> cpus;
   std::string triple;
   std::string scheduleFor;
+
+  // The rest are for `cuda` alone.
   std::vector<std::string> gpuArchitectures;
+  // `fp32`, `tf32`, `fp16` or `bf16`.
+  std::string precision = "fp32";
+  bool usesCudaLibraries = false;
+  std::optional<Path> nvrtc;
+
+  bool isCuda() const { return target == "cuda"; }
 };
 
 struct CompileOptions {

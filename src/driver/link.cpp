@@ -7,6 +7,7 @@
 #include <lld/Common/Driver.h>
 #include <llvm/InterfaceStub/ELFObjHandler.h>
 #include <llvm/InterfaceStub/IFSStub.h>
+#include <llvm/Object/Archive.h>
 #include <llvm/Object/ArchiveWriter.h>
 #include <llvm/Object/ELF.h>
 
@@ -83,19 +84,39 @@ class Linker {
 
 std::string linkObject(std::span<const std::string> inputs) {
   Linker linker;
-  linker.addFlags({"--relocatable", "--whole-archive"});
+  linker.addFlags({"--relocatable"});
   for (const std::string& input : inputs) linker.addInput(input);
   return linker.link();
 }
 
-// The runtime is one member, so that a program with several such archives takes all of it from one.
-std::string linkArchive(std::span<const std::string> objects, const std::string& modelName) {
-  const std::string runtimeArchive(embeddedRuntime(machineOf(objects.front())));
-  const std::string runtime = linkObject({&runtimeArchive, 1});
+// The members of the runtime's library: those of its CUDA part, or else all the others.
+std::vector<std::string> runtimeObjects(uint16_t machine, bool ofCuda) {
+  using llvm::cantFail;
+  const auto archive =
+      cantFail(llvm::object::Archive::create({embeddedRuntime(machine), "runtime"}));
+  std::vector<std::string> objects;
+  llvm::Error error = llvm::Error::success();
+  for (const llvm::object::Archive::Child& member : archive->children(error)) {
+    if (cantFail(member.getName()).starts_with("cuda_") != ofCuda) continue;
+    objects.push_back(cantFail(member.getBuffer()).str());
+  }
+  cantFail(std::move(error));
+  return objects;
+}
+
+// Each part of the runtime is one member, so that a program with several such archives takes all of
+// it from one.
+std::string linkArchive(std::span<const std::string> objects, const std::string& modelName,
+                        bool usesCuda) {
+  const uint16_t machine = machineOf(objects.front());
+  const std::string runtime = linkObject(runtimeObjects(machine, false));
+  const std::string cuda = usesCuda ? linkObject(runtimeObjects(machine, true)) : "";
   const std::string model = linkObject(objects);
   const std::string modelMember = modelName + ".o";
-  const llvm::NewArchiveMember members[] = {llvm::MemoryBufferRef(model, modelMember),
-                                            llvm::MemoryBufferRef(runtime, "pirc_runtime.o")};
+  std::vector<llvm::NewArchiveMember> members;
+  members.emplace_back(llvm::MemoryBufferRef(model, modelMember));
+  if (usesCuda) members.emplace_back(llvm::MemoryBufferRef(cuda, "pirc_cuda.o"));
+  members.emplace_back(llvm::MemoryBufferRef(runtime, "pirc_runtime.o"));
   auto archive = llvm::writeArchiveToBuffer(members, llvm::SymtabWritingMode::NormalSymtab,
                                             llvm::object::Archive::K_GNU, /*Deterministic=*/true,
                                             /*Thin=*/false);
@@ -117,15 +138,21 @@ std::string withOrdinaryExports(std::string library) {
   return library;
 }
 
-std::string linkSharedLibrary(std::span<const std::string> objects, const std::string& modelName) {
+std::string linkSharedLibrary(std::span<const std::string> objects, const std::string& modelName,
+                              bool usesCuda) {
   const uint16_t machine = machineOf(objects.front());
   Linker linker;
   // Bound to itself, a library keeps its own runtime whatever else the process has loaded.
   linker.addFlags({"--shared", "-Bsymbolic", "-z", "now", "--eh-frame-hdr", "--build-id",
-                   "--hash-style=gnu", fmt::format("--defsym={}={}_model", kModelAlias, modelName),
-                   "--whole-archive"});
+                   "--hash-style=gnu",
+                   fmt::format("--defsym={}={}_model", kModelAlias, modelName)});
   for (const std::string& object : objects) linker.addInput(object);
-  linker.addInput(embeddedRuntime(machine));
+  for (const std::string& object : runtimeObjects(machine, false)) linker.addInput(object);
+  if (usesCuda) {
+    // The linker takes from it only the libraries that the model calls.
+    linker.addInput(embeddedRuntime(machine));
+    linker.addSystemLibrary("libdl.so.2", machine);
+  }
   for (const char* name : {"libm.so.6", "libpthread.so.0", "libc.so.6"}) {
     linker.addSystemLibrary(name, machine);
   }
@@ -142,10 +169,10 @@ OutputKind outputKindOf(const Path& path) {
 }
 
 std::string linkModel(std::span<const std::string> objects, const std::string& modelName,
-                      OutputKind kind) {
+                      OutputKind kind, bool usesCuda) {
   if (kind == OutputKind::Object) return linkObject(objects);
-  if (kind == OutputKind::Archive) return linkArchive(objects, modelName);
-  return linkSharedLibrary(objects, modelName);
+  if (kind == OutputKind::Archive) return linkArchive(objects, modelName, usesCuda);
+  return linkSharedLibrary(objects, modelName, usesCuda);
 }
 
 }  // namespace pirc

@@ -1,13 +1,14 @@
 #include "driver/pass_list.h"
 
 #include "ops/inference.h"
+#include "passes/library_calls.h"
 #include "passes/passes.h"
 #include "support/text.h"
 
 namespace pirc {
 namespace {
 
-struct Step {
+struct Stage {
   Pass pass;
   bool required = false;
   // Runs in its place where it is turned off.
@@ -16,7 +17,7 @@ struct Step {
 
 constexpr bool kRequired = true;
 
-constexpr Step kSteps[] = {
+constexpr Stage kStages[] = {
     {{"decompose", decompose}, kRequired},
     {{"complete-control-flow", completeControlFlow}, kRequired},
     // Before folding, while it still shows that two ops read one weight.
@@ -37,11 +38,20 @@ constexpr Step kSteps[] = {
 
 std::vector<Pass> runnablePasses() {
   std::vector<Pass> passes = {{"infer-shapes", inferShapes}};
-  for (const Step& step : kSteps) {
-    passes.push_back(step.pass);
-    if (step.substitute) passes.push_back(*step.substitute);
+  for (const Stage& stage : kStages) {
+    passes.push_back(stage.pass);
+    if (stage.substitute) passes.push_back(*stage.substitute);
   }
   return passes;
+}
+
+Pass libraryPass(DType factors) {
+  constexpr std::string_view kName = "call-libraries";
+  if (factors == DType::Float16)
+    return {kName, [](Program& it) { callLibraries(it, DType::Float16); }};
+  if (factors == DType::BFloat16)
+    return {kName, [](Program& it) { callLibraries(it, DType::BFloat16); }};
+  return {kName, [](Program& it) { callLibraries(it, DType::Float32); }};
 }
 
 void addOnce(std::vector<std::string>& names, std::string_view name) {
@@ -63,11 +73,14 @@ std::vector<Pass> choosePasses(const Optimizations& optimizations) {
                     join(optionalPassNames(), ", ")));
   }
   std::vector<Pass> passes;
-  for (const Step& step : kSteps) {
-    if (step.required || optimizations.allows(step.pass.name)) {
-      passes.push_back(step.pass);
-    } else if (step.substitute) {
-      passes.push_back(*step.substitute);
+  for (const Stage& stage : kStages) {
+    if (stage.required || optimizations.allows(stage.pass.name)) {
+      passes.push_back(stage.pass);
+    } else if (stage.substitute) {
+      passes.push_back(*stage.substitute);
+    }
+    if (stage.pass.run == lowerConvTranspose && optimizations.libraryFactors) {
+      passes.push_back(libraryPass(*optimizations.libraryFactors));
     }
   }
   return passes;
@@ -89,8 +102,8 @@ std::vector<std::string> runnablePassNames() {
 
 std::vector<std::string> optionalPassNames() {
   std::vector<std::string> names;
-  for (const Step& step : kSteps) {
-    if (!step.required) addOnce(names, step.pass.name);
+  for (const Stage& stage : kStages) {
+    if (!stage.required) addOnce(names, stage.pass.name);
   }
   names.emplace_back(kPlanMemory);
   return names;

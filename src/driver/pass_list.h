@@ -17,6 +17,8 @@ struct Optimizations {
   // False at -O0.
   bool enabled = true;
   std::vector<std::string> disabledPasses;
+  // If set, NVIDIA's libraries get the contractions that suit them, with factors of this type.
+  std::optional<DType> libraryFactors;
 
   bool allows(std::string_view pass) const;
 };

@@ -13,6 +13,8 @@ namespace pirc {
 
 inline constexpr std::string_view kIfOp = "pd_op.if";
 inline constexpr std::string_view kWhileOp = "pd_op.while";
+// On a `while` that is sure to make this many turns.
+inline constexpr std::string_view kTurnsAttribute = "turns";
 
 void registerControlFlow(OpRegistry& registry);
 

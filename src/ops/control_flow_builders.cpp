@@ -53,7 +53,7 @@ Tensors repeat(DimExpr count, const Tensors& initial, const Turn& turn) {
   };
   const Tensors operands = withCounter(prim::scalar(builder, DType::Int64, 0), initial);
   const Tensors carried(operands.begin() + 1, operands.end());
-  Operation& op = builder.insert(kWhileOp, operands);
+  Operation& op = builder.insert(kWhileOp, operands, {{std::string(kTurnsAttribute), count}});
   addBlock(builder, op, [&](Block& body) {
     const Tensors now =
         mapTo(carried, [&](Tensor x) { return builder(body.addArgument(withoutContents(x))); });

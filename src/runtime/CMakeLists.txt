@@ -4,10 +4,12 @@ cmake_minimum_required(VERSION 3.25)
 project(pirc_runtime LANGUAGES C)
 
 add_library(pirc_runtime STATIC
-  context.c cpu.c describe.c inputs.c linux.c memory.c message.c pool.c rules.c run.c weights.c
-  kernels/random.c kernels/sort.c kernels/suppress.c)
+  context.c cpu.c describe.c inputs.c linux.c memory.c message.c pool.c rules.c run.c staging.c
+  weights.c kernels/random.c kernels/sort.c kernels/suppress.c
+  # The compiler tells the CUDA part's members by their prefix.
+  cuda/cuda_blas.c cuda/cuda_device.c cuda/cuda_dnn.c cuda/cuda_loading.c cuda/cuda_queue.c)
 target_include_directories(pirc_runtime PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/include")
-target_link_libraries(pirc_runtime INTERFACE m pthread)
+target_link_libraries(pirc_runtime INTERFACE m pthread ${CMAKE_DL_LIBS})
 # Protected: a user's shared library calls its own runtime, whatever else the process has loaded.
 target_compile_options(pirc_runtime PRIVATE -O2 -Wall -Wextra -Wshadow -fvisibility=protected)
 if(CMAKE_C_LIBRARY_ARCHITECTURE MATCHES aarch64)

@@ -107,8 +107,9 @@ static pirc_status allocate_tables(pirc_context* context) {
   const pirc_model* model = context->model;
   const size_t numbers = model->symbol_count + model->output_count * PIRC_MAX_RANK;
   const size_t pointers = model->input_count + model->output_count;
-  const size_t bytes = numbers * sizeof(int64_t) + pointers * sizeof(void*) +
-                       (model->output_count + 1) * sizeof(pirc_block); /* never 0 */
+  const size_t blocks = model->input_count + 3 * model->output_count + 1; /* never 0 */
+  const size_t bytes =
+      numbers * sizeof(int64_t) + pointers * sizeof(void*) + blocks * sizeof(pirc_block);
   const pirc_status status =
       pirc_reserve(context, &context->tables, bytes, _Alignof(int64_t), "the context");
   if (status != PIRC_OK) return status;
@@ -117,6 +118,9 @@ static pirc_status allocate_tables(pirc_context* context) {
   context->input_data = (void**)(context->symbols + numbers);
   context->output_data = context->input_data + model->input_count;
   context->held_outputs = (pirc_block*)(context->input_data + pointers);
+  context->held_device_outputs = context->held_outputs + model->output_count;
+  context->staged_outputs = context->held_device_outputs + model->output_count;
+  context->staged_inputs = context->staged_outputs + model->output_count;
   return PIRC_OK;
 }
 
@@ -129,6 +133,12 @@ static pirc_status start_pool(pirc_context* context) {
   if (error == 0) return PIRC_OK;
   return PIRC_FAIL(context, PIRC_SYSTEM_ERROR, "cannot start %d threads: %s", threads,
                    strerror(error));
+}
+
+static pirc_status open_device(pirc_context* context) {
+  context->options.threads = 1;
+  context->backend = context->model->device->backend;
+  return context->backend->open(context, context->model, &context->options, &context->device);
 }
 
 pirc_status pirc_context_create(const pirc_model* model, const pirc_options* options,
@@ -144,9 +154,10 @@ pirc_status pirc_context_create(const pirc_model* model, const pirc_options* opt
   if (status == PIRC_OK) status = check_model(made, model);
   if (status == PIRC_OK) status = choose_variant(made);
   if (status == PIRC_OK) status = allocate_tables(made);
-  if (status == PIRC_OK) status = start_pool(made);
-  if (status == PIRC_OK && !pirc_model_needs_weights(model))
-    made->frame.weights = model->weights + 1;
+  if (status == PIRC_OK) status = model->device != NULL ? open_device(made) : start_pool(made);
+  if (status == PIRC_OK && !pirc_model_needs_weights(model)) {
+    status = pirc_use_weights(made, model->weights);
+  }
   return made->creation = status;
 }
 
@@ -154,6 +165,8 @@ void pirc_context_destroy(pirc_context* context) {
   if (context == NULL) return;
   if (context->pool.memory != NULL) pirc_pool_stop(context->pool.memory);
   pirc_release_memory(context);
+  pirc_free_for_kernels(context, &context->device_weights);
+  if (context->device != NULL) context->backend->close(context->device);
   pirc_unmap_file(context->weights_file);
   pirc_free(context, &context->pool);
   pirc_free(context, &context->tables);
@@ -169,7 +182,9 @@ int32_t pirc_context_threads(const pirc_context* context) {
 }
 
 const char* pirc_context_instruction_set(const pirc_context* context) {
-  return is_complete(context) ? instruction_sets[context->variant->isa].name : "";
+  if (!is_complete(context)) return "";
+  return context->device != NULL ? context->backend->architecture(context->device)
+                                 : instruction_sets[context->variant->isa].name;
 }
 
 pirc_status pirc_begin_call(pirc_context* context) {

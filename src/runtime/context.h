@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "device.h"
 #include "model.h"
 #include "observer.h"
 #include "pool.h"
@@ -32,6 +33,11 @@ struct pirc_context {
   pirc_block pool;
   pirc_block weights_file; /* mapped */
 
+  /* Of a GPU model. */
+  const pirc_backend* backend;
+  pirc_device* device;
+  pirc_block device_weights;
+
   /* Arrays as long as the model needs, all in `tables`. */
   pirc_block tables;
   int64_t* symbols;
@@ -39,6 +45,10 @@ struct pirc_context {
   void** input_data;
   void** output_data;
   pirc_block* held_outputs;
+  /* These three are on the GPU. */
+  pirc_block* held_device_outputs;
+  pirc_block* staged_outputs;
+  pirc_block* staged_inputs;
 
   pirc_block own_workspace;
   pirc_block lent_workspace;
@@ -61,11 +71,10 @@ struct pirc_context {
 /* message.c */
 
 void pirc_clear_message(pirc_context* context);
-/* Each adds to the message. */
-__attribute__((format(printf, 2, 3))) void pirc_say(pirc_context* context, const char* format, ...);
+/* Each adds to the message, as `pirc_say` does. */
 void pirc_say_shape(pirc_context* context, const int64_t* shape, int64_t rank);
 void pirc_say_declared_shape(pirc_context* context, const pirc_tensor_info* info);
-#define PIRC_FAIL(context, status, ...) (pirc_say(context, __VA_ARGS__), (status))
+void pirc_explain_step(pirc_context* context, int64_t step, pirc_status status);
 
 /* context.c */
 
@@ -83,9 +92,31 @@ bool pirc_measure(const pirc_tensor* tensor, uint64_t* bytes);
 pirc_status pirc_reserve(pirc_context* context, pirc_block* block, uint64_t bytes, size_t alignment,
                          const char* purpose);
 void pirc_free(pirc_context* context, pirc_block* block);
+/* The same for memory that kernels use, which is the GPU's if they run there. */
+pirc_status pirc_reserve_for_kernels(pirc_context* context, pirc_block* block, uint64_t bytes,
+                                     size_t alignment, const char* purpose);
+void pirc_free_for_kernels(pirc_context* context, pirc_block* block);
 /* Sets the frame's workspace, and its functions for the memory outside that. */
 pirc_status pirc_open_scratch(pirc_context* context, uint64_t workspace_bytes);
 void pirc_close_scratch(pirc_context* context);
+
+/* weights.c */
+
+/* Gives the kernels the weights that follow this header. On failure they keep those they had. */
+pirc_status pirc_use_weights(pirc_context* context, const pirc_packed_weights* weights);
+
+/* staging.c */
+
+/* That the model can use a tensor where it is said to be, and that its data, if any, is there. */
+pirc_status pirc_check_device(pirc_context* context, const char* noun, const char* name,
+                              const pirc_tensor* tensor, bool has_data);
+/* Each tells the kernels where a tensor is: in its place, or else in a copy on the GPU. */
+pirc_status pirc_stage_input(pirc_context* context, const pirc_tensor* input, int64_t index);
+pirc_status pirc_stage_output(pirc_context* context, const pirc_tensor* output, int64_t index);
+/* The rest are for a GPU model. */
+pirc_status pirc_deliver_outputs(pirc_context* context, const pirc_tensor* inputs);
+pirc_status pirc_await_device(pirc_context* context);
+pirc_status pirc_fetch(pirc_frame* frame, void* to, const void* from, int64_t bytes);
 
 /* inputs.c */
 

@@ -74,6 +74,10 @@ int32_t pirc_model_needs_weights(const pirc_model* model) {
   return is_model(model) && model->weights->is_external != 0;
 }
 
+int32_t pirc_model_device(const pirc_model* model) {
+  return is_model(model) && model->device != NULL ? PIRC_DEVICE_CUDA : PIRC_DEVICE_HOST;
+}
+
 size_t pirc_input_count(const pirc_model* model) {
   return is_model(model) ? model->input_count : 0;
 }

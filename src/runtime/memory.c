@@ -24,12 +24,32 @@ pirc_status pirc_reserve(pirc_context* context, pirc_block* block, uint64_t byte
   return PIRC_OK;
 }
 
+void pirc_free_for_kernels(pirc_context* context, pirc_block* block) {
+  if (context->device == NULL) {
+    pirc_free(context, block);
+  } else if (block->memory != NULL) {
+    context->backend->release(context->device, block->memory);
+    *block = (pirc_block){0};
+  }
+}
+
+pirc_status pirc_reserve_for_kernels(pirc_context* context, pirc_block* block, uint64_t bytes,
+                                     size_t alignment, const char* purpose) {
+  if (context->device == NULL) return pirc_reserve(context, block, bytes, alignment, purpose);
+  if (bytes <= block->bytes) return PIRC_OK;
+  pirc_free_for_kernels(context, block);
+  const pirc_status status =
+      context->backend->allocate(context->device, bytes, purpose, &block->memory);
+  if (status == PIRC_OK) block->bytes = bytes;
+  return status;
+}
+
 static pirc_buffer* buffers_of(const pirc_context* context) { return context->buffers.memory; }
 
 /* Puts the last buffer in its place. */
 static void drop_buffer(pirc_context* context, pirc_buffer* buffer) {
   context->buffer_bytes -= buffer->block.bytes;
-  pirc_free(context, &buffer->block);
+  pirc_free_for_kernels(context, &buffer->block);
   *buffer = buffers_of(context)[--context->buffer_count];
 }
 
@@ -72,7 +92,9 @@ static pirc_status add_buffer(pirc_context* context, uint64_t bytes, size_t alig
   pirc_block block = {0};
   pirc_status status = fit_within_limit(context, bytes);
   if (status == PIRC_OK) status = make_room_for_buffer(context);
-  if (status == PIRC_OK) status = pirc_reserve(context, &block, bytes, alignment, "a buffer");
+  if (status == PIRC_OK) {
+    status = pirc_reserve_for_kernels(context, &block, bytes, alignment, "a buffer");
+  }
   if (status != PIRC_OK) return status;
   buffers_of(context)[context->buffer_count++] = (pirc_buffer){block, state};
   context->buffer_bytes += bytes;
@@ -129,8 +151,8 @@ pirc_status pirc_open_scratch(pirc_context* context, uint64_t workspace_bytes) {
   pirc_block* workspace = &context->lent_workspace;
   if (workspace->memory == NULL) {
     workspace = &context->own_workspace;
-    status = pirc_reserve(context, workspace, workspace_bytes, PIRC_WORKSPACE_ALIGNMENT,
-                          "the workspace");
+    status = pirc_reserve_for_kernels(context, workspace, workspace_bytes, PIRC_WORKSPACE_ALIGNMENT,
+                                      "the workspace");
   } else if (workspace->bytes < workspace_bytes) {
     status =
         PIRC_FAIL(context, PIRC_OUT_OF_MEMORY,
@@ -155,17 +177,22 @@ pirc_status pirc_set_workspace(pirc_context* context, void* memory, uint64_t byt
     return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT, "a workspace must be aligned to %d bytes",
                      PIRC_WORKSPACE_ALIGNMENT);
   }
-  if (memory != NULL) pirc_free(context, &context->own_workspace);
+  if (memory != NULL) pirc_free_for_kernels(context, &context->own_workspace);
   context->lent_workspace = (pirc_block){memory, memory != NULL ? bytes : 0};
   return PIRC_OK;
 }
 
 void pirc_release_memory(pirc_context* context) {
   if (context == NULL || context->creation != PIRC_OK) return;
-  pirc_free(context, &context->own_workspace);
+  pirc_free_for_kernels(context, &context->own_workspace);
   drop_spares(context);
   pirc_free(context, &context->buffers);
   for (int64_t i = 0; i < context->model->output_count; ++i) {
     pirc_free(context, &context->held_outputs[i]);
+    pirc_free_for_kernels(context, &context->held_device_outputs[i]);
+    pirc_free_for_kernels(context, &context->staged_outputs[i]);
+  }
+  for (int64_t i = 0; i < context->model->input_count; ++i) {
+    pirc_free_for_kernels(context, &context->staged_inputs[i]);
   }
 }

@@ -21,6 +21,10 @@ typedef struct pirc_launch {
   int64_t tasks; /* may be 0 */
   int64_t flops; /* of all tasks together */
   int64_t bytes; /* read and written, each counted once */
+  /* On a GPU these stand in for `kernel`, and a task is a block of threads. */
+  int64_t function; /* an index into the device code's */
+  int64_t threads;
+  int64_t argument_count;
 } pirc_launch;
 
 /* One run. The generated code returns the first status that is not PIRC_OK. */
@@ -44,6 +48,8 @@ typedef struct pirc_frame {
                               void** memory);
   /* Words a rule that broke during the run, or PIRC_PLAN_OVERFLOW, and gives the run's status. */
   pirc_status (*reject)(struct pirc_frame* frame, int64_t rule);
+  /* On a GPU, where all the memory above is the device's: waits for it, and reads some. */
+  pirc_status (*fetch)(struct pirc_frame* frame, void* to, const void* from, int64_t bytes);
 } pirc_frame;
 
 enum {
@@ -80,6 +86,32 @@ typedef struct pirc_step {
   const char* source; /* the user's ops in it */
 } pirc_step;
 
+/* The GPU's modules, each a cubin or else PTX, for one architecture. */
+typedef struct pirc_device_image {
+  int64_t architecture; /* 80 for compute capability 8.0 */
+  int64_t is_ptx;
+  const void* const* modules;
+} pirc_device_image;
+
+/* A kernel, whose parameters are a pointer to a byte that it sets if its data is at fault, and then
+ * the launch's arguments. Or else a call of a library. */
+typedef struct pirc_device_function {
+  const char* name;
+  int64_t module;
+  const struct pirc_cuda_library* library;
+} pirc_device_function;
+
+typedef struct pirc_device_code {
+  const struct pirc_backend* backend; /* see device.h */
+  int64_t toolkit;                    /* 13000 for CUDA 13.0 */
+  int64_t allows_tf32;
+  int64_t module_count;
+  int64_t image_count;
+  const pirc_device_image* images; /* the oldest architecture first */
+  int64_t function_count;
+  const pirc_device_function* functions;
+} pirc_device_code;
+
 enum { PIRC_PLAN_OK = -1, PIRC_PLAN_OVERFLOW = -2 };
 
 struct pirc_model {
@@ -111,6 +143,7 @@ struct pirc_model {
   const pirc_variant* variants; /* the best first */
   /* The symbol `NAME.weights`, which is defined when the objects are linked; see weights.h. */
   const struct pirc_packed_weights* weights;
+  const pirc_device_code* device; /* NULL for the CPU */
 };
 
 #endif

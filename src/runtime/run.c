@@ -70,19 +70,14 @@ pirc_status pirc_infer_shapes(pirc_context* context, const pirc_tensor* inputs, 
 }
 
 static pirc_status check_fields(pirc_context* context, const char* noun, const char* name,
-                                const pirc_tensor* tensor) {
-  if (tensor->device != PIRC_DEVICE_HOST) {
-    return PIRC_FAIL(context, PIRC_UNSUPPORTED,
-                     "%s \"%s\" is on device %" PRId32 ", but this model takes host memory", noun,
-                     name, tensor->device);
-  }
+                                const pirc_tensor* tensor, bool has_data) {
   if ((tensor->flags & ~(uint64_t)PIRC_TENSOR_IN_CONTEXT) != 0 ||
       (tensor->reserved[0] | tensor->reserved[1] | tensor->reserved[2]) != 0) {
     return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT,
                      "%s \"%s\" has unknown flags or reserved fields set; start from all zeros",
                      noun, name);
   }
-  return PIRC_OK;
+  return pirc_check_device(context, noun, name, tensor, has_data);
 }
 
 static pirc_status too_small(pirc_context* context, pirc_status status, const char* noun,
@@ -113,9 +108,10 @@ static pirc_status check_apart_from_workspace(pirc_context* context, const char*
 }
 
 static pirc_status check_input(pirc_context* context, const pirc_tensor* input, const char* name) {
-  const pirc_status status = check_fields(context, "input", name, input);
-  if (status != PIRC_OK) return status;
   const uint64_t bytes = pirc_tensor_bytes(input);
+  const pirc_status status =
+      check_fields(context, "input", name, input, input->data != NULL && bytes != 0);
+  if (status != PIRC_OK) return status;
   if (input->data == NULL && bytes != 0) {
     return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT, "the data of input \"%s\" is NULL", name);
   }
@@ -129,10 +125,16 @@ static bool goes_in_context(const pirc_tensor* output) {
   return output->data == NULL || (output->flags & PIRC_TENSOR_IN_CONTEXT) != 0;
 }
 
+static pirc_block* held_block(const pirc_context* context, const pirc_tensor* output,
+                              int64_t index) {
+  return output->device == PIRC_DEVICE_HOST ? &context->held_outputs[index]
+                                            : &context->held_device_outputs[index];
+}
+
 /* The memory that the run would overwrite, or release, for one output. */
 static pirc_block destination(const pirc_context* context, const pirc_tensor* outputs,
                               int64_t index) {
-  return goes_in_context(&outputs[index]) ? context->held_outputs[index]
+  return goes_in_context(&outputs[index]) ? *held_block(context, &outputs[index], index)
                                           : extent_of(&outputs[index]);
 }
 
@@ -141,9 +143,10 @@ static pirc_status check_output(pirc_context* context, const pirc_tensor* inputs
   const pirc_model* model = context->model;
   const pirc_tensor* output = &outputs[index];
   const char* name = model->outputs[index].name;
-  const pirc_status status = check_fields(context, "output", name, output);
-  if (status != PIRC_OK) return status;
   const bool in_context = goes_in_context(output);
+  const pirc_status status =
+      check_fields(context, "output", name, output, !in_context && extent_of(output).bytes != 0);
+  if (status != PIRC_OK) return status;
   if (!in_context && output->bytes < pirc_tensor_bytes(output)) {
     return too_small(context, PIRC_OUTPUT_TOO_SMALL, "output", name, output);
   }
@@ -165,17 +168,16 @@ static pirc_status check_output(pirc_context* context, const pirc_tensor* inputs
 static pirc_status place_output(pirc_context* context, pirc_tensor* output, int64_t index) {
   pirc_status status = PIRC_OK;
   if (goes_in_context(output)) {
-    pirc_block* held = &context->held_outputs[index];
+    pirc_block* held = held_block(context, output, index);
     const uint64_t bytes = pirc_tensor_bytes(output);
     /* Even an empty output gets a valid pointer. */
-    status =
-        pirc_reserve(context, held, bytes != 0 ? bytes : 1, PIRC_WORKSPACE_ALIGNMENT, "an output");
+    status = (output->device == PIRC_DEVICE_HOST ? pirc_reserve : pirc_reserve_for_kernels)(
+        context, held, bytes != 0 ? bytes : 1, PIRC_WORKSPACE_ALIGNMENT, "an output");
     output->data = held->memory;
     output->bytes = status == PIRC_OK ? bytes : 0;
     output->flags |= PIRC_TENSOR_IN_CONTEXT;
   }
-  context->output_data[index] = output->data;
-  return status;
+  return status == PIRC_OK ? pirc_stage_output(context, output, index) : status;
 }
 
 static pirc_status place_late_output(pirc_frame* frame, int64_t index, const int64_t* shape,
@@ -191,7 +193,7 @@ static pirc_status place_late_output(pirc_frame* frame, int64_t index, const int
     return frame->borrow(frame, (int64_t)bytes, memory);
   }
   const pirc_status status = place_output(context, output, index);
-  *memory = output->data;
+  *memory = context->output_data[index];
   return status;
 }
 
@@ -201,7 +203,6 @@ static pirc_status bind_buffers(pirc_context* context, const pirc_tensor* inputs
   pirc_status status = PIRC_OK;
   for (int64_t i = 0; i < model->input_count && status == PIRC_OK; ++i) {
     status = check_input(context, &inputs[i], model->inputs[i].name);
-    context->input_data[i] = inputs[i].data;
   }
   for (int64_t i = 0; i < model->output_count && status == PIRC_OK; ++i) {
     status = check_output(context, inputs, outputs, i);
@@ -211,7 +212,27 @@ static pirc_status bind_buffers(pirc_context* context, const pirc_tensor* inputs
     context->output_data[i] = NULL;
     if (!awaits_size(&outputs[i])) status = place_output(context, &outputs[i], i);
   }
+  for (int64_t i = 0; i < model->input_count && status == PIRC_OK; ++i) {
+    status = pirc_stage_input(context, &inputs[i], i);
+  }
   return status;
+}
+
+/* `nanoseconds` may be NULL. */
+static pirc_status launch_on_cpu(pirc_context* context, const pirc_launch* launch,
+                                 int64_t* nanoseconds) {
+  const int64_t start = nanoseconds != NULL ? pirc_nanoseconds() : 0;
+  const pirc_status status = pirc_pool_run(context->pool.memory, launch);
+  if (nanoseconds != NULL) *nanoseconds = pirc_nanoseconds() - start;
+  if (status != PIRC_OK) pirc_explain_step(context, launch->step, status);
+  return status;
+}
+
+static pirc_status launch_on_device(pirc_context* context, const pirc_launch* launch,
+                                    int64_t* nanoseconds) {
+  if (launch->tasks <= 0) return PIRC_OK;
+  return nanoseconds != NULL ? context->backend->time(context->device, launch, nanoseconds)
+                             : context->backend->launch(context->device, launch);
 }
 
 static pirc_status launch_kernel(pirc_frame* frame, const pirc_launch* launch) {
@@ -219,16 +240,12 @@ static pirc_status launch_kernel(pirc_frame* frame, const pirc_launch* launch) {
   if (context->activity == PIRC_CANCELLING) {
     return PIRC_FAIL(context, PIRC_CANCELLED, "the run was cancelled");
   }
-  const int64_t start = context->observer != NULL ? pirc_nanoseconds() : 0;
-  const pirc_status status = pirc_pool_run(context->pool.memory, launch);
-  if (context->observer != NULL) {
-    context->observer(context->observer_user, launch, pirc_nanoseconds() - start);
-  }
-  if (status == PIRC_OK) return PIRC_OK;
-  return PIRC_FAIL(context, status, "%s: %s", context->model->steps[launch->step].source,
-                   status == PIRC_INVALID_INPUT
-                       ? "the inputs' contents lead to an index out of range or a division by zero"
-                       : pirc_status_text(status));
+  int64_t nanoseconds = 0;
+  int64_t* timing = context->observer != NULL ? &nanoseconds : NULL;
+  const pirc_status status = context->device != NULL ? launch_on_device(context, launch, timing)
+                                                     : launch_on_cpu(context, launch, timing);
+  if (timing != NULL) context->observer(context->observer_user, launch, nanoseconds);
+  return status;
 }
 
 static pirc_status reject(pirc_frame* frame, int64_t rule) {
@@ -254,6 +271,7 @@ static pirc_status execute(pirc_context* context, pirc_tensor* outputs) {
   context->frame.launch = launch_kernel;
   context->frame.place_output = place_late_output;
   context->frame.reject = reject;
+  context->frame.fetch = pirc_fetch;
   const uint64_t mode = pirc_cpu_enter_kernel_mode();
   const pirc_status status = context->variant->run(&context->frame);
   pirc_cpu_restore_mode(mode);
@@ -267,6 +285,17 @@ static pirc_status execute(pirc_context* context, pirc_tensor* outputs) {
                    &outputs[cramped]);
 }
 
+static pirc_status run_bound(pirc_context* context, const pirc_tensor* inputs, pirc_tensor* outputs,
+                             uint64_t workspace_bytes) {
+  pirc_status status = bind_buffers(context, inputs, outputs, workspace_bytes);
+  if (status == PIRC_OK) status = execute(context, outputs);
+  if (context->device == NULL) return status;
+  if (status == PIRC_OK) status = pirc_deliver_outputs(context, inputs);
+  /* After a failure, nothing may still be using the caller's memory. */
+  if (status != PIRC_OK) pirc_await_device(context);
+  return status;
+}
+
 pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
                      pirc_tensor* outputs, size_t output_count) {
   if (context == NULL) return PIRC_INVALID_ARGUMENT;
@@ -275,8 +304,7 @@ pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t in
   pirc_status status =
       pirc_infer_shapes(context, inputs, input_count, outputs, output_count, &workspace_bytes);
   if (status == PIRC_OK) status = check_has_weights(context);
-  if (status == PIRC_OK) status = bind_buffers(context, inputs, outputs, workspace_bytes);
-  if (status == PIRC_OK) status = execute(context, outputs);
+  if (status == PIRC_OK) status = run_bound(context, inputs, outputs, workspace_bytes);
   context->activity = PIRC_IDLE;
   return status;
 }

@@ -67,13 +67,34 @@ static pirc_status check_weights(pirc_context* context, const char* source,
   return PIRC_OK;
 }
 
+pirc_status pirc_use_weights(pirc_context* context, const pirc_packed_weights* weights) {
+  if (context->device == NULL) {
+    context->frame.weights = weights + 1;
+    return PIRC_OK;
+  }
+  pirc_block copy = {0};
+  pirc_status status =
+      pirc_reserve_for_kernels(context, &copy, weights->bytes != 0 ? weights->bytes : 1,
+                               PIRC_WEIGHTS_ALIGNMENT, "the weights");
+  if (status == PIRC_OK && weights->bytes != 0) {
+    status = context->backend->copy(context->device, copy.memory, weights + 1, weights->bytes,
+                                    PIRC_TO_DEVICE);
+  }
+  if (status == PIRC_OK) status = pirc_await_device(context);
+  pirc_free_for_kernels(context, status == PIRC_OK ? &context->device_weights : &copy);
+  if (status != PIRC_OK) return status;
+  context->device_weights = copy;
+  context->frame.weights = copy.memory;
+  return PIRC_OK;
+}
+
 static pirc_status adopt(pirc_context* context, const char* source,
                          const pirc_packed_weights* given, uint64_t bytes) {
-  const pirc_status status = check_weights(context, source, given, bytes);
+  pirc_status status = check_weights(context, source, given, bytes);
+  if (status == PIRC_OK) status = pirc_use_weights(context, given);
   if (status != PIRC_OK) return status;
   pirc_unmap_file(context->weights_file);
   context->weights_file = (pirc_block){0};
-  context->frame.weights = given + 1;
   return PIRC_OK;
 }
 

@@ -9,7 +9,7 @@ import zlib
 
 import pytest
 
-from harness import tool
+from harness import stand_in_gpu, tool
 from harness.case import all_families
 from harness.checker import Checker
 from harness.environment import FORMATS, LONG
@@ -17,6 +17,9 @@ from harness.environment import FORMATS, LONG
 BATCH_SIZE = 40
 SAMPLED = 5
 ALWAYS = ("shapes", "native")
+# One case in so many, by default and in the long run.
+GPU_SAMPLED = {"cuda": (3, 1), "cuda_O0": (40, 10)}
+GPU_RANDOM_PROGRAMS = 200
 IN_TURN = [name for name in tool.CONFIGURATIONS if name not in ALWAYS]
 
 
@@ -33,6 +36,14 @@ def in_default_run(family, case, format, check):
     return format == case.formats[turn % len(case.formats)] and (is_needed or is_drawn)
 
 
+def runs_on_gpu(family, position, case, format, check):
+    """The stand-in is slow, so it sees one format, and by default a sample."""
+    if family.name == "random_graphs" and position >= GPU_RANDOM_PROGRAMS:
+        return False
+    draw = zlib.crc32(f"{check} {case.name}".encode())
+    return format == case.formats[0] and draw % GPU_SAMPLED[check][LONG] == 0
+
+
 def parameters():
     """Under pytest-xdist, cases that may share a program go to one process."""
     for family, format in itertools.product(all_families(), FORMATS):
@@ -42,6 +53,14 @@ def parameters():
             if LONG or in_default_run(family, case, format, check):
                 yield pytest.param(
                     case, format, check, id=f"{case.id}-{format}-{check}", marks=group
+                )
+        skip = pytest.mark.skipif(stand_in_gpu.IS_MISSING, reason=stand_in_gpu.WHY_MISSING)
+        for check, (position, case) in itertools.product(
+            GPU_SAMPLED, enumerate(family.by_name.values())
+        ):
+            if runs_on_gpu(family, position, case, format, check):
+                yield pytest.param(
+                    case, format, check, id=f"{case.id}-{format}-{check}", marks=[group, skip]
                 )
 
 

@@ -36,9 +36,6 @@ class BodyEmitter {
   // Computes the body's result, and stores it.
   void store(const Point& point, loop::Ref accumulator = loop::kNone);
 
-  // Whether a reduction's innermost loop is long, and reads memory in order.
-  bool readsRuns(const ScalarNode& reduction) const;
-
  private:
   // A value that is the same in all lanes is a scalar.
   struct Evaluation {

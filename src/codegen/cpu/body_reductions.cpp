@@ -23,19 +23,6 @@ int64_t extremeInteger(DType dtype, bool highest) {
 
 }  // namespace
 
-bool BodyEmitter::readsRuns(const ScalarNode& reduction) const {
-  constexpr int64_t kShortestRun = 8;
-  const ReductionLoop& inner = reduction.loops.back();
-  if ((inner.end - inner.begin).range().max < kShortestRun) return false;
-  int inOrder = 0;
-  for (const ScalarNode& node : body_.nodes) {
-    if (node.kind != Kind::Load || !contains(node.indices, inner.index)) continue;
-    const std::optional<LinearForm> linear = linearIn(node.expr, inner.index);
-    inOrder += linear && linear->coefficient.range().max == 1 ? 1 : -1;
-  }
-  return inOrder > 0;
-}
-
 BodyEmitter::ReductionKey BodyEmitter::keyOf(int node, const Point& point) const {
   const Dims& indices = body_.nodes[node].indices;
   Dims values = mapTo(indices, [&](DimExpr index) { return point.indices.at(index); });
@@ -77,7 +64,7 @@ Ref BodyEmitter::reduction(int node, const Point& point) {
     reductions_[keyOf(node, point)] = packed;
   } else if (point.varies(it.indices)) {
     reduceAcrossLanes(node, {point});
-  } else if (readsRuns(it)) {
+  } else if (body_.readsRuns(it)) {
     const Ref total = reduceAlongLanes(it, point.single(0));
     reductions_[keyOf(node, point)] = total;
   } else {

@@ -16,35 +16,17 @@ class MapSchedule {
       : body_(scheduling.body),
         builder_(scheduling.builder),
         emitter_(builder_, body_, scheduling.unit, scheduling.resultBuffer()) {
-    // Where updates collide, the last in row-major order wins.
-    Ints order = scheduling.views.back().order;
-    const auto isSerial = [&](int64_t axis) {
-      return contains(body_.serial, body_.axes[axis].index);
-    };
-    for (size_t i = 0; i < order.size(); ++i) {
-      for (size_t later = i + 1; later < order.size() && isSerial(order[i]); ++later) {
-        if (isSerial(order[later]) && order[later] < order[i]) std::swap(order[i], order[later]);
-      }
-    }
-    std::vector<Axis> axes = {{0, 1}};
-    for (const int64_t position : order) {
-      const Axis& axis = body_.axes[position];
-      if (const std::optional<Axis> merged = body_.merge(axes.back(), axis)) {
-        axes.back() = *merged;
-      } else {
-        axes.push_back(axis);
-      }
-    }
+    const std::vector<Axis> axes = body_.mergeAxes(scheduling.views.back().order);
     for (const ScalarNode& node : body_.nodes) {
       if (node.kind == Kind::Reduce) reductions_.push_back(&node);
     }
-    for (const Axis& axis : axes) (isInRow(axis) ? rowAxes_ : taskAxes_).push_back(axis);
+    for (const Axis& axis : axes) (body_.isInRow(axis) ? rowAxes_ : taskAxes_).push_back(axis);
     vectorAxis_ = axes.back();
     chooseVectors(scheduling.unit);
   }
 
   DimExpr build() {
-    if (isInRow(vectorAxis_) || lanes_ == 1) {
+    if (body_.isInRow(vectorAxis_) || lanes_ == 1) {
       return forTasks({}, [&](const Point& point, const Dims&) { forRow({point}, rowAxes_); });
     }
     taskAxes_.pop_back();
@@ -74,22 +56,10 @@ class MapSchedule {
     return std::gcd(size.congruence().modulus, size.congruence().remainder);
   }
 
-  bool isInRow(const Axis& axis) const {
-    const auto isShared = [&](const ScalarNode* node) {
-      return !contains(node->indices, axis.index);
-    };
-    return axis.extent != 1 &&
-           (contains(body_.serial, axis.index) || std::ranges::any_of(reductions_, isShared));
-  }
-
   // Whether the results along the vector axis are better reduced one at a time.
   bool wantsScalars(const ScalarNode& reduction) const {
     if (!contains(reduction.indices, vectorAxis_.index)) return false;
-    return emitter_.readsRuns(reduction) ||
-           std::ranges::any_of(reduction.loops, [&](const ReductionLoop& loop) {
-             return contains(body_.indicesIn(loop.end - loop.begin), vectorAxis_.index) ||
-                    contains(body_.indicesIn(loop.begin), vectorAxis_.index);
-           });
+    return body_.readsRuns(reduction) || body_.boundsVary(reduction, vectorAxis_);
   }
 
   void chooseVectors(const VectorUnit& unit) {
@@ -107,7 +77,7 @@ class MapSchedule {
     constexpr int kSumsInFlight = 4;
     constexpr int kUnrolledCost = 64;
     const int64_t vectors = ceilDiv(vectorAxis_.extent, lanes_).range().max;
-    if (!reductions_.empty() && !isInRow(vectorAxis_)) {
+    if (!reductions_.empty() && !body_.isInRow(vectorAxis_)) {
       unroll_ = vectors <= int64_t{2} * kSumsInFlight ? static_cast<int>(vectors) : kSumsInFlight;
     } else if (vectorAxis_.extent.constant() && vectors * (body_.cost() + 1) <= kUnrolledCost) {
       unroll_ = static_cast<int>(vectors);

@@ -103,7 +103,8 @@ class Describer {
         plan,
         number(std::ssize(variants)),
         runs,
-        weights(),
+        declared(host_.name + ".weights"),
+        host_.device ? deviceCode(*host_.device) : number(0),
     };
     return table<pirc_model>(std::array{model}, std::identity());
   }
@@ -163,11 +164,37 @@ class Describer {
             indices(symbols)};
   }
 
-  Constant* weights() {
-    auto* global = llvm::cast<llvm::GlobalVariable>(
-        object_.module().getOrInsertGlobal(host_.name + ".weights", ir_.getInt8Ty()));
+  // Something that is defined when the objects are linked.
+  Constant* declared(const std::string& name) {
+    auto* global =
+        llvm::cast<llvm::GlobalVariable>(object_.module().getOrInsertGlobal(name, ir_.getInt8Ty()));
     global->setVisibility(llvm::GlobalValue::HiddenVisibility);
     return global;
+  }
+
+  // The driver reads a cubin in place, as the ELF file that it is.
+  Constant* module(const std::string& bytes) {
+    constexpr llvm::Align kAlignment = llvm::Align::Constant<16>();
+    llvm::GlobalVariable* global = ir_.CreateGlobalString(bytes, "", 0, &object_.module());
+    global->setAlignment(kAlignment);
+    return global;
+  }
+
+  Constant* deviceCode(const DeviceCode& code) {
+    const auto image = [&](const DeviceImage& it) {
+      return Fields{number(it.architecture), number(it.isPtx ? 1 : 0),
+                    data(mapTo(it.modules, [&](const std::string& one) { return module(one); }))};
+    };
+    const auto function = [&](const DeviceFunction& it) {
+      return Fields{text(it.name), number(it.module),
+                    it.library.empty() ? number(0) : declared(it.library)};
+    };
+    const Fields fields = {
+        declared("pirc_cuda_backend"),      number(code.toolkit),
+        number(code.allowsTf32 ? 1 : 0),    number(std::ssize(code.images.front().modules)),
+        number(std::ssize(code.images)),    table<pirc_device_image>(code.images, image),
+        number(std::ssize(code.functions)), table<pirc_device_function>(code.functions, function)};
+    return table<pirc_device_code>(std::array{fields}, std::identity());
   }
 
   ObjectBuilder& object_;

@@ -36,7 +36,7 @@ const Block* blockOf(const Region& region) {
 
 class RunEmitter {
  public:
-  RunEmitter(ObjectBuilder& object, const HostProgram& host, std::span<const KernelCall> calls,
+  RunEmitter(ObjectBuilder& object, const HostProgram& host, const StepCalls& calls,
              llvm::Function& function, std::vector<Rule>& rules)
       : object_(object),
         host_(host),
@@ -55,7 +55,9 @@ class RunEmitter {
     size_t mostArguments = PIRC_MAX_RANK;
     for (size_t i = 0; i < calls_.size(); ++i) {
       steps_.emplace(host_.steps[i].kernel, i);
-      mostArguments = std::max(mostArguments, host_.steps[i].views.size() + calls_[i].sizes.size());
+      for (const KernelCall& call : calls_[i]) {
+        mostArguments = std::max(mostArguments, host_.steps[i].views.size() + call.sizes.size());
+      }
     }
     for (size_t i = 0; i < held_.size(); ++i) deadAfter_.emplace(buffer(i).lastUser, i);
     arguments_ = words(mostArguments);
@@ -171,20 +173,55 @@ class RunEmitter {
 
   // ---- Kernels
 
+  // What `valueOf` gives for the first alternative whose condition holds. Those for which it gives
+  // null do not care.
+  Llvm choose(std::span<const KernelCall> calls, std::span<const Llvm> conditions,
+              const std::function<Llvm(const KernelCall&)>& valueOf) {
+    Llvm chosen = nullptr;
+    for (size_t i = calls.size(); i-- > 0;) {
+      Llvm value = valueOf(calls[i]);
+      if (value == nullptr || value == chosen) continue;
+      chosen = chosen == nullptr ? value : ir_.CreateSelect(conditions[i], value, chosen);
+    }
+    return chosen;
+  }
+
   void launch(size_t index) {
     const Step& step = host_.steps[index];
-    const KernelCall& call = calls_[index];
+    const std::vector<KernelCall>& calls = calls_[index];
     std::vector<Llvm> arguments = mapTo(step.views, [&](const View& it) { return addressOf(it); });
-    for (const DimExpr size : call.sizes) arguments.push_back(sizes_.size(size));
+    if (calls.empty()) return;
+    const auto conditions =
+        mapTo(calls, [&](const auto& it) { return sizes_.holds(it.condition); });
+    const auto chooseSize =
+        [&](const std::function<std::optional<DimExpr>(const KernelCall&)>& of) {
+          return choose(calls, conditions, [&](const KernelCall& call) -> Llvm {
+            const std::optional<DimExpr> size = of(call);
+            return size ? sizes_.size(*size) : nullptr;
+          });
+        };
+    for (size_t i = 0;; ++i) {
+      Llvm size = chooseSize([&](const KernelCall& call) {
+        return i < call.sizes.size() ? std::optional(call.sizes[i]) : std::nullopt;
+      });
+      if (size == nullptr) break;
+      arguments.push_back(size);
+    }
     for (size_t i = 0; i < arguments.size(); ++i) {
       ir_.CreateStore(arguments[i], at(ir_, arguments_, i * sizeof(int64_t)));
     }
     const auto set = [&](size_t member, Llvm value) {
       ir_.CreateStore(value, at(ir_, launch_, member));
     };
-    set(offsetof(pirc_launch, kernel), object_.declare(call.symbol, object_.kernelType()));
+    if (host_.device) {
+      set(offsetof(pirc_launch, function), chooseSize(&KernelCall::function));
+      set(offsetof(pirc_launch, threads), chooseSize(&KernelCall::threads));
+      set(offsetof(pirc_launch, argument_count), ir_.getInt64(arguments.size()));
+    } else {
+      set(offsetof(pirc_launch, kernel), object_.declare(calls[0].symbol, object_.kernelType()));
+    }
     set(offsetof(pirc_launch, step), ir_.getInt64(index));
-    set(offsetof(pirc_launch, tasks), sizes_.size(call.tasks));
+    set(offsetof(pirc_launch, tasks), chooseSize(&KernelCall::tasks));
     set(offsetof(pirc_launch, flops), sizes_.size(step.flops));
     set(offsetof(pirc_launch, bytes), sizes_.size(step.bytes));
     callChecked(offsetof(pirc_frame, launch), {launch_});
@@ -209,7 +246,13 @@ class RunEmitter {
   }
 
   Llvm read(const Value* scalar, llvm::Type* type) {
-    return ir_.CreateAlignedLoad(type, addressOf(viewOf(scalar)), llvm::Align(1));
+    Llvm place = addressOf(viewOf(scalar));
+    if (host_.device) {
+      Llvm bytes = ir_.getInt64(sizeOf(scalar->type.dtype));
+      callChecked(offsetof(pirc_frame, fetch), {receiver_, place, bytes});
+      place = receiver_;
+    }
+    return ir_.CreateAlignedLoad(type, place, llvm::Align(1));
   }
 
   void readSize(const Operation& op) {
@@ -223,6 +266,20 @@ class RunEmitter {
 
   Llvm conditionOf(const Operation& op) {
     return ir_.CreateICmpNE(read(op.operand(0), ir_.getInt8Ty()), ir_.getInt8(0));
+  }
+
+  // A loop whose length follows from the sizes is counted here, so that no GPU is waited for.
+  std::function<Llvm(const Operation&)> loopCondition(const Operation& loop) {
+    const auto turns = loop.attributes.find(kTurnsAttribute);
+    if (turns == loop.attributes.end())
+      return [this](const Operation& op) { return conditionOf(op); };
+    Llvm left = words(1);
+    ir_.CreateStore(sizes_.size(turns->second.asDim()), left);
+    return [this, left](const Operation&) {
+      Llvm count = ir_.CreateLoad(ir_.getInt64Ty(), left);
+      ir_.CreateStore(ir_.CreateSub(count, ir_.getInt64(1)), left);
+      return ir_.CreateICmpSGT(count, ir_.getInt64(0));
+    };
   }
 
   Slots slotsFor(const Operation& op) {
@@ -280,15 +337,16 @@ class RunEmitter {
     }
   }
 
-  // Gives the next condition, if it is a loop's.
-  Llvm emitBlock(const Operation& op, const Block& block, const Slots& slots) {
+  // Gives what `goesOn` makes of the yield, if it is a loop's.
+  Llvm emitBlock(const Operation& op, const Block& block, const Slots& slots,
+                 const std::function<Llvm(const Operation&)>& goesOn = {}) {
     Llvm again = nullptr;
     const std::vector<Rule> outside = unchecked_;
     sizes_.scoped([&] {
       unchecked_.insert(unchecked_.end(), block.rules.begin(), block.rules.end());
       adopt(slots, block.arguments());
       emitOps(block);
-      if (op.is(kWhileOp)) again = conditionOf(block.back());
+      if (goesOn) again = goesOn(block.back());
       fill(slots, handedOver(block.back(), op));
       releaseAfter(block.back());
     });
@@ -316,16 +374,17 @@ class RunEmitter {
     BasicBlock* body = newBlock();
     BasicBlock* after = newBlock();
     fill(slots, handedOver(op, op));
-    ir_.CreateCondBr(conditionOf(op), body, after);
+    const auto goesOn = loopCondition(op);
+    ir_.CreateCondBr(goesOn(op), body, after);
     ir_.SetInsertPoint(body);
-    ir_.CreateCondBr(emitBlock(op, op.regions.front().front(), slots), body, after);
+    ir_.CreateCondBr(emitBlock(op, op.regions.front().front(), slots, goesOn), body, after);
     ir_.SetInsertPoint(after);
     adopt(slots, op.results());
   }
 
   ObjectBuilder& object_;
   const HostProgram& host_;
-  std::span<const KernelCall> calls_;
+  const StepCalls& calls_;
   std::vector<Rule>& rules_;
   llvm::Function& function_;
   Llvm frame_;
@@ -345,9 +404,8 @@ class RunEmitter {
 
 }  // namespace
 
-llvm::Function* defineRun(ObjectBuilder& object, const HostProgram& host,
-                          std::span<const KernelCall> calls, const std::string& name,
-                          std::vector<Rule>& rules, size_t programRules) {
+llvm::Function* defineRun(ObjectBuilder& object, const HostProgram& host, const StepCalls& calls,
+                          const std::string& name, std::vector<Rule>& rules, size_t programRules) {
   llvm::LLVMContext& context = object.module().getContext();
   llvm::Function* function =
       object.define(name, llvm::FunctionType::get(llvm::Type::getInt32Ty(context),

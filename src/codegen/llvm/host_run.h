@@ -8,8 +8,7 @@ namespace pirc::lowering {
 
 // `rules` starts with the `programRules` of the whole program, and gains the others that the run
 // checks.
-llvm::Function* defineRun(ObjectBuilder& object, const HostProgram& host,
-                          std::span<const KernelCall> calls, const std::string& name,
-                          std::vector<Rule>& rules, size_t programRules);
+llvm::Function* defineRun(ObjectBuilder& object, const HostProgram& host, const StepCalls& calls,
+                          const std::string& name, std::vector<Rule>& rules, size_t programRules);
 
 }  // namespace pirc::lowering

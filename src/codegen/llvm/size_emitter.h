@@ -37,6 +37,7 @@ class SizeEmitter {
               EarlyExit rejection);
 
   llvm::Value* size(DimExpr expr);
+  llvm::Value* holds(const Condition& condition);
   // Takes the rejection, with `number`, unless the condition holds.
   void check(const Condition& condition, int64_t number);
 
@@ -50,7 +51,6 @@ class SizeEmitter {
   std::vector<llvm::Value*> workspaceOffsets();
 
  private:
-  llvm::Value* holds(const Condition& condition);
   llvm::Value* compute(DimExpr expr);
   llvm::Value* valueOfSymbol(DimExpr symbol);
   llvm::Value* slotOf(DimExpr symbol);

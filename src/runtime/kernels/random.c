@@ -1,72 +1,22 @@
-/* The 64-bit Mersenne Twister, and the ways in which GNU's C++ library makes real numbers of its
- * words. Paddle uses both, so a seed gives the same numbers here. */
 #include <math.h>
 #include <stdbool.h>
 
 #include "kernels.h"
+#include "twister.h"
 
-enum { STATE_WORDS = 312, TWIST_DISTANCE = 156 };
-
-typedef struct {
-  uint64_t state[STATE_WORDS];
-  int next;
-  bool single; /* whether results are rounded to float32 at each step */
-} generator;
-
-static void start(generator* g, const int64_t* arguments) {
-  g->state[0] = *(const uint64_t*)pirc_pointer_argument(arguments, 0);
-  for (int i = 1; i < STATE_WORDS; ++i) {
-    const uint64_t last = g->state[i - 1];
-    g->state[i] = 6364136223846793005U * (last ^ (last >> 62)) + (uint64_t)i;
-  }
-  g->next = 0;
-  g->single = arguments[3] != 0;
-}
-
-static uint64_t next_word(generator* g) {
-  const uint64_t low_bits = 0x7fffffff;
-  const int i = g->next;
-  g->next = (i + 1) % STATE_WORDS;
-  const uint64_t joined = (g->state[i] & ~low_bits) | (g->state[g->next] & low_bits);
-  const uint64_t twisted = (joined >> 1) ^ ((joined & 1) * 0xb5026f5aa96619e9U);
-  uint64_t word = g->state[i] = g->state[(i + TWIST_DISTANCE) % STATE_WORDS] ^ twisted;
-  word ^= (word >> 29) & 0x5555555555555555U;
-  word ^= (word << 17) & 0x71d67fffeda60000U;
-  word ^= (word << 37) & 0xfff7eee000000000U;
-  return word ^ (word >> 43);
-}
-
-static double rounded(const generator* g, double x) { return g->single ? (float)x : x; }
-
-static double next_fraction(generator* g) {
-  const double fraction = rounded(g, (double)next_word(g) * 0x1p-64);
-  if (fraction < 1) return fraction;
-  return g->single ? 1 - 0x1p-24 : 1 - 0x1p-53;
+static pirc_status draw(const int64_t* arguments, bool has_task, double (*next)(generator*)) {
+  double* result = pirc_pointer_argument(arguments, 1);
+  const int64_t count = has_task ? arguments[2] : 0;
+  generator g;
+  seed_generator(&g, *(const uint64_t*)pirc_pointer_argument(arguments, 0), arguments[3] != 0);
+  for (int64_t i = 0; i < count; ++i) result[i] = next(&g);
+  return PIRC_OK;
 }
 
 pirc_status pirc_kernel_uniform(const int64_t* arguments, int64_t begin, int64_t end) {
-  double* result = pirc_pointer_argument(arguments, 1);
-  const int64_t count = begin < end ? arguments[2] : 0;
-  generator g;
-  start(&g, arguments);
-  for (int64_t i = 0; i < count; ++i) result[i] = next_fraction(&g);
-  return PIRC_OK;
+  return draw(arguments, begin < end, next_fraction);
 }
 
-/* Marsaglia's polar method, which gives two numbers for each point inside the unit circle. */
 pirc_status pirc_kernel_normal(const int64_t* arguments, int64_t begin, int64_t end) {
-  double* result = pirc_pointer_argument(arguments, 1);
-  const int64_t count = begin < end ? arguments[2] : 0;
-  generator g;
-  start(&g, arguments);
-  for (int64_t i = 0; i < count;) {
-    const double x = rounded(&g, 2 * next_fraction(&g) - 1);
-    const double y = rounded(&g, 2 * next_fraction(&g) - 1);
-    const double square = rounded(&g, rounded(&g, x * x) + rounded(&g, y * y));
-    if (square > 1 || square == 0) continue;
-    const double scale = sqrt(-2 * log(square) / square);
-    result[i++] = y * scale;
-    if (i < count) result[i++] = x * scale;
-  }
-  return PIRC_OK;
+  return draw(arguments, begin < end, next_normal);
 }

@@ -23,7 +23,7 @@ class BatchError(Exception):
 
 
 class Checker:
-    """A check is "shapes", or one of tool.CONFIGURATIONS."""
+    """A check is "shapes", or one of the tool's configurations."""
 
     def __init__(self, exporter, make_folder):
         self._exporter, self._make_folder = exporter, make_folder
@@ -103,6 +103,6 @@ def _save_reproduction(batch, configuration, folder):
             np.save(folder / f"run{run}/{name}.npy", array)
         for index, array in enumerate(batch.expected[case][run]):
             np.save(folder / f"run{run}/expected/{index}.npy", array)
-    words = [str(PIRC), "run", f"../{program.name}", *tool.CONFIGURATIONS[configuration]]
+    words = [str(PIRC), "run", f"../{program.name}", *tool.flags_of(configuration)]
     words += [f"--input={name}={name}.npy" for name in case.input_names]
     return f"To repeat run 0: cd {folder}/run0 && {shlex.join(words)} --output-dir actual"

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from harness import c_api
+from harness import c_api, stand_in_gpu
 from harness.guarded_memory import GuardedAllocator, guarded_input, guarded_output
 from harness.worker import Worker
 
-# Thread counts, each with the edge at which its buffers touch their guard.
-VARIANTS = ((1, "end"), (1, "start"), (2, "end"))
+# Thread counts, each with the edge at which its buffers touch their guard, and an order for a GPU.
+VARIANTS = ((1, "end", "forwards"), (1, "start", "backwards"), (2, "end", "shuffled"))
 
 
 @dataclass
@@ -31,7 +31,7 @@ def _run_variants(library, runs):
     for variant in VARIANTS[1:]:
         for run, results in enumerate(_run_variant(library, runs, *variant)):
             assert _bits(results) == _bits(first[run]), (
-                f"run {run} differs between (threads, guarded edge) {VARIANTS[0]} and {variant}"
+                f"run {run} differs between {VARIANTS[0]} and {variant}"
             )
     return first
 
@@ -40,11 +40,14 @@ def _bits(results):
     return results if isinstance(results, Refusal) else [array.tobytes() for array in results]
 
 
-def _run_variant(library, runs, threads, edge):
+def _run_variant(library, runs, threads, edge, order):
+    on_gpu = stand_in_gpu.kernels_of(library).exists()
+    driver = on_gpu and stand_in_gpu.activate(library, order=stand_in_gpu.ORDERS[order])
     allocator = GuardedAllocator(edge)
     with c_api.Context(library, threads, allocator.callbacks) as context:
         results = [_run_once(context, inputs, edge) for inputs in runs]
     allocator.assert_all_released()
+    assert not driver or driver.standInLiveObjects() == 0
     return results
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from harness import stand_in_gpu
 from harness.c_api import MODEL_NAME
 from harness.environment import PIRC
 
@@ -20,6 +21,19 @@ if "avx512vl" in Path("/proc/cpuinfo").read_text().split():
     # Here `native` is real AVX-512, so it is AVX2 that needs a configuration of its own.
     del CONFIGURATIONS["avx512_schedule"]
     CONFIGURATIONS["avx2"] = ["--cpu", "x86-64-v3"]
+
+CUDA = ["--target", "cuda", "--arch", "compute_80"]
+# These run on the stand-in driver. It knows the bounds of an allocation, so without a plan it knows
+# those of each buffer. It runs the source, so they leave out the time that a cubin would take.
+GPU_CONFIGURATIONS = {
+    "cuda": [*CUDA, "--disable-pass", "plan-memory"],
+    "cuda_planned": CUDA,
+    "cuda_O0": [*CUDA, "-O0"],
+}
+
+
+def flags_of(configuration: str) -> list[str]:
+    return (CONFIGURATIONS | GPU_CONFIGURATIONS)[configuration]
 
 
 class ToolError(Exception):
@@ -38,8 +52,13 @@ def compile_library(
     program: Path, folder: Path, configuration: str = "native", flags: Sequence[str] = ()
 ) -> Path:
     library = folder / f"{configuration}.so"
-    options = [*CONFIGURATIONS[configuration], *flags]
-    pirc("compile", program, "-o", library, "--name", MODEL_NAME, *options)
+    command: list[str | Path] = ["compile", program, "-o", library, "--name", MODEL_NAME]
+    command += [*flags_of(configuration), *flags]
+    if configuration in GPU_CONFIGURATIONS:
+        pirc(*command, "--dump-ir", folder / configuration)
+        stand_in_gpu.build_kernels(folder / configuration, library)
+    else:
+        pirc(*command)
     return library
 
 

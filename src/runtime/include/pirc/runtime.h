@@ -48,7 +48,7 @@ enum {
   PIRC_FLOAT64 = 10
 };
 
-enum { PIRC_DEVICE_HOST = 0 };
+enum { PIRC_DEVICE_HOST = 0, PIRC_DEVICE_CUDA = 1 };
 
 /* Set by pirc_run on an output that it has put in the context's memory. */
 enum { PIRC_TENSOR_IN_CONTEXT = 1 };
@@ -61,8 +61,8 @@ typedef struct pirc_tensor {
   pirc_dtype dtype;
   int32_t rank;
   int64_t shape[PIRC_MAX_RANK];
-  int32_t device; /* where `data` lives: PIRC_DEVICE_HOST */
-  int32_t device_index;
+  int32_t device;       /* where `data` lives: PIRC_DEVICE_HOST, or the model's device */
+  int32_t device_index; /* for a GPU, as in the context's options */
   uint64_t flags;
   uint64_t reserved[3];
 } pirc_tensor;
@@ -94,11 +94,12 @@ typedef struct pirc_thread_pool {
 typedef struct pirc_options {
   uint32_t struct_size;
   int32_t threads;          /* the caller's own included; 0 means one for each usable CPU */
-  pirc_allocator allocator; /* for all the context's memory */
+  pirc_allocator allocator; /* for all the context's host memory */
   /* If set, the context starts no thread, and asks for at most `threads` calls at a time. */
   pirc_thread_pool thread_pool;
   /* A run that needs more bytes of scratch memory gives PIRC_OUT_OF_MEMORY. 0 means no limit. */
   uint64_t workspace_limit;
+  int64_t device_index; /* which GPU runs a model that was compiled for one */
 } pirc_options;
 
 #ifdef __cplusplus
@@ -130,6 +131,8 @@ const char* pirc_model_compiler_version(const pirc_model* model);
 const char* pirc_model_hash(const pirc_model* model);
 /* 1 if the model was compiled with `--weights external`, else 0. */
 int32_t pirc_model_needs_weights(const pirc_model* model);
+/* What it was compiled for: PIRC_DEVICE_HOST or PIRC_DEVICE_CUDA. */
+int32_t pirc_model_device(const pirc_model* model);
 size_t pirc_input_count(const pirc_model* model);
 size_t pirc_output_count(const pirc_model* model);
 /* NULL if the index is out of range. */
@@ -142,7 +145,8 @@ pirc_status pirc_context_create(const pirc_model* model, const pirc_options* opt
                                 pirc_context** context);
 void pirc_context_destroy(pirc_context* context);
 
-/* What the context chose: its number of threads, and the code that it runs, such as "x86-64-v3". */
+/* What the context chose: its number of threads, and the code that it runs, such as "x86-64-v3"
+ * or "sm_80". */
 int32_t pirc_context_threads(const pirc_context* context);
 const char* pirc_context_instruction_set(const pirc_context* context);
 
@@ -174,13 +178,22 @@ pirc_status pirc_infer_shapes(pirc_context* context, const pirc_tensor* inputs, 
 pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
                      pirc_tensor* outputs, size_t output_count);
 
+/* On a GPU, a run whose tensors are all on the device returns once its work is on the stream. This
+ * waits for that work, and gives any failure that it met. On the CPU it does nothing. */
+pirc_status pirc_wait(pirc_context* context);
+
+/* Waits, and then makes later runs use this CUstream or cudaStream_t, which must be of the device's
+ * primary context, and must last until it is replaced. NULL, as at first, is the default stream. */
+pirc_status pirc_set_stream(pirc_context* context, void* stream);
+
 /* Makes the run in progress return PIRC_CANCELLED after its current kernel; does nothing if there
  * is none. This function alone may be called from another thread while the context is in use. */
 void pirc_cancel(pirc_context* context);
 
 /* Makes later runs use `memory`, aligned to PIRC_WORKSPACE_ALIGNMENT, as their scratch memory; one
  * that needs more gives PIRC_OUT_OF_MEMORY. Nothing is kept there between runs, so contexts that
- * take turns may share it. With NULL, the context allocates its own again. */
+ * take turns may share it. With NULL, the context allocates its own again. For a GPU
+ * model it is device memory. */
 pirc_status pirc_set_workspace(pirc_context* context, void* memory, uint64_t bytes);
 
 /* Gives back the scratch memory and the outputs that the context has allocated. */

@@ -165,6 +165,9 @@ class Context {
     check(pirc_run(get(), inputs.data(), inputs.size(), outputs.data(), outputs.size()));
   }
 
+  void wait() { check(pirc_wait(get())); }
+  void setStream(void* stream) { check(pirc_set_stream(get(), stream)); }
+
   void cancel() noexcept { pirc_cancel(get()); }
   void setWorkspace(Span<std::byte> memory) {
     check(pirc_set_workspace(get(), memory.data(), memory.size()));

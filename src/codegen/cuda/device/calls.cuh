@@ -1,0 +1,112 @@
+// The functions of runtime/kernels/kernels.h, which says what each computes.
+#pragma once
+
+#include "teams.cuh"
+
+namespace runtime {
+#include "overlap.h"
+#include "twister.h"
+}  // namespace runtime
+
+__device__ inline bool comesBefore(const int64_t* keys, int64_t a, int64_t b) {
+  const int64_t first = load(keys + a), second = load(keys + b);
+  return first < second || (first == second && a < b);
+}
+
+// For short rows: a thread for each element, which counts those that come before it.
+__device__ inline void sortByCounting(const int64_t* keys, int64_t* result, int64_t length,
+                                      int64_t count, int64_t rows) {
+  const int64_t task = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (task >= rows * length) return;
+  const int64_t row = task / length, own = task % length;
+  int64_t rank = 0;
+  for (int other = 0; other < length; ++other) rank += comesBefore(keys + row * length, other, own);
+  if (rank < count) store(result + row * count + rank, own);
+}
+
+__device__ inline int64_t countBelow(const int64_t* keys, int64_t length, int64_t bound) {
+  int64_t found = 0;
+  for (int64_t i = threadIdx.x; i < length; i += blockDim.x) found += load(keys + i) < bound;
+  return reduceTeam<Sum<int64_t>>(found, 1, blockDim.x);
+}
+
+// Writes the positions of the `count` least keys, in no useful order. The greatest of those keys is
+// found bit by bit.
+__device__ inline void selectLeast(const int64_t* keys, int64_t length, int64_t* positions,
+                                   int64_t count) {
+  int64_t last = Greatest<int64_t>::identity(), below = 0;
+  for (int bit = 63; bit >= 0; --bit) {
+    const int64_t trial = plus(last, int64_t(uint64_t{1} << bit));
+    const int64_t found = countBelow(keys, length, trial);
+    if (found < count) last = trial, below = found;
+  }
+  int64_t lessSoFar = 0, tiesSoFar = 0;
+  for (int64_t first = 0; first < length; first += blockDim.x) {
+    const int64_t i = first + threadIdx.x;
+    const bool isLess = i < length && load(keys + i) < last;
+    const bool isTie = i < length && load(keys + i) == last;
+    const int64_t less = scanBlock<Sum<int64_t>>(int64_t{isLess}, lessSoFar);
+    const int64_t ties = scanBlock<Sum<int64_t>>(int64_t{isTie}, tiesSoFar);
+    if (isLess) store(positions + less - 1, i);
+    if (isTie && below + ties <= count) store(positions + below + ties - 1, i);
+  }
+}
+
+// A block for each row. The bitonic network has only ascending comparators, so places past the end
+// act as if they held the greatest keys, and it needs no memory beside the result.
+__device__ inline void sortByNetwork(const int64_t* keys, int64_t* result, int64_t length,
+                                     int64_t count) {
+  keys += blockIdx.x * length;
+  result += blockIdx.x * count;
+  if (count < length) {
+    selectLeast(keys, length, result, count);
+  } else {
+    for (int64_t i = threadIdx.x; i < count; i += blockDim.x) store(result + i, i);
+  }
+  for (int64_t run = 1; run < count; run *= 2) {
+    for (int64_t distance = run; distance > 0; distance /= 2) {
+      __syncthreads();
+      for (int64_t i = threadIdx.x; i < count; i += blockDim.x) {
+        const int64_t partner = i ^ (distance == run ? 2 * run - 1 : distance);
+        if (partner < i || partner >= count) continue;
+        const int64_t a = load(result + i), b = load(result + partner);
+        if (!comesBefore(keys, b, a)) continue;
+        store(result + i, b);
+        store(result + partner, a);
+      }
+    }
+  }
+}
+
+// A warp for each list. Each lane keeps every 32nd box, and tests the newcomer against its own.
+__device__ inline void suppress(const float* boxes, const Bool* eligible, const float* settings,
+                                int64_t* kept, int64_t length, int64_t limit) {
+  boxes += blockIdx.x * length * 4;
+  eligible += blockIdx.x * length;
+  kept += blockIdx.x * limit;
+  const auto boxAt = [&](int64_t i) { return bitCast<runtime::box>(load<4>(boxes + i * 4)); };
+  auto how = bitCast<runtime::settings>(load<4>(settings));
+  int64_t count = 0;
+  for (int64_t i = 0; i < length && count < limit; ++i) {
+    if (!load(eligible + i)) continue;
+    bool isHidden = false;
+    for (int64_t j = threadIdx.x; j < count; j += kWarp) {
+      isHidden |= runtime::hides(boxAt(load(kept + j)), boxAt(i), &how);
+    }
+    if (__any_sync(kWholeWarp, isHidden)) continue;
+    if (count++ % kWarp == threadIdx.x) store(kept + count - 1, i);
+    runtime::decay_threshold(&how);
+  }
+  for (int64_t j = count + threadIdx.x; j < limit; j += kWarp) store(kept + j, -1);
+}
+
+// One thread draws them all, as each number follows from the state that the last one left.
+template <bool IsNormal>
+__device__ void draw(const int64_t* seed, double* result, int64_t count, bool single) {
+  runtime::generator generator;
+  runtime::seed_generator(&generator, load(seed), single);
+  for (int64_t i = 0; i < count; ++i) {
+    store(result + i,
+          IsNormal ? runtime::next_normal(&generator) : runtime::next_fraction(&generator));
+  }
+}

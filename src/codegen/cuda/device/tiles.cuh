@@ -1,0 +1,294 @@
+// Matmul, and convolution as a matmul whose left operand is never written out. A kernel supplies:
+//   locate(row)                  what `left` needs to know of a row
+//   left(located, k)             a vector along the depth
+//   right(k, column)             four columns; they exist up to the next multiple of 16
+//   finish(row, column, sums)    applies the tail to a vector of columns, and stores it
+#pragma once
+
+#include "teams.cuh"
+
+constexpr int kTileThreads = 256;
+constexpr int kPanel = 16;
+
+template <int Lanes, typename T>
+__device__ __forceinline__ Vec<T, Lanes>& vectorAt(T& first) {
+  return reinterpret_cast<Vec<T, Lanes>&>(first);
+}
+
+// On the ordinary cores. A thread holds `Groups` by `Groups` squares of 4 by 4 sums. They lie far
+// apart, so that neighbouring threads read neighbouring vectors of shared memory.
+template <typename T, int Rows, int Columns, int Groups>
+struct PlainTile {
+  using Element = T;
+  static constexpr int kRows = Rows, kColumns = Columns, kDepth = 16 / Groups, kInWord = 1;
+  static constexpr int kSlabs = Groups;
+  static_assert(Rows * Columns == kTileThreads * 16 * Groups * Groups);
+
+  // The padding spreads the transposing stores over the banks.
+  struct alignas(16) Operands {
+    T left[kDepth][Rows + 4];
+    T right[kDepth][Columns];
+  };
+
+  const int row = threadIdx.x / (Columns / Groups / 4) * 4;
+  const int column = threadIdx.x % (Columns / Groups / 4) * 4;
+  Vec<T, 4> sums[Groups][4][Groups] = {};
+
+  __device__ static void putLeft(Operands& to, int atRow, int k, const Vec<T, 4>& values) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) to.left[k + i][atRow] = values[i];
+  }
+  __device__ static void putRight(Operands& to, int word, int atColumn, const Vec<T, 4>* values) {
+    vectorAt<4>(to.right[word][atColumn]) = values[0];
+  }
+
+  __device__ __forceinline__ void accumulate(Operands& from) {
+#pragma unroll
+    for (int k = 0; k < kDepth; ++k) {
+      Vec<T, 4> left[Groups], right[Groups];
+#pragma unroll
+      for (int group = 0; group < Groups; ++group) {
+        left[group] = vectorAt<4>(from.left[k][group * (Rows / Groups) + row]);
+        right[group] = vectorAt<4>(from.right[k][group * (Columns / Groups) + column]);
+      }
+#pragma unroll
+      for (int i = 0; i < 4 * Groups; ++i) {
+#pragma unroll
+        for (int j = 0; j < 4 * Groups; ++j) {
+          T& sum = sums[i / 4][i % 4][j / 4][j % 4];
+          sum = multiplyAdd(left[i / 4][i % 4], right[j / 4][j % 4], sum);
+        }
+      }
+    }
+  }
+
+  template <typename Slab>
+  __device__ __forceinline__ void putSums(Slab& to, int slab) {
+#pragma unroll
+    for (int i = 0; i < 4 * Groups; ++i) {
+      vectorAt<4>(to[row + i % 4][i / 4 * (Columns / Groups) + column]) = sums[slab][i % 4][i / 4];
+    }
+  }
+};
+
+// On the tensor cores. A warp holds 16 rows of each slab, by up to 32 columns.
+template <typename Cores, int Rows, int Columns>
+struct TensorTile {
+  using Element = float;
+  static constexpr int kWords = 16, kInWord = Cores::kInWord;
+  static constexpr int kRows = Rows, kColumns = Columns, kDepth = kWords * kInWord;
+  static constexpr int kWarpColumns = Columns < 32 ? Columns : 32;
+  static constexpr int kWarpsAcross = Columns / kWarpColumns;
+  static constexpr int kSlabs = Rows / (kTileThreads / kWarp / kWarpsAcross * 16);
+
+  // With this padding, the 32 words that a warp reads at once are in 32 banks.
+  struct alignas(16) Operands {
+    uint32_t left[Rows][kWords + 4];
+    uint32_t right[kWords][Columns + 8];
+  };
+
+  const int g = threadIdx.x % kWarp / 4, t = threadIdx.x % 4;
+  const int row = threadIdx.x / kWarp / kWarpsAcross * 16 + g;
+  const int column = threadIdx.x / kWarp % kWarpsAcross * kWarpColumns;
+  float sums[kSlabs][kWarpColumns / 8][4] = {};
+
+  __device__ static void putLeft(Operands& to, int atRow, int k, const Vec<float, 4>& values) {
+    Vec<uint32_t, 4 / kInWord> words;
+#pragma unroll
+    for (int i = 0; i < 4 / kInWord; ++i) words[i] = Cores::pack(&values[i * kInWord]);
+    vectorAt<4 / kInWord>(to.left[atRow][k / kInWord]) = words;
+  }
+  __device__ static void putRight(Operands& to, int word, int atColumn,
+                                  const Vec<float, 4>* values) {
+    Vec<uint32_t, 4> words;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float factors[] = {values[0][i], values[kInWord - 1][i]};
+      words[i] = Cores::pack(factors);
+    }
+    vectorAt<4>(to.right[word][atColumn]) = words;
+  }
+
+  __device__ __forceinline__ void accumulate(Operands& from) {
+#pragma unroll
+    for (int first = 0; first < kWords; first += 8) {
+      const int word = first + t;
+      uint32_t right[kWarpColumns / 8][2];
+#pragma unroll
+      for (int j = 0; j < kWarpColumns / 8; ++j) {
+        right[j][0] = from.right[word][column + 8 * j + g];
+        right[j][1] = from.right[word + 4][column + 8 * j + g];
+      }
+#pragma unroll
+      for (int slab = 0; slab < kSlabs; ++slab) {
+        const int top = slab * (Rows / kSlabs) + row;
+        const uint32_t left[] = {from.left[top][word], from.left[top + 8][word],
+                                 from.left[top][word + 4], from.left[top + 8][word + 4]};
+#pragma unroll
+        for (int j = 0; j < kWarpColumns / 8; ++j) Cores::multiply(sums[slab][j], left, right[j]);
+      }
+    }
+  }
+
+  template <typename Slab>
+  __device__ __forceinline__ void putSums(Slab& to, int slab) {
+#pragma unroll
+    for (int j = 0; j < kWarpColumns / 8; ++j) {
+      const float* four = sums[slab][j];
+      vectorAt<2>(to[row][column + 8 * j + 2 * t]) = {four[0], four[1]};
+      vectorAt<2>(to[row + 8][column + 8 * j + 2 * t]) = {four[2], four[3]};
+    }
+  }
+};
+
+// The sums leave through shared memory, a slab of rows at a time. So the tail is compiled once,
+// and its stores are coalesced however the sums were held.
+template <typename Tile>
+union alignas(16) TileMemory {
+  typename Tile::Operands operands[2];
+  typename Tile::Element slab[Tile::kRows / Tile::kSlabs][Tile::kColumns + 4];
+};
+
+// The part of the result that starts at this block's tile.
+struct Corner {
+  int64_t row, rowsLeft, column, columnsLeft;
+};
+
+// While one step along the depth is multiplied, the next is on its way through registers into the
+// other half of shared memory. Rows and columns past the end repeat the last.
+template <int LeftLanes, typename Tile, typename Depth, typename Locate, typename Left,
+          typename Right>
+__device__ __forceinline__ void accumulateTile(Tile& tile, Corner corner, Depth depth,
+                                               Locate locate, Left left, Right right) {
+  using Vector = Vec<typename Tile::Element, 4>;
+  constexpr int kRowsInTurn = kTileThreads / (Tile::kDepth / 4);
+  constexpr int kLeftTurns = Tile::kRows / kRowsInTurn;
+  constexpr int kWords = Tile::kDepth / Tile::kInWord;
+  constexpr int kWordsInTurn = kTileThreads / (Tile::kColumns / 4);
+  constexpr int kRightTurns = (kWords + kWordsInTurn - 1) / kWordsInTurn;
+  const int leftRow = threadIdx.x / (Tile::kDepth / 4);
+  const int leftK = threadIdx.x % (Tile::kDepth / 4) * 4;
+  const int rightWord = threadIdx.x / (Tile::kColumns / 4);
+  const int rightColumn = threadIdx.x % (Tile::kColumns / 4) * 4;
+  const bool fetchesRight = kWordsInTurn <= kWords || rightWord < kWords;
+  const int64_t column = corner.column + minimum(rightColumn, (corner.columnsLeft - 1) / 4 * 4);
+
+  decltype(locate(0)) rows[kLeftTurns];
+#pragma unroll
+  for (int turn = 0; turn < kLeftTurns; ++turn) {
+    rows[turn] = locate(corner.row + minimum(leftRow + turn * kRowsInTurn, corner.rowsLeft - 1));
+  }
+
+  auto& operands = shared<TileMemory<Tile>>().operands;
+  int side = 0;
+#pragma unroll 1
+  for (Depth next = 0; next - Tile::kDepth < depth; next += Tile::kDepth) {
+    Vector lefts[kLeftTurns] = {}, rights[kRightTurns][Tile::kInWord] = {};
+#pragma unroll
+    for (int i = 0; i < kLeftTurns * 4; i += LeftLanes) {
+      const Depth k = next + leftK + i % 4;
+      if (k < depth) vectorAt<LeftLanes>(lefts[i / 4][i % 4]) = left(rows[i / 4], k);
+    }
+#pragma unroll
+    for (int i = 0; i < kRightTurns * Tile::kInWord; ++i) {
+      const int turn = i / Tile::kInWord, place = i % Tile::kInWord;
+      const Depth k = next + (rightWord + turn * kWordsInTurn) * Tile::kInWord + place;
+      if (fetchesRight && k < depth) rights[turn][place] = right(k, column);
+    }
+
+    if (next > 0) tile.accumulate(operands[side]);
+    side ^= 1;
+
+#pragma unroll
+    for (int turn = 0; turn < kLeftTurns; ++turn) {
+      Tile::putLeft(operands[side], leftRow + turn * kRowsInTurn, leftK, lefts[turn]);
+    }
+#pragma unroll
+    for (int turn = 0; turn < kRightTurns; ++turn) {
+      const int word = rightWord + turn * kWordsInTurn;
+      if (fetchesRight) Tile::putRight(operands[side], word, rightColumn, rights[turn]);
+    }
+    __syncthreads();
+  }
+}
+
+// Neighbouring threads finish neighbouring columns, or rows if the result is stored `Downwards`.
+template <typename Tile, int LeftLanes, int Lanes, bool Downwards, typename Depth, typename Locate,
+          typename Left, typename Right, typename Finish>
+__device__ __forceinline__ void multiplyTile(Corner corner, Depth depth, Locate locate, Left left,
+                                             Right right, Finish finish) {
+  constexpr int kSlabRows = Tile::kRows / Tile::kSlabs, kVectors = Tile::kColumns / Lanes;
+  Tile tile;
+  accumulateTile<LeftLanes>(tile, corner, depth, locate, left, right);
+
+  auto& sums = shared<TileMemory<Tile>>().slab;
+#pragma unroll 1
+  for (int slab = 0; slab < Tile::kSlabs; ++slab) {
+    if (slab > 0) __syncthreads();
+    // Registers can be indexed only by constants.
+#pragma unroll
+    for (int known = 0; known < Tile::kSlabs; ++known) {
+      if (known == slab) tile.putSums(sums, known);
+    }
+    __syncthreads();
+#pragma unroll 1
+    for (int i = threadIdx.x; i < kSlabRows * kVectors; i += kTileThreads) {
+      const int row = Downwards ? i % kSlabRows : i / kVectors;
+      const int column = (Downwards ? i / kSlabRows : i % kVectors) * Lanes;
+      if (slab * kSlabRows + row >= corner.rowsLeft || column >= corner.columnsLeft) continue;
+      finish(corner.row + slab * kSlabRows + row, corner.column + column,
+             vectorAt<Lanes>(sums[row][column]));
+    }
+  }
+}
+
+// With few rows the time goes into reading the weights, so a block takes one row by one panel, and
+// its threads share out the depth. `left` and `finish` have one lane.
+template <typename T, typename Depth, typename Locate, typename Left, typename Right,
+          typename Finish>
+__device__ __forceinline__ void multiplyRow(Corner corner, Depth depth, Locate locate, Left left,
+                                            Right right, Finish finish) {
+  constexpr int kAcross = kPanel / 4, kMembers = kTileThreads / kAcross;
+  const int member = threadIdx.x / kAcross, first = threadIdx.x % kAcross * 4;
+  const auto row = locate(corner.row);
+  Vec<T, 4> sums = {};
+#pragma unroll 4
+  for (Depth k = member; k < depth; k += kMembers) {
+    const T factor = left(row, k)[0];
+    const Vec<T, 4> weights = right(k, corner.column + first);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sums[i] = multiplyAdd(factor, weights[i], sums[i]);
+  }
+  sums = reduceTeam<Sum<T>>(sums, kAcross, kMembers);
+  if (member >= 4 || first + member >= corner.columnsLeft) return;
+  const T sum = member == 0 ? sums[0] : member == 1 ? sums[1] : member == 2 ? sums[2] : sums[3];
+  finish(corner.row, corner.column + first + member, Vec<T, 1>{sum});
+}
+
+// One row of a depthwise window, for neighbouring pixels. Where their windows overlap, each input
+// is loaded once. `input(column)` gives zeros outside the image.
+template <int Taps, int Step, int Dilation, typename T, int Lanes, int Pixels, typename Input,
+          typename Weight>
+__device__ __forceinline__ void convolveRow(Vec<T, Lanes> (&sums)[Pixels], Input input,
+                                            Weight weight) {
+  constexpr int kColumns = (Pixels - 1) * Step + Taps;
+  constexpr bool kHolds = Dilation == 1 && Step <= Taps && kColumns <= 16;
+  Vec<T, Lanes> held[kHolds ? kColumns : 1];
+  if constexpr (kHolds) {
+#pragma unroll
+    for (int column = 0; column < kColumns; ++column) held[column] = input(column);
+  }
+#pragma unroll(kHolds ? Taps : 1)
+  for (int tap = 0; tap < Taps; ++tap) {
+    const Vec<T, Lanes> weights = weight(tap);
+#pragma unroll
+    for (int pixel = 0; pixel < Pixels; ++pixel) {
+      const int64_t column = int64_t{pixel} * Step + int64_t{tap} * Dilation;
+      const Vec<T, Lanes> values = kHolds ? held[column] : input(column);
+#pragma unroll
+      for (int lane = 0; lane < Lanes; ++lane) {
+        sums[pixel][lane] = multiplyAdd(values[lane], weights[lane], sums[pixel][lane]);
+      }
+    }
+  }
+}

@@ -1,0 +1,133 @@
+#include "codegen/cuda/generate.h"
+
+#include <unordered_map>
+
+#include "codegen/cuda/schedule.h"
+#include "device_headers.h"
+#include "ops/prim.h"
+#include "passes/library_calls.h"
+#include "support/parallel.h"
+#include "support/text.h"
+
+namespace pirc::cuda {
+namespace {
+
+// Modules are compiled side by side. Each costs NVRTC about as much as a few kernels.
+constexpr size_t kKernelsInModule = 16;
+
+class ModuleAssembler {
+ public:
+  explicit ModuleAssembler(DeviceCode& device) : device_(device) {}
+
+  std::vector<KernelCall> addStep(const Step& step, const std::vector<Variant>& variants) {
+    listing_ += fmt::format("step {}: {}, from {}\n", steps_++, step.kind, step.source);
+    if (isLibraryCall(*step.kernel)) {
+      const std::string& name = step.kernel->attr("function").asString();
+      return {{.sizes = step.kernel->attr("sizes").asDims(),
+               .tasks = step.kernel->attr("tasks").asDim(),
+               .function = functionFor(name, [&] { return DeviceFunction{.library = name}; })}};
+    }
+    return mapTo(variants, [&](const Variant& variant) {
+      const int64_t function =
+          functionFor(variant.source, [&] { return addKernel(step, variant.source); });
+      const bool isLast = &variant == &variants.back();
+      listing_ += fmt::format("  {}{} in {} blocks of {} threads, with sizes {}\n",
+                              isLast ? "" : "if " + variant.condition.str() + ": ",
+                              device_.functions[function].name, variant.blocks.str(),
+                              variant.threads.str(), str(variant.sizes));
+      return KernelCall{.sizes = variant.sizes,
+                        .tasks = variant.blocks,
+                        .condition = variant.condition,
+                        .function = function,
+                        .threads = variant.threads};
+    });
+  }
+
+  const std::vector<std::string>& sources() const { return sources_; }
+  const std::string& listing() const { return listing_; }
+
+ private:
+  int64_t functionFor(const std::string& identity, const std::function<DeviceFunction()>& make) {
+    const auto [known, isNew] = functions_.try_emplace(identity, device_.functions.size());
+    if (isNew) device_.functions.push_back(make());
+    return known->second;
+  }
+
+  DeviceFunction addKernel(const Step& step, std::string source) {
+    if (kernels_ % kKernelsInModule == 0)
+      sources_.emplace_back("#include \"calls.cuh\"\n#include \"tiles.cuh\"\n");
+    const std::string name = fmt::format("kernel{}", kernels_++);
+    source.replace(source.find(kKernelName), kKernelName.size(), name);
+    sources_.back() += fmt::format("\n// Step {}: {}\n{}", steps_ - 1, step.kind, source);
+    return {.name = name, .module = std::ssize(sources_) - 1};
+  }
+
+  DeviceCode& device_;
+  std::unordered_map<std::string, int64_t> functions_;
+  std::vector<std::string> sources_;
+  std::string listing_;
+  size_t steps_ = 0, kernels_ = 0;
+};
+
+std::string moduleName(size_t index) { return fmt::format("cuda.{}.cu", index); }
+
+void dumpSources(const Path& folder, const ModuleAssembler& modules) {
+  for (const SourceFile& header : kDeviceHeaders) writeFile(folder / header.name, header.text);
+  for (size_t i = 0; i < modules.sources().size(); ++i)
+    writeFile(folder / moduleName(i), modules.sources()[i]);
+  writeFile(folder / "cuda.launches", modules.listing());
+}
+
+void compileModules(DeviceCode& device, const std::vector<std::string>& sources,
+                    const Toolchain& toolchain, Progress& progress) {
+  const std::vector<Architecture>& architectures = toolchain.target.architectures;
+  std::vector<CompiledSource> compiled(architectures.size() * sources.size());
+  progress.stage("compiling kernels", compiled.size());
+  parallelFor(compiled.size(), [&](size_t i) {
+    const size_t module = i % sources.size();
+    compiled[i] = toolchain.nvrtc.compile({moduleName(module).c_str(), sources[module].c_str()},
+                                          kDeviceHeaders, architectures[i / sources.size()]);
+    progress.advance();
+  });
+
+  for (size_t i = 0; i < architectures.size(); ++i) {
+    const auto modules = std::span(compiled).subspan(i * sources.size(), sources.size());
+    const auto addImage = [&](bool isPtx) {
+      device.images.push_back(
+          {architectures[i].number, isPtx,
+           mapTo(modules, std::mem_fn(isPtx ? &CompiledSource::ptx : &CompiledSource::cubin))});
+    };
+    if (!architectures[i].isVirtual) addImage(false);
+    if (architectures[i].isVirtual || i + 1 == architectures.size()) addImage(true);
+    for (const CompiledSource& module : modules) {
+      for (const std::string& kernel : module.spilling) {
+        device.spilling.push_back(fmt::format("{} on {}", kernel, architectures[i].name()));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void generate(HostProgram& host, const Toolchain& toolchain,
+              const std::optional<Path>& dumpDirectory, Progress& progress) {
+  std::vector<std::vector<Variant>> variants(host.steps.size());
+  progress.stage("scheduling", variants.size());
+  parallelFor(variants.size(), [&](size_t i) {
+    const Step& step = host.steps[i];
+    if (!isLibraryCall(*step.kernel))
+      variants[i] = schedule(*step.kernel, step.views, toolchain.target);
+    progress.advance();
+  });
+
+  DeviceCode& device = host.device.emplace(
+      DeviceCode{toolchain.nvrtc.version(), toolchain.target.precision == Precision::Tf32});
+  ModuleAssembler modules(device);
+  StepCalls& calls = host.calls.emplace_back();
+  for (size_t i = 0; i < variants.size(); ++i)
+    calls.push_back(modules.addStep(host.steps[i], variants[i]));
+  if (dumpDirectory) dumpSources(*dumpDirectory, modules);
+  compileModules(device, modules.sources(), toolchain, progress);
+}
+
+}  // namespace pirc::cuda

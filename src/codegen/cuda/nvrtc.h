@@ -1,0 +1,53 @@
+// NVIDIA's run-time compiler. It is loaded when it is needed, so that pirc builds and runs without
+// the CUDA Toolkit, and one pirc works with any version of it.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "codegen/cuda/target.h"
+#include "support/files.h"
+
+namespace pirc::cuda {
+
+struct SourceFile {
+  const char* name;
+  const char* text;
+};
+
+struct CompiledSource {
+  std::string cubin;  // empty for a virtual architecture
+  std::string ptx;
+  // The kernels that do not fit in their registers.
+  std::vector<std::string> spilling;
+};
+
+class Nvrtc {
+ public:
+  // Without a path, it is looked for in CUDA_HOME and where the system's loader looks. An
+  // InputError if it is not found, or is older than CUDA 12.
+  explicit Nvrtc(const std::optional<Path>& library);
+
+  // As the driver counts: 13000 for CUDA 13.0.
+  int version() const { return version_; }
+  // A UsageError unless this version can compile for it.
+  void checkSupports(Architecture architecture) const;
+  // May be called from several threads.
+  CompiledSource compile(SourceFile source, std::span<const SourceFile> headers,
+                         Architecture architecture) const;
+
+ private:
+  template <typename... Arguments>
+  int attempt(const char* function, Arguments... arguments) const;
+  template <typename... Arguments>
+  void call(const char* function, Arguments... arguments) const;
+  std::string fetch(void* program, const std::string& what) const;
+
+  void* library_ = nullptr;
+  int version_ = 0;
+};
+
+// Such as "12.9".
+std::string versionText(int version);
+
+}  // namespace pirc::cuda

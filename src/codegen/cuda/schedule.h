@@ -1,0 +1,37 @@
+// How each step is shared among a GPU's threads.
+#pragma once
+
+#include "codegen/cuda/body_writer.h"
+#include "codegen/cuda/target.h"
+
+namespace pirc::cuda {
+
+// For a kernel, or a call of the runtime's. There are none if the result is empty.
+std::vector<Variant> schedule(const Operation& step, std::span<const View> views,
+                              const Target& target);
+
+// What the schedules below start from, and add to.
+struct Scheduling {
+  const Operation& kernel;
+  std::span<const View> views;
+  const Target& target;
+  ScalarBody body;
+  std::vector<Variant> variants;
+
+  // Whether a variant with this condition could ever be launched.
+  bool isOpen(const Condition& condition) const;
+  // Adds it if so, for where both its own condition and this one hold.
+  void add(Variant variant, const Condition& condition = {});
+};
+
+// Elementwise ops, index maps, reductions, scans and scatters.
+void scheduleMap(Scheduling& scheduling);
+// A scan or scatter with a block for each point of `taskAxes`.
+Variant scheduleAccumulation(const Scheduling& scheduling, std::span<const Axis> taskAxes,
+                             std::span<const Axis> serialAxes);
+void scheduleMatmul(Scheduling& scheduling);
+void scheduleDepthwise(Scheduling& scheduling);
+
+Dims extentsOf(std::span<const Axis> axes);
+
+}  // namespace pirc::cuda

@@ -1,0 +1,276 @@
+// Matmul and dense convolution, by the tiles of device/tiles.cuh. A convolution's rows are its
+// pixels, and its depth is that of all taps together.
+#include "codegen/contraction.h"
+#include "codegen/cuda/schedule.h"
+#include "codegen/cuda/spelling.h"
+#include "codegen/index_symbols.h"
+#include "ops/prim.h"
+#include "support/text.h"
+
+namespace pirc::cuda {
+namespace {
+
+constexpr int kQuad = 4;
+
+struct TileSize {
+  int64_t rows, columns;
+};
+constexpr TileSize kLargeTile = {128, 128};
+// One row by one panel.
+constexpr TileSize kRowTile = {1, prim::kPanelWidth};
+
+class MatmulSchedule {
+ public:
+  explicit MatmulSchedule(Scheduling& scheduling)
+      : scheduling_(scheduling),
+        body_(scheduling.body),
+        it_(scheduling.kernel, body_, scheduling.views) {
+    for (const Axis& axis : it_.pixelAxes) {
+      const bool isBatch = !axis.index.constant() && it_.weightOffset.dependsOn(axis.index);
+      const auto merged = isBatch || rowAxes_.empty() || !it_.windows.empty()
+                              ? std::nullopt
+                              : body_.merge(rowAxes_.back(), axis, {&it_.inputOffset, 1});
+      if (merged) {
+        rowAxes_.back() = *merged;
+      } else {
+        (isBatch ? batchAxes_ : rowAxes_).push_back(axis);
+      }
+    }
+    rows_ = product(extentsOf(rowAxes_));
+    depth_ = it_.products();
+  }
+
+  void addVariants() {
+    constexpr int64_t kFewRows = 8;
+    constexpr int64_t kDeep = 64;
+    // About one for each multiprocessor of a large card.
+    constexpr int64_t kEnoughTiles = 120;
+    const bool hasImage = std::ranges::any_of(std::span(it_.pixelAxes).subspan(1),
+                                              [](const Axis& axis) { return axis.extent != 1; });
+    if (body_.contraction->is(prim::kPackedMatmul) || !hasImage) {
+      add(kRowTile, allOf({atMost(rows_, kFewRows), atLeast(depth_, kDeep)}));
+    }
+    if (computedType(it_.dtype) == "float") {
+      const DimExpr padded = ceilDiv(it_.channels, kLargeTile.columns) * kLargeTile.columns;
+      add(kLargeTile, allOf({atLeast(depth_, kDeep), atMost(3 * padded, 4 * it_.channels),
+                             atLeast(product(gridFor(kLargeTile)), kEnoughTiles)}));
+    }
+    add(smallTile(), {});
+  }
+
+ private:
+  // Empty for the ordinary cores. Factors in 16 bits lose nothing on tensor cores.
+  std::string_view tensorCores() const {
+    const Target& target = scheduling_.target;
+    Precision precision = it_.dtype == DType::Float32 ? target.precision : Precision::Fp32;
+    if (it_.dtype == DType::Float16) precision = Precision::Fp16;
+    if (it_.dtype == DType::BFloat16) precision = Precision::Bf16;
+    if (target.architectures.front().number < oldestArchitectureFor(precision)) return "";
+    switch (precision) {
+      case Precision::Tf32: return "Tf32Cores";
+      case Precision::Fp16: return "Fp16Cores";
+      case Precision::Bf16: return "Bf16Cores";
+      default: return "";
+    }
+  }
+
+  // The width that wastes least, counting the left operand's loads as 16 columns.
+  TileSize smallTile() const {
+    constexpr int64_t kSums = 64 * 64;
+    const int64_t channels = std::min<int64_t>(it_.channels.range().max, kSums);
+    const auto cost = [&](int64_t width) { return (channels + width - 1) / width * (width + 16); };
+    // Taller tiles of wider elements would not fit in shared memory.
+    const int64_t columns = sizeOf(it_.dtype) > 4 ? 64 : std::ranges::min({64, 32, 16}, {}, cost);
+    return {tensorCores().empty() ? kSums / columns : std::min<int64_t>(kSums / columns, 128),
+            columns};
+  }
+
+  // Columns change fastest, so that a tile of rows is read from memory once.
+  Dims gridFor(TileSize tile) const {
+    Dims grid = extentsOf(batchAxes_);
+    grid.insert(grid.end(),
+                {it_.groups, ceilDiv(rows_, tile.rows), ceilDiv(it_.channels, tile.columns)});
+    return grid;
+  }
+
+  bool leftHasVectors() const {
+    DimExpr offset = scheduling_.views[it_.inputBuffer].offset + it_.inputOffset;
+    std::vector<Condition> aligned = {isAligned(offset, kQuad), isAligned(it_.depth, kQuad)};
+    for (const WindowAxis& axis : it_.windows)
+      aligned.push_back(isAligned(axis.inputStride, kQuad));
+    return it_.inputDepthStride == 1 && decide(allOf(aligned)) == true;
+  }
+
+  bool resultHasVectors() const {
+    if (mod(it_.channels, kQuad) != 0) return false;
+    const DimExpr quad =
+        indexSymbol("quad", rangeBetween(0, max(floorDiv(it_.channelAxis.extent, kQuad), 1)));
+    const Point point = Point().across(it_.channelAxis.index, quad * kQuad, kQuad);
+    const DimExpr offset = substitute(body_.destination, point.indices);
+    return decide(isVector(scheduling_.views.back(), offset, point)) == true;
+  }
+
+  bool resultRunsDownwards() const {
+    return std::ranges::any_of(rowAxes_, [&](const Axis& axis) {
+      const auto linear =
+          axis.index.constant() ? std::nullopt : linearIn(body_.destination, axis.index);
+      return linear && linear->coefficient == 1;
+    });
+  }
+
+  // One variant while it is written.
+  struct Draft {
+    KernelWriter out;
+    Point batch;
+    DimExpr group;
+  };
+
+  void add(TileSize tile, const Condition& condition) {
+    if (!scheduling_.isOpen(condition)) return;
+    const bool isRow = tile.rows == 1;
+    const int leftLanes = !isRow && leftHasVectors() ? kQuad : 1;
+    const int lanes = !isRow && resultHasVectors() ? kQuad : 1;
+    const Dims grid = gridFor(tile);
+    Draft draft = {KernelWriter(scheduling_.views)};
+    KernelWriter& out = draft.out;
+    const Dims position = out.split(out.blockNumber(product(grid)), grid);
+    draft.batch = Point().at(batchAxes_, position);
+    draft.group = position.end()[-3];
+    const DimExpr row = position.end()[-2] * tile.rows, column = position.back() * tile.columns;
+    const Dims corner = {row, rows_ - row, column, it_.channels - column};
+    out.line("const Corner corner = {{{}}};",
+             join(corner, ", ", [&](DimExpr part) { return out.index(part); }));
+    // The loop over the depth overshoots by less than this.
+    constexpr int64_t kOvershoot = 512;
+    out.line("const {} depth = {};", indexType((depth_ + kOvershoot).range()), out.index(depth_));
+
+    writeLeft(draft, leftLanes);
+    writeRight(draft);
+    writeFinish(draft, lanes);
+    const std::string function =
+        isRow ? fmt::format("multiplyRow<{}>", computedType(it_.dtype))
+              : fmt::format("multiplyTile<{}, {}, {}, {}>", tileType(tile), leftLanes, lanes,
+                            lanes == 1 && resultRunsDownwards());
+    out.line("{}(corner, depth, locate, left, right, finish);", function);
+    const std::string summary =
+        fmt::format("A product in tiles of {} by {}", tile.rows, tile.columns);
+    scheduling_.add(out.finish(summary, product(grid), kUsualThreads), condition);
+  }
+
+  std::string tileType(TileSize tile) const {
+    if (!tensorCores().empty()) {
+      return fmt::format("TensorTile<{}, {}, {}>", tensorCores(), tile.rows, tile.columns);
+    }
+    return fmt::format("PlainTile<{}, {}, {}, {}>", computedType(it_.dtype), tile.rows,
+                       tile.columns, tile.columns == kLargeTile.columns ? 2 : 1);
+  }
+
+  Point pixelAt(Draft& draft, DimExpr row) const {
+    return draft.batch.at(rowAxes_, draft.out.split(row, extentsOf(rowAxes_)));
+  }
+
+  // `lanes` of them are taken at a time.
+  static DimExpr parameter(KernelWriter& out, const std::string& name, DimExpr extent,
+                           int lanes = 1) {
+    return out.newSymbol(name, rangeBetween(0, max(extent, 1)), {lanes, 0});
+  }
+
+  void writeLeft(Draft& draft, int lanes) const {
+    KernelWriter& out = draft.out;
+    const auto imageAxes = std::span(it_.pixelAxes).last(it_.windows.size());
+    Dims fields = {it_.inputOffset + draft.group * it_.depth * it_.inputDepthStride};
+    for (size_t i = 0; i < imageAxes.size(); ++i)
+      fields.push_back(it_.windows[i].start(imageAxes[i].index));
+
+    // Inside `left`, each is a symbol that is spelt as the field.
+    Dims located;
+    out.block(
+        "struct Located",
+        [&] {
+          for (size_t i = 0; i < fields.size(); ++i) {
+            const std::string name = i == 0 ? "offset" : fmt::format("start{}", i - 1);
+            out.line("{} {};", indexType(fields[i].range()), name);
+            located.push_back(indexSymbol("located." + name, fields[i].range()));
+          }
+        },
+        ";");
+    const DimExpr row = parameter(out, "row", rows_);
+    out.block(
+        fmt::format("const auto locate = [&]({})", KernelWriter::declaration(row)),
+        [&] {
+          const Point pixel = pixelAt(draft, row);
+          out.line("return Located{{{}}};", join(fields, ", ", [&](DimExpr field) {
+                     return fmt::format("{}({})", indexType(field.range()),
+                                        out.index(substitute(field, pixel.indices)));
+                   }));
+        },
+        ";");
+
+    const DimExpr k = parameter(out, "k", depth_, lanes);
+    out.block(
+        fmt::format("const auto left = [&](const Located& located, {})",
+                    KernelWriter::declaration(k)),
+        [&] {
+          Dims box = mapTo(it_.windows, [](const WindowAxis& axis) { return DimExpr(axis.taps); });
+          box.push_back(it_.depth);
+          const Dims taps = out.split(k, box);
+          DimExpr offset = located[0] + taps.back() * it_.inputDepthStride;
+          for (size_t i = 0; i < it_.windows.size(); ++i) {
+            const WindowAxis& axis = it_.windows[i];
+            const DimExpr position = out.name("position", located[i + 1] + taps[i] * axis.dilation);
+            if (!axis.staysInside(1, 0, axis.reach())) {
+              out.returnIf(anyOf({atMost(position + 1, 0), atLeast(position, axis.inputSize)}),
+                           fmt::format("Vec<{}, {}>()", computedType(it_.dtype), lanes));
+            }
+            offset = offset + position * axis.inputStride;
+          }
+          out.line("return load<{}>({});", lanes, out.address(it_.inputBuffer, offset));
+        },
+        ";");
+  }
+
+  void writeRight(Draft& draft) const {
+    KernelWriter& out = draft.out;
+    const DimExpr k = parameter(out, "k", depth_);
+    const DimExpr column = parameter(
+        out, "column", ceilDiv(it_.channels, prim::kPanelWidth) * prim::kPanelWidth, kQuad);
+    const DimExpr offset = substitute(it_.weightOffset, draft.batch.indices) +
+                           draft.group * it_.weightGroupStride +
+                           floorDiv(column, prim::kPanelWidth) * it_.panelStride +
+                           k * prim::kPanelWidth + mod(column, prim::kPanelWidth);
+    out.block(
+        fmt::format("const auto right = [&]({}, {})", KernelWriter::declaration(k),
+                    KernelWriter::declaration(column)),
+        [&] { out.line("return load<{}>({});", kQuad, out.address(it_.weightBuffer, offset)); },
+        ";");
+  }
+
+  void writeFinish(Draft& draft, int lanes) const {
+    KernelWriter& out = draft.out;
+    const DimExpr row = parameter(out, "row", rows_);
+    const DimExpr column = parameter(out, "column", it_.channels, lanes);
+    out.block(
+        fmt::format("const auto finish = [&]({}, {}, Vec<{}, {}> sums)",
+                    KernelWriter::declaration(row), KernelWriter::declaration(column),
+                    computedType(it_.dtype), lanes),
+        [&] {
+          const DimExpr channel = draft.group * it_.channels + column;
+          BodyWriter(out, body_, false)
+              .store(pixelAt(draft, row).across(it_.channelAxis.index, channel, lanes), "sums");
+        },
+        ";");
+  }
+
+  Scheduling& scheduling_;
+  ScalarBody& body_;
+  Contraction it_;
+  // Along the batch axes the weights change.
+  std::vector<Axis> batchAxes_, rowAxes_;
+  DimExpr rows_, depth_;
+};
+
+}  // namespace
+
+void scheduleMatmul(Scheduling& scheduling) { MatmulSchedule(scheduling).addVariants(); }
+
+}  // namespace pirc::cuda

@@ -1,0 +1,71 @@
+#include "driver/cuda_options.h"
+
+#include "passes/library_calls.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+void checkFlagsFitTarget(const TargetOptions& options) {
+  const std::pair<bool, std::string_view> gpuFlags[] = {
+      {!options.gpuArchitectures.empty(), "--arch"},
+      {options.precision != "fp32", "--precision"},
+      {options.usesCudaLibraries, "--cuda-libs"},
+      {options.nvrtc.has_value(), "--nvrtc"}};
+  for (const auto& [given, flag] : gpuFlags) {
+    if (given && !options.isCuda()) throw UsageError(fmt::format("{} needs --target cuda", flag));
+  }
+  if (options.isCuda() && !options.cpus.empty()) {
+    throw UsageError("--cpu does not apply to --target cuda, whose host code runs on any CPU");
+  }
+}
+
+// A cubin runs on every driver of its toolkit's major version. PTX needs the toolkit's own.
+std::string oldestDriver(const DeviceCode& code) {
+  const int major = code.toolkit / 1000;
+  const std::string forPtx =
+      fmt::format("one for CUDA {} or newer", cuda::versionText(code.toolkit));
+  if (std::ranges::all_of(code.images, &DeviceImage::isPtx)) return forPtx;
+  const char* release = major == 12 ? "525 " : major == 13 ? "580 " : "";
+  return fmt::format("{}(CUDA {}.0) or newer{}", release, major,
+                     code.toolkit % 1000 == 0 ? "" : "; for the PTX, " + forPtx);
+}
+
+}  // namespace
+
+std::optional<cuda::Toolchain> chooseToolchain(const CompileOptions& options) {
+  const TargetOptions& target = options.target;
+  checkFlagsFitTarget(target);
+  if (!target.isCuda()) return std::nullopt;
+  if (target.precision != "fp32" && !options.lowering.optimizations.allows("pack-weights")) {
+    throw UsageError("--precision needs the pass pack-weights, which is turned off");
+  }
+  cuda::Toolchain toolchain = {cuda::chooseTarget(target.gpuArchitectures, target.precision),
+                               cuda::Nvrtc(target.nvrtc)};
+  for (const cuda::Architecture architecture : toolchain.target.architectures) {
+    toolchain.nvrtc.checkSupports(architecture);
+  }
+  return toolchain;
+}
+
+void adaptToGpu(Optimizations& optimizations, const TargetOptions& options) {
+  if (!options.usesCudaLibraries) return;
+  optimizations.libraryFactors = options.precision == "fp16"   ? DType::Float16
+                                 : options.precision == "bf16" ? DType::BFloat16
+                                                               : DType::Float32;
+}
+
+std::vector<std::pair<std::string, std::string>> describeDeviceCode(const DeviceCode& code) {
+  std::vector<std::pair<std::string, std::string>> lines = {
+      {"spills", code.spilling.empty() ? "none" : join(code.spilling, ", ")},
+      {"driver", oldestDriver(code)}};
+  if (std::ranges::all_of(code.images, &DeviceImage::isPtx)) lines[0].second = "unknown for PTX";
+  for (const DeviceFunction& function : code.functions) {
+    if (function.library == kCudnnConvolution) lines.emplace_back("needs", "libcudnn.so.9");
+    if (function.library != kCublasLtMatmul) continue;
+    lines.emplace_back("needs", fmt::format("libcublasLt.so.{}", code.toolkit / 1000));
+  }
+  return lines;
+}
+
+}  // namespace pirc

@@ -1,0 +1,144 @@
+/* Matmul by cuBLASLt. Its matrices are column-major, so it is asked for the transpose: b' a'. */
+#include <stdio.h>
+
+#include "../kernels/kernels.h"
+#include "cuda_library.h"
+
+enum { LEFT, RIGHT, RESULT, DTYPE, BATCH, ROWS, COLUMNS, DEPTH };
+
+/* NOLINTBEGIN(readability-identifier-naming) */
+typedef struct blas {
+  struct {
+    PIRC_CUBLASLT_FUNCTIONS(PIRC_FUNCTION_POINTER)
+  } api;
+  pirc_device* device;
+  void* handle;
+  void* preference;
+  void* operation;
+} blas;
+/* NOLINTEND(readability-identifier-naming) */
+
+static pirc_status check(blas* it, int result, const char* function) {
+  if (result == 0) return PIRC_OK;
+  return pirc_cuda_fail(
+      it->device,
+      result == PIRC_CUBLAS_STATUS_ALLOC_FAILED ? PIRC_OUT_OF_MEMORY : PIRC_SYSTEM_ERROR, function,
+      it->api.cublasLtGetStatusString(result));
+}
+#define CALL(it, function, ...) check(it, (it)->api.function(__VA_ARGS__), #function)
+
+static pirc_status open_blas(pirc_device* device, void* state) {
+  blas* it = state;
+  it->device = device;
+  const pirc_device_code* code = device->model->device;
+  char file[32];
+  snprintf(file, sizeof file, "libcublasLt.so.%d", (int)(code->toolkit / 1000));
+  const uint64_t workspace_bytes = PIRC_LIBRARY_WORKSPACE_BYTES;
+  pirc_status status = pirc_cuda_load_library(
+      device, file, "cuBLASLt", PIRC_CUBLASLT_FUNCTIONS(PIRC_FUNCTION_NAME), &it->api);
+  if (status == PIRC_OK) status = CALL(it, cublasLtCreate, &it->handle);
+  if (status == PIRC_OK) status = CALL(it, cublasLtMatmulPreferenceCreate, &it->preference);
+  if (status != PIRC_OK) return status;
+  status =
+      CALL(it, cublasLtMatmulPreferenceSetAttribute, it->preference,
+           PIRC_CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace_bytes, sizeof workspace_bytes);
+  if (status != PIRC_OK) return status;
+  return CALL(it, cublasLtMatmulDescCreate, &it->operation,
+              code->allows_tf32 ? PIRC_CUBLAS_COMPUTE_32F_FAST_TF32 : PIRC_CUBLAS_COMPUTE_32F,
+              PIRC_CUDA_R_32F);
+}
+
+static void close_blas(void* state) {
+  blas* it = state;
+  if (it->operation != NULL) it->api.cublasLtMatmulDescDestroy(it->operation);
+  if (it->preference != NULL) it->api.cublasLtMatmulPreferenceDestroy(it->preference);
+  if (it->handle != NULL) it->api.cublasLtDestroy(it->handle);
+}
+
+/* A batch of dense column-major matrices. */
+typedef struct matrices {
+  int64_t address;
+  int64_t dtype;
+  int64_t rows;
+  int64_t columns;
+  void* layout;
+} matrices;
+
+static pirc_status describe(blas* it, matrices* x, int32_t batch) {
+  const int type = x->dtype == PIRC_FLOAT16    ? PIRC_CUDA_R_16F
+                   : x->dtype == PIRC_BFLOAT16 ? PIRC_CUDA_R_16BF
+                                               : PIRC_CUDA_R_32F;
+  const int64_t stride = x->rows * x->columns;
+  pirc_status status =
+      CALL(it, cublasLtMatrixLayoutCreate, &x->layout, type, x->rows, x->columns, x->rows);
+  if (status != PIRC_OK || batch == 1) return status;
+  status = CALL(it, cublasLtMatrixLayoutSetAttribute, x->layout,
+                PIRC_CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch, sizeof batch);
+  if (status != PIRC_OK) return status;
+  return CALL(it, cublasLtMatrixLayoutSetAttribute, x->layout,
+              PIRC_CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride);
+}
+
+/* That of every column, up to the 256 bytes which cuBLASLt assumes unless it is told. */
+static pirc_status state_alignment(blas* it, int attribute, const matrices* x) {
+  const int64_t bits = x->address | x->rows * (x->dtype == PIRC_FLOAT32 ? 4 : 2) | 256;
+  const uint32_t bytes = bits & -bits;
+  return CALL(it, cublasLtMatmulPreferenceSetAttribute, it->preference, attribute, &bytes,
+              sizeof bytes);
+}
+
+static pirc_status multiply(blas* it, const int64_t* arguments, const matrices* a,
+                            const matrices* b, const matrices* d, void* stream) {
+  pirc_cublaslt_choice choice;
+  int count = 0;
+  pirc_status status = state_alignment(it, PIRC_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, a);
+  if (status == PIRC_OK)
+    status = state_alignment(it, PIRC_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, b);
+  if (status == PIRC_OK)
+    status = state_alignment(it, PIRC_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, d);
+  if (status == PIRC_OK)
+    status = state_alignment(it, PIRC_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, d);
+  if (status != PIRC_OK) return status;
+  status = CALL(it, cublasLtMatmulAlgoGetHeuristic, it->handle, it->operation, a->layout, b->layout,
+                d->layout, d->layout, it->preference, 1, &choice, &count);
+  if (status != PIRC_OK) return status;
+  if (count == 0) {
+    return pirc_cuda_fail(it->device, PIRC_UNSUPPORTED, "cublasLtMatmulAlgoGetHeuristic",
+                          "no algorithm fits these sizes; compile without --cuda-libs");
+  }
+  const float one = 1;
+  const float zero = 0;
+  void* result = pirc_pointer_argument(arguments, RESULT);
+  return CALL(it, cublasLtMatmul, it->handle, it->operation, &one,
+              pirc_pointer_argument(arguments, RIGHT), a->layout,
+              pirc_pointer_argument(arguments, LEFT), b->layout, &zero, result, d->layout, result,
+              d->layout, choice.algo, it->device->library_workspace, PIRC_LIBRARY_WORKSPACE_BYTES,
+              stream);
+}
+
+static pirc_status call_blas(pirc_device* device, void* state, const int64_t* arguments,
+                             void* stream) {
+  blas* it = state;
+  const int64_t* size = arguments;
+  if (size[DEPTH] == 0) {
+    const size_t bytes = size[BATCH] * size[ROWS] * size[COLUMNS] * sizeof(float);
+    return PIRC_CUDA(device, cuMemsetD8Async, arguments[RESULT], 0, bytes, stream);
+  }
+  if (size[BATCH] > INT32_MAX) {
+    return pirc_cuda_fail(device, PIRC_INVALID_INPUT, "cublasLtMatmul", "the batch is too large");
+  }
+  matrices all[] = {{arguments[RIGHT], arguments[DTYPE], size[COLUMNS], size[DEPTH], NULL},
+                    {arguments[LEFT], arguments[DTYPE], size[DEPTH], size[ROWS], NULL},
+                    {arguments[RESULT], PIRC_FLOAT32, size[COLUMNS], size[ROWS], NULL}};
+  pirc_status status = PIRC_OK;
+  for (int i = 0; i < 3 && status == PIRC_OK; ++i)
+    status = describe(it, &all[i], (int32_t)size[BATCH]);
+  if (status == PIRC_OK) status = multiply(it, arguments, &all[0], &all[1], &all[2], stream);
+  for (int i = 0; i < 3 && all[i].layout != NULL; ++i) {
+    const pirc_status destroying = CALL(it, cublasLtMatrixLayoutDestroy, all[i].layout);
+    if (status == PIRC_OK) status = destroying;
+  }
+  return status;
+}
+
+const pirc_cuda_library pirc_cublaslt_matmul = {sizeof(blas), open_blas, close_blas, call_blas};

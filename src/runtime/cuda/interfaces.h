@@ -1,0 +1,166 @@
+/* The parts of NVIDIA's interfaces that the runtime calls, so that it builds without their headers.
+ * A handle is `void*`, and an enumeration `int`. tests/cuda/interfaces_test.cpp holds every line
+ * against the real headers. */
+#ifndef PIRC_CUDA_INTERFACES_H
+#define PIRC_CUDA_INTERFACES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* X(result, name, parameters...) */
+#define PIRC_DRIVER_FUNCTIONS(X)                                                                  \
+  X(int, cuInit, unsigned flags)                                                                  \
+  X(int, cuDriverGetVersion, int* version)                                                        \
+  X(int, cuGetErrorString, int result, const char** text)                                         \
+  X(int, cuDeviceGetCount, int* count)                                                            \
+  X(int, cuDeviceGet, int* device, int index)                                                     \
+  X(int, cuDeviceGetName, char* name, int room, int device)                                       \
+  X(int, cuDeviceGetAttribute, int* value, int attribute, int device)                             \
+  X(int, cuDevicePrimaryCtxRetain, void** context, int device)                                    \
+  X(int, cuDevicePrimaryCtxRelease_v2, int device)                                                \
+  X(int, cuCtxPushCurrent_v2, void* context)                                                      \
+  X(int, cuCtxPopCurrent_v2, void** context)                                                      \
+  X(int, cuModuleLoadData, void** module, const void* image)                                      \
+  X(int, cuModuleUnload, void* module)                                                            \
+  X(int, cuModuleGetFunction, void** function, void* module, const char* name)                    \
+  X(int, cuMemAlloc_v2, uint64_t* memory, size_t bytes)                                           \
+  X(int, cuMemFree_v2, uint64_t memory)                                                           \
+  X(int, cuMemHostAlloc, void** memory, size_t bytes, unsigned flags)                             \
+  X(int, cuMemHostGetDevicePointer_v2, uint64_t* on_device, void* memory, unsigned flags)         \
+  X(int, cuMemFreeHost, void* memory)                                                             \
+  X(int, cuPointerGetAttributes, unsigned count, int* attributes, void** values, uint64_t memory) \
+  X(int, cuMemcpyHtoDAsync_v2, uint64_t to, const void* from, size_t bytes, void* stream)         \
+  X(int, cuMemcpyDtoHAsync_v2, void* to, uint64_t from, size_t bytes, void* stream)               \
+  X(int, cuMemcpyDtoDAsync_v2, uint64_t to, uint64_t from, size_t bytes, void* stream)            \
+  X(int, cuMemsetD8Async, uint64_t to, unsigned char value, size_t bytes, void* stream)           \
+  X(int, cuLaunchKernel, void* function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z, \
+    unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,            \
+    void* stream, void** parameters, void** extra)                                                \
+  X(int, cuStreamCreate, void** stream, unsigned flags)                                           \
+  X(int, cuStreamDestroy_v2, void* stream)                                                        \
+  X(int, cuStreamSynchronize, void* stream)                                                       \
+  X(int, cuStreamIsCapturing, void* stream, int* status)                                          \
+  X(int, cuStreamBeginCapture_v2, void* stream, int mode)                                         \
+  X(int, cuStreamEndCapture, void* stream, void** graph)                                          \
+  X(int, cuGraphInstantiateWithFlags, void** executable, void* graph, unsigned long long flags)   \
+  X(int, cuGraphDestroy, void* graph)                                                             \
+  X(int, cuGraphLaunch, void* executable, void* stream)                                           \
+  X(int, cuGraphExecDestroy, void* executable)                                                    \
+  X(int, cuEventCreate, void** event, unsigned flags)                                             \
+  X(int, cuEventRecord, void* event, void* stream)                                                \
+  X(int, cuEventElapsedTime, float* milliseconds, void* start, void* end)                         \
+  X(int, cuEventDestroy_v2, void* event)
+
+typedef struct pirc_cublaslt_choice {
+  uint64_t algo[8];
+  size_t workspaceSize;
+  int state;
+  float wavesCount;
+  int reserved[4];
+} pirc_cublaslt_choice;
+
+#define PIRC_CUBLASLT_FUNCTIONS(X)                                                                 \
+  X(const char*, cublasLtGetStatusString, int status)                                              \
+  X(int, cublasLtCreate, void** handle)                                                            \
+  X(int, cublasLtDestroy, void* handle)                                                            \
+  X(int, cublasLtMatmulDescCreate, void** operation, int compute_type, int scale_type)             \
+  X(int, cublasLtMatmulDescDestroy, void* operation)                                               \
+  X(int, cublasLtMatrixLayoutCreate, void** layout, int type, uint64_t rows, uint64_t columns,     \
+    int64_t column_stride)                                                                         \
+  X(int, cublasLtMatrixLayoutSetAttribute, void* layout, int attribute, const void* value,         \
+    size_t bytes)                                                                                  \
+  X(int, cublasLtMatrixLayoutDestroy, void* layout)                                                \
+  X(int, cublasLtMatmulPreferenceCreate, void** preference)                                        \
+  X(int, cublasLtMatmulPreferenceSetAttribute, void* preference, int attribute, const void* value, \
+    size_t bytes)                                                                                  \
+  X(int, cublasLtMatmulPreferenceDestroy, void* preference)                                        \
+  X(int, cublasLtMatmulAlgoGetHeuristic, void* handle, void* operation, void* a, void* b, void* c, \
+    void* d, void* preference, int room, pirc_cublaslt_choice* choices, int* count)                \
+  X(int, cublasLtMatmul, void* handle, void* operation, const void* alpha, const void* a,          \
+    void* a_layout, const void* b, void* b_layout, const void* beta, const void* c,                \
+    void* c_layout, void* d, void* d_layout, const void* algo, void* workspace,                    \
+    size_t workspace_bytes, void* stream)
+
+typedef struct pirc_cudnn_choice {
+  int algo;
+  int status;
+  float time;
+  size_t memory;
+  int determinism;
+  int mathType;
+  int reserved[3];
+} pirc_cudnn_choice;
+
+#define PIRC_CUDNN_FUNCTIONS(X)                                                                  \
+  X(const char*, cudnnGetErrorString, int status)                                                \
+  X(int, cudnnCreate, void** handle)                                                             \
+  X(int, cudnnDestroy, void* handle)                                                             \
+  X(int, cudnnSetStream, void* handle, void* stream)                                             \
+  X(int, cudnnCreateTensorDescriptor, void** tensor)                                             \
+  X(int, cudnnSetTensor4dDescriptor, void* tensor, int format, int type, int n, int c, int h,    \
+    int w)                                                                                       \
+  X(int, cudnnDestroyTensorDescriptor, void* tensor)                                             \
+  X(int, cudnnCreateFilterDescriptor, void** filter)                                             \
+  X(int, cudnnSetFilter4dDescriptor, void* filter, int type, int format, int k, int c, int h,    \
+    int w)                                                                                       \
+  X(int, cudnnDestroyFilterDescriptor, void* filter)                                             \
+  X(int, cudnnCreateConvolutionDescriptor, void** convolution)                                   \
+  X(int, cudnnSetConvolution2dDescriptor, void* convolution, int pad_h, int pad_w, int stride_h, \
+    int stride_w, int dilation_h, int dilation_w, int mode, int compute_type)                    \
+  X(int, cudnnSetConvolutionMathType, void* convolution, int math)                               \
+  X(int, cudnnDestroyConvolutionDescriptor, void* convolution)                                   \
+  X(int, cudnnGetConvolutionForwardAlgorithm_v7, void* handle, void* x, void* filter,            \
+    void* convolution, void* y, int room, int* count, pirc_cudnn_choice* choices)                \
+  X(int, cudnnGetConvolutionForwardWorkspaceSize, void* handle, void* x, void* filter,           \
+    void* convolution, void* y, int algo, size_t* bytes)                                         \
+  X(int, cudnnConvolutionForward, void* handle, const void* alpha, void* x_descriptor,           \
+    const void* x, void* filter_descriptor, const void* filter, void* convolution, int algo,     \
+    void* workspace, size_t workspace_bytes, const void* beta, void* y_descriptor, void* y)
+
+/* X(name, value). Each is known here as PIRC_ and its name. */
+#define PIRC_NVIDIA_CONSTANTS(X)                                \
+  X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                \
+  X(CUDA_ERROR_STUB_LIBRARY, 34)                                \
+  X(CUDA_ERROR_NO_DEVICE, 100)                                  \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)           \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)           \
+  X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                        \
+  X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                     \
+  X(CU_MEMORYTYPE_DEVICE, 2)                                    \
+  X(CU_STREAM_NON_BLOCKING, 1)                                  \
+  X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                           \
+  X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                     \
+  X(CUDA_R_32F, 0)                                              \
+  X(CUDA_R_16F, 2)                                              \
+  X(CUDA_R_16BF, 14)                                            \
+  X(CUBLAS_STATUS_ALLOC_FAILED, 3)                              \
+  X(CUBLAS_COMPUTE_32F, 68)                                     \
+  X(CUBLAS_COMPUTE_32F_FAST_TF32, 77)                           \
+  X(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5)                      \
+  X(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 6)             \
+  X(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)                \
+  X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 5)              \
+  X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 6)              \
+  X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 7)              \
+  X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 8)              \
+  X(CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, 4004) \
+  X(CUDNN_DATA_FLOAT, 0)                                        \
+  X(CUDNN_DATA_HALF, 2)                                         \
+  X(CUDNN_DATA_BFLOAT16, 9)                                     \
+  X(CUDNN_TENSOR_NHWC, 1)                                       \
+  X(CUDNN_CROSS_CORRELATION, 1)                                 \
+  X(CUDNN_TENSOR_OP_MATH, 1)                                    \
+  X(CUDNN_FMA_MATH, 3)                                          \
+  X(CUDNN_CONVOLUTION_FWD_ALGO_COUNT, 8)
+
+#define PIRC_DEFINE_CONSTANT(name, value) PIRC_##name = (value),
+enum { PIRC_NVIDIA_CONSTANTS(PIRC_DEFINE_CONSTANT) };
+/* A macro in cuda.h. */
+enum { PIRC_CU_MEMHOSTALLOC_DEVICEMAP = 2 };
+
+/* For a table of the functions, and for the list of their names that fills it. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define PIRC_FUNCTION_POINTER(result, name, ...) result (*name)(__VA_ARGS__);
+#define PIRC_FUNCTION_NAME(result, name, ...) #name "\0"
+
+#endif

@@ -1,0 +1,440 @@
+// The driver's functions, against the declarations of the real cuda.h.
+#include <dlfcn.h>
+#include <elf.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "stand_in.h"
+
+// Newer headers rename it, and every driver still has it.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end);
+
+namespace standin {
+namespace {
+
+using Work = std::vector<std::function<void()>>;
+using Clock = std::chrono::steady_clock;
+
+struct Stream {
+  Work waiting;
+  std::optional<Work> captured;
+};
+struct Function {
+  std::string name;
+  const Kernel* kernel;
+};
+struct Module {
+  std::string_view image;
+  std::map<std::string, Function> functions;
+};
+using Event = std::optional<Clock::time_point>;
+
+std::recursive_mutex lock;
+std::map<std::string, int64_t> calls;
+int64_t liveObjects = 0;
+bool initialised = false;
+std::map<int, int> contextUsers;  // by device
+std::map<void*, CUdeviceptr> pinned;
+Stream defaultStream;
+// After a fault, a context is of no more use.
+std::optional<Failure> fault;
+thread_local std::vector<CUcontext> currentContexts;
+thread_local std::string lastProblem;
+thread_local int captures = 0;
+
+Stream& streamOf(CUstream handle) {
+  return handle == nullptr ? defaultStream : objectOf<Stream>(handle);
+}
+
+int card() { return static_cast<int>(setting("STAND_IN_CARD", 90)); }
+
+void expectDevice(CUdevice device) {
+  expect(device >= 0 && device < setting("STAND_IN_DEVICES", 1), CUDA_ERROR_INVALID_DEVICE,
+         "no such device");
+}
+
+int currentDevice() {
+  const auto users = std::ranges::find_if(contextUsers, [](auto& entry) {
+    return !currentContexts.empty() &&
+           reinterpret_cast<CUcontext>(&entry) == currentContexts.back();
+  });
+  expect(users != contextUsers.end() && users->second > 0, CUDA_ERROR_INVALID_CONTEXT,
+         "no context is current");
+  return users->first;
+}
+
+void expectNoCapture() {
+  expect(captures == 0, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+         "this is not permitted during a capture");
+}
+
+// Checks that the card could run it.
+std::string_view imageAt(const char* bytes) {
+  if (std::strncmp(bytes, ELFMAG, SELFMAG) != 0) {
+    const char* target = std::strstr(bytes, ".target sm_");
+    expect(target != nullptr, CUDA_ERROR_INVALID_IMAGE, "this is neither a cubin nor PTX");
+    expect(std::atoi(std::strchr(target, '_') + 1) <= card(), CUDA_ERROR_INVALID_PTX,
+           "the PTX is too new");
+    return bytes;
+  }
+  Elf64_Ehdr header;
+  std::memcpy(&header, bytes, sizeof header);
+  const auto architecture =
+      static_cast<int>(header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff);
+  expect(architecture / 10 == card() / 10 && architecture <= card(), CUDA_ERROR_NO_BINARY_FOR_GPU,
+         "the cubin is for another card");
+  return {bytes, header.e_shoff};
+}
+
+void run(Stream& stream) {
+  try {
+    for (const auto& work : std::exchange(stream.waiting, {})) work();
+  } catch (const Failure& failure) {
+    fault = failure;
+    throw;
+  }
+}
+
+}  // namespace
+
+int64_t setting(const char* name, int64_t otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::atoll(text) : otherwise;
+}
+
+void countObjects(int change) { liveObjects += change; }
+
+CUresult apiCall(const char* function, const std::function<void()>& body, bool needsContext) {
+  const std::lock_guard held(lock);
+  try {
+    ++calls[function];
+    expect(++calls[""] != setting("STAND_IN_FAILING", -1), CUDA_ERROR_UNKNOWN,
+           "this call was made to fail");
+    if (needsContext) currentDevice();
+    if (needsContext && fault) throw Failure(*fault);
+    body();
+    return CUDA_SUCCESS;
+  } catch (const Failure& failure) {
+    lastProblem = failure.what();
+    return failure.result;
+  }
+}
+
+void enqueue(CUstream stream, std::function<void()> work) {
+  Stream& it = streamOf(stream);
+  (it.captured ? *it.captured : it.waiting).push_back(std::move(work));
+}
+
+}  // namespace standin
+
+using namespace standin;
+
+int64_t standInCalls(const char* function) { return calls[function]; }
+int64_t standInLiveObjects() { return liveObjects; }
+
+// NOLINTBEGIN(readability-identifier-naming)
+
+// ---- Devices and contexts
+
+#define WITHOUT_CONTEXT(...)                                                   \
+  apiCall(                                                                     \
+      __func__,                                                                \
+      [&] {                                                                    \
+        expect(initialised, CUDA_ERROR_NOT_INITIALIZED, "cuInit comes first"); \
+        __VA_ARGS__;                                                           \
+      },                                                                       \
+      false)
+
+CUresult cuInit(unsigned flags) {
+  const auto body = [&] {
+    expect(flags == 0, CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
+    expect(setting("STAND_IN_DEVICES", 1) > 0, CUDA_ERROR_NO_DEVICE, "no device");
+    initialised = true;
+  };
+  return apiCall(__func__, body, false);
+}
+
+CUresult cuGetErrorString(CUresult, const char** text) {
+  *text = lastProblem.c_str();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  return WITHOUT_CONTEXT(*version = setting("STAND_IN_VERSION", 99000));
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  return WITHOUT_CONTEXT(*count = setting("STAND_IN_DEVICES", 1));
+}
+
+CUresult cuDeviceGet(CUdevice* device, int index) {
+  return WITHOUT_CONTEXT(expectDevice(index), *device = index);
+}
+
+CUresult cuDeviceGetName(char* name, int room, CUdevice device) {
+  return WITHOUT_CONTEXT(expectDevice(device), std::snprintf(name, room, "Stand-in"));
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  const bool isMajor = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
+  const bool isKnown = isMajor || attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR;
+  return WITHOUT_CONTEXT(expectDevice(device),
+                         expect(isKnown, CUDA_ERROR_INVALID_VALUE, "no such attribute"),
+                         *value = isMajor ? card() / 10 : card() % 10);
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return WITHOUT_CONTEXT(expectDevice(device), ++contextUsers[device], countObjects(1),
+                         *context = reinterpret_cast<CUcontext>(&*contextUsers.find(device)));
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  return WITHOUT_CONTEXT(
+      expect(contextUsers[device] > 0, CUDA_ERROR_INVALID_CONTEXT, "it was not retained"),
+      --contextUsers[device], countObjects(-1));
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  return WITHOUT_CONTEXT(currentContexts.push_back(context), countObjects(1));
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  return WITHOUT_CONTEXT(currentDevice(), *context = currentContexts.back(),
+                         currentContexts.pop_back(), countObjects(-1));
+}
+
+// ---- Memory
+
+CUresult cuMemAlloc(CUdeviceptr* memory, size_t bytes) {
+  return apiCall(__func__, [&] {
+    expectNoCapture();
+    *memory = allocate(bytes, currentDevice());
+    countObjects(1);
+  });
+}
+
+// A real driver may wait for work that uses the memory, but does not promise to.
+CUresult cuMemFree(CUdeviceptr memory) {
+  return apiCall(__func__, [&] {
+    expectNoCapture();
+    release(memory);
+    countObjects(-1);
+  });
+}
+
+CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned flags) {
+  return apiCall(__func__, [&] {
+    expect(bytes != 0, CUDA_ERROR_INVALID_VALUE, "an allocation is empty");
+    *memory = std::memset(std::malloc(bytes), 1, bytes);
+    pinned[*memory] = (flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0 ? map(*memory, bytes) : 0;
+    countObjects(1);
+  });
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr* onDevice, void* memory, unsigned flags) {
+  return apiCall(__func__, [&] {
+    expect(flags == 0 && pinned[memory] != 0, CUDA_ERROR_INVALID_VALUE, "it is not mapped");
+    *onDevice = pinned[memory];
+  });
+}
+
+CUresult cuMemFreeHost(void* memory) {
+  return apiCall(__func__, [&] {
+    release(pinned[memory]);
+    pinned.erase(memory);
+    std::free(memory);
+    countObjects(-1);
+  });
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
+                                CUdeviceptr place) {
+  return apiCall(__func__, [&] {
+    const int device = deviceOf(place);
+    for (unsigned i = 0; i < count; ++i) {
+      const bool isType = attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+      expect(isType || attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+             CUDA_ERROR_INVALID_VALUE, "no such attribute");
+      *static_cast<int*>(values[i]) = device < 0 ? 0 : isType ? CU_MEMORYTYPE_DEVICE : device;
+    }
+  });
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  return apiCall(__func__, [&] {
+    enqueue(stream, [=] { std::memcpy(hostAddress(to, bytes), from, bytes); });
+  });
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return apiCall(__func__, [&] {
+    enqueue(stream, [=] { std::memcpy(to, hostAddress(from, bytes), bytes); });
+  });
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return apiCall(__func__, [&] {
+    enqueue(stream, [=] { std::memcpy(hostAddress(to, bytes), hostAddress(from, bytes), bytes); });
+  });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  return apiCall(__func__, [&] {
+    enqueue(stream, [=] { std::memset(hostAddress(to, bytes), value, bytes); });
+  });
+}
+
+// ---- Kernels
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return apiCall(__func__,
+                 [&] { create(module, Module{imageAt(static_cast<const char*>(image))}); });
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  return apiCall(__func__, [&] { destroy<Module>(module); });
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return apiCall(__func__, [&] {
+    auto& it = objectOf<Module>(module);
+    const auto holds = [&](char end) {
+      return it.image.find(std::string(name) + end) != it.image.npos;
+    };
+    expect(holds('\0') || holds('('), CUDA_ERROR_NOT_FOUND, "the module has no such kernel");
+    void* kernels = dlopen(std::getenv("STAND_IN_KERNELS"), RTLD_NOW);
+    const void* entry =
+        kernels != nullptr ? dlsym(kernels, fmt::format("{}_entry", name).c_str()) : nullptr;
+    if (entry == nullptr) throw Failure(CUDA_ERROR_NOT_FOUND, dlerror());
+    *function = reinterpret_cast<CUfunction>(
+        &(it.functions[name] = {name, static_cast<const Kernel*>(entry)}));
+  });
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocksY, unsigned blocksZ,
+                        unsigned threads, unsigned threadsY, unsigned threadsZ,
+                        unsigned sharedBytes, CUstream stream, void** parameters, void** extra) {
+  return apiCall(__func__, [&] {
+    const auto& it = objectOf<Function>(function);
+    expect(blocksY == 1 && blocksZ == 1 && threadsY == 1 && threadsZ == 1 && sharedBytes == 0 &&
+               extra == nullptr,
+           CUDA_ERROR_NOT_SUPPORTED,
+           "the stand-in has only one dimension, and static shared memory");
+    expect(blocks >= 1 && blocks <= INT32_MAX, CUDA_ERROR_INVALID_VALUE,
+           "the number of blocks is invalid");
+    expect(threads >= 1 && threads <= std::min(it.kernel->mostThreads, 1024U),
+           CUDA_ERROR_INVALID_VALUE, "the number of threads is invalid");
+    expect(it.kernel->parameterCount <= 512, CUDA_ERROR_INVALID_VALUE, "too many parameters");
+    std::vector<uint64_t> values(it.kernel->parameterCount);
+    for (size_t i = 0; i < values.size(); ++i)
+      std::memcpy(&values[i], parameters[i], it.kernel->parameterBytes[i]);
+    enqueue(stream, [=]() mutable {
+      std::vector<void*> places;
+      for (uint64_t& value : values) places.push_back(&value);
+      try {
+        runGrid(*it.kernel, places.data(), blocks, threads);
+      } catch (const Failure& failure) {
+        throw Failure(failure.result, fmt::format("{}: {}", it.name, failure.what()));
+      }
+    });
+  });
+}
+
+// ---- Streams, graphs and events
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  return apiCall(__func__, [&] { create(stream, Stream()); });
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  return apiCall(__func__, [&] { destroy<Stream>(stream); });
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return apiCall(__func__, [&] {
+    expectNoCapture();
+    run(streamOf(stream));
+  });
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return apiCall(__func__, [&] {
+    *status =
+        streamOf(stream).captured ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  });
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  return apiCall(__func__, [&] {
+    expect(stream != nullptr && !streamOf(stream).captured, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+           "it cannot capture");
+    streamOf(stream).captured.emplace();
+    ++captures;
+  });
+}
+
+// It ends the capture even if it fails.
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  std::optional<Work> work = std::exchange(streamOf(stream).captured, std::nullopt);
+  captures -= work ? 1 : 0;
+  return apiCall(__func__, [&] {
+    expect(work.has_value(), CUDA_ERROR_ILLEGAL_STATE, "it is not capturing");
+    create(graph, std::move(*work));
+  });
+}
+
+CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned long long) {
+  return apiCall(__func__, [&] { create(executable, objectOf<Work>(graph)); });
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  return apiCall(__func__, [&] { destroy<Work>(graph); });
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  return apiCall(__func__, [&] {
+    expect(!streamOf(stream).captured, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+           "a graph cannot be captured");
+    for (const auto& work : objectOf<Work>(executable)) enqueue(stream, work);
+  });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  return apiCall(__func__, [&] { destroy<Work>(executable); });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return apiCall(__func__, [&] { create(event, Event()); });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return apiCall(__func__, [&] {
+    objectOf<Event>(event).reset();
+    enqueue(stream, [=] { objectOf<Event>(event) = Clock::now(); });
+  });
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return apiCall(__func__, [&] {
+    expect(objectOf<Event>(start) && objectOf<Event>(end), CUDA_ERROR_NOT_READY,
+           "an event is yet to come");
+    *milliseconds =
+        std::chrono::duration<float, std::milli>(*objectOf<Event>(end) - *objectOf<Event>(start))
+            .count();
+  });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  return apiCall(__func__, [&] { destroy<Event>(event); });
+}
+
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,83 @@
+// A CUDA driver that runs kernels on the CPU, and is stricter than a real one. Work happens only
+// when its stream is waited for, device addresses mean nothing to the host, and every access is
+// checked. It is set up through the environment:
+//
+//   STAND_IN_KERNELS   the library of the kernels, compiled with this folder's hardware.cuh
+//   STAND_IN_ORDER     of blocks and of threads: 0 forwards, 1 backwards, 2 shuffled
+//   STAND_IN_DEVICES   how many; 1
+//   STAND_IN_CARD      its architecture; 90
+//   STAND_IN_VERSION   the driver's; 99000
+//   STAND_IN_MEMORY    the bytes that the card has; 2 GB
+//   STAND_IN_FAILING   the number of a call that fails, as `standInCalls("")` counts them
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <functional>
+#include <stdexcept>
+#include <string>
+
+#include "kernel_interface.h"
+
+extern "C" {
+// How often a function has been called; for "", all of them.
+int64_t standInCalls(const char* function);
+// Contexts, allocations, modules, streams, graphs, events and descriptors not yet given back.
+int64_t standInLiveObjects();
+}
+
+namespace standin {
+
+// What a real driver reports, or would let pass and then misbehave.
+struct Failure : std::runtime_error {
+  Failure(CUresult failure, const std::string& what) : std::runtime_error(what), result(failure) {}
+  CUresult result;
+};
+
+inline void expect(bool holds, CUresult result, const char* what) {
+  if (!holds) throw Failure(result, what);
+}
+
+int64_t setting(const char* name, int64_t otherwise);
+
+// ---- memory.cpp
+
+CUdeviceptr allocate(size_t bytes, int device);
+void release(CUdeviceptr memory);
+// Host memory that kernels may use too.
+CUdeviceptr map(void* memory, size_t bytes);
+// -1 unless it is in an allocation.
+int deviceOf(CUdeviceptr place);
+void* hostAddress(CUdeviceptr place, size_t bytes);
+
+// ---- threads.cpp
+
+void runGrid(const Kernel& kernel, void** parameters, unsigned blocks, unsigned threads);
+
+// ---- driver.cpp
+
+// Counts a call, holds the driver's lock, and turns a Failure into its result.
+CUresult apiCall(const char* function, const std::function<void()>& body, bool needsContext = true);
+void enqueue(CUstream stream, std::function<void()> work);
+void countObjects(int change);
+
+template <typename Handle, typename Object>
+void create(Handle* handle, Object object) {
+  *handle = reinterpret_cast<Handle>(new Object(std::move(object)));
+  countObjects(1);
+}
+
+template <typename Object, typename Handle>
+Object& objectOf(Handle handle) {
+  expect(handle != nullptr, CUDA_ERROR_INVALID_HANDLE, "a handle is null");
+  return *reinterpret_cast<Object*>(handle);
+}
+
+template <typename Object, typename Handle>
+void destroy(Handle handle) {
+  delete &objectOf<Object>(handle);
+  countObjects(-1);
+}
+
+}  // namespace standin

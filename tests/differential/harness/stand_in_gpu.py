@@ -1,0 +1,51 @@
+"""Runs CUDA models without a GPU, on the stand-in driver of tests/cuda/stand_in."""
+
+import ctypes
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from harness.environment import PIRC, ROOT
+
+LIBRARIES = PIRC.parent / "stand-in"
+SOURCES = ROOT / "tests/cuda/stand_in"
+IS_MISSING = not LIBRARIES.exists()
+WHY_MISSING = "the tests were built without the CUDA Toolkit"
+ORDERS = {"forwards": 0, "backwards": 1, "shuffled": 2}
+
+
+def kernels_of(library: Path) -> Path:
+    return library.with_suffix(".kernels")
+
+
+def build_kernels(dump: Path, library: Path, level: str = "-O0") -> None:
+    """Compiles the CUDA source that `--dump-ir` left, for the CPU."""
+    shutil.copy(SOURCES / "hardware.cuh", dump)
+    source = "".join(file.read_text() for file in sorted(dump.glob("cuda.*.cu")))
+    for threads, name in re.findall(r"__launch_bounds__\((\d+)\) (\w+)", source):
+        source += f"STAND_IN_KERNEL({name}, {threads})\n"
+    (dump / "all.cpp").write_text(source)
+    # An overflow of an index that was thought to fit in 32 bits stops the test.
+    checks = "signed-integer-overflow,shift-exponent,float-cast-overflow"
+    flags = [level, "-std=c++17", "-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fPIC"]
+    flags += [f"-fsanitize={checks}", f"-fsanitize-trap={checks}", "-shared", f"-I{SOURCES}"]
+    files = [dump / "all.cpp", LIBRARIES / "libcuda.so.1", "-o", kernels_of(library)]
+    subprocess.run(["clang++-19", *flags, *map(str, files)], check=True)
+
+
+def environment_for(library: Path, **settings: int) -> dict[str, str]:
+    """The settings are those of stand_in.h, in lower case and without their prefix."""
+    values = {"kernels": kernels_of(library), **settings}
+    return {f"STAND_IN_{name.upper()}": str(value) for name, value in values.items()}
+
+
+def activate(library: Path, **settings: int) -> ctypes.CDLL:
+    """Makes this process find the stand-ins under NVIDIA's names. Gives the driver."""
+    os.environ.update(environment_for(library, **settings))
+    driver = ctypes.CDLL(str(LIBRARIES / "libcuda.so.1"))
+    for other in LIBRARIES.glob("lib*.so.*"):
+        ctypes.CDLL(str(other))
+    driver.standInCalls.restype = driver.standInLiveObjects.restype = ctypes.c_int64
+    return driver
