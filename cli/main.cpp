@@ -130,6 +130,8 @@ void addCompilerFlags(Command& command, CompileOptions& options, std::string_vie
       ->check(CLI::Range(0, 3))
       ->option_text("LEVEL")
       ->group("Debugging");
+  command.repeated("--nvrtc-flag", "FLAG", options.target.nvrtcFlags,
+                   "For cuda: one more for NVRTC, as in --nvrtc-flag=-lineinfo; repeatable");
   command.commaList("--disable-pass", "NAME", optimizations.disabledPasses,
                     "Skip a pass, one of:\n" + join(optionalPassNames(), "\n"));
   command.text("--dump-ir", "DIR", options.lowering.dumpDirectory,

@@ -49,6 +49,7 @@ void checkNoCompilerFlags(const CompileOptions& options) {
       {options.target.precision != "fp32", "--precision"},
       {options.target.usesCudaLibraries, "--cuda-libs"},
       {options.target.nvrtc.has_value(), "--nvrtc"},
+      {!options.target.nvrtcFlags.empty(), "--nvrtc-flag"},
       {options.target.isCuda(), "--target"}};
   for (const auto& [given, flag] : flags) {
     if (!given) continue;

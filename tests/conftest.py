@@ -2,7 +2,9 @@ import pytest
 
 from harness import environment
 from harness.batch import Exporter
+from harness.saved_program import reference_outputs
 from harness.worker import Worker
+from toolchain import DIGITS, digit_images
 
 
 def pytest_collection_modifyitems(config, items):
@@ -30,3 +32,13 @@ def models():
     if environment.MODELS is None:
         pytest.skip("PIRC_MODELS does not name a folder of real models")
     return environment.MODELS
+
+
+@pytest.fixture(scope="session")
+def digits_answers(paddles):
+    """A batch of images, and what Paddle makes of them."""
+    images = digit_images(5)
+    ((expected,),) = paddles["json"].call(
+        reference_outputs, DIGITS / "json/inference.json", [[images]]
+    )
+    return images, expected

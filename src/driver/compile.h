@@ -22,6 +22,7 @@ struct TargetOptions {
   std::string precision = "fp32";
   bool usesCudaLibraries = false;
   std::optional<Path> nvrtc;
+  std::vector<std::string> nvrtcFlags;
 
   bool isCuda() const { return target == "cuda"; }
 };

@@ -11,7 +11,8 @@ void checkFlagsFitTarget(const TargetOptions& options) {
       {!options.gpuArchitectures.empty(), "--arch"},
       {options.precision != "fp32", "--precision"},
       {options.usesCudaLibraries, "--cuda-libs"},
-      {options.nvrtc.has_value(), "--nvrtc"}};
+      {options.nvrtc.has_value(), "--nvrtc"},
+      {!options.nvrtcFlags.empty(), "--nvrtc-flag"}};
   for (const auto& [given, flag] : gpuFlags) {
     if (given && !options.isCuda()) throw UsageError(fmt::format("{} needs --target cuda", flag));
   }
@@ -41,7 +42,7 @@ std::optional<cuda::Toolchain> chooseToolchain(const CompileOptions& options) {
     throw UsageError("--precision needs the pass pack-weights, which is turned off");
   }
   cuda::Toolchain toolchain = {cuda::chooseTarget(target.gpuArchitectures, target.precision),
-                               cuda::Nvrtc(target.nvrtc)};
+                               cuda::Nvrtc(target.nvrtc, target.nvrtcFlags)};
   for (const cuda::Architecture architecture : toolchain.target.architectures) {
     toolchain.nvrtc.checkSupports(architecture);
   }

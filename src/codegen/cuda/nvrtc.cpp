@@ -53,7 +53,8 @@ void Nvrtc::call(const char* function, Arguments... arguments) const {
   if (result != 0) fail("NVRTC's {} failed with error {}", function, result);
 }
 
-Nvrtc::Nvrtc(const std::optional<Path>& library) {
+Nvrtc::Nvrtc(const std::optional<Path>& library, std::vector<std::string> moreFlags)
+    : moreFlags_(std::move(moreFlags)) {
   for (const Path& place :
        library ? std::vector{std::filesystem::absolute(*library)} : usualPlaces()) {
     if (library_ == nullptr) library_ = dlopen(place.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -105,15 +106,19 @@ CompiledSource Nvrtc::compile(SourceFile source, std::span<const SourceFile> hea
 
   const std::string target = "--gpu-architecture=" + architecture.name();
   // The kernels say where a multiplication and an addition are fused, as they do on the CPU.
-  const std::vector<const char*> options = {
-      target.c_str(),       "--std=c++17",
-      "--fmad=false",       "--device-as-default-execution-space",
-      "--disable-warnings", "--ptxas-options=--verbose"};
+  std::vector<const char*> options = {target.c_str(),       "--std=c++17",
+                                      "--fmad=false",       "--device-as-default-execution-space",
+                                      "--disable-warnings", "--ptxas-options=--verbose"};
+  // Its cache would start the driver, if there is one, and keeps no word of spills.
+  constexpr int kFirstWithCache = 12090;
+  if (version_ >= kFirstWithCache) options.push_back("--no-cache");
+  for (const std::string& flag : moreFlags_) options.push_back(flag.c_str());
   const int result =
       attempt("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data());
   const std::string log = fetch(program, "ProgramLog");
   constexpr int kErrorInSource = 6;
-  if (result == kErrorInSource) bug(fmt::format("NVRTC refused {}:\n{}", source.name, log.c_str()));
+  if (result == kErrorInSource && moreFlags_.empty())
+    bug(fmt::format("NVRTC refused {}:\n{}", source.name, log.c_str()));
   if (result != 0) fail("NVRTC failed with error {}: {}", result, log.c_str());
   return {fetch(program, "CUBIN"), fetch(program, "PTX"), spillingKernels(log)};
 }

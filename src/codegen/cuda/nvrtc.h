@@ -26,7 +26,7 @@ class Nvrtc {
  public:
   // Without a path, it is looked for in CUDA_HOME and where the system's loader looks. An
   // InputError if it is not found, or is older than CUDA 12.
-  explicit Nvrtc(const std::optional<Path>& library);
+  Nvrtc(const std::optional<Path>& library, std::vector<std::string> moreFlags);
 
   // As the driver counts: 13000 for CUDA 13.0.
   int version() const { return version_; }
@@ -43,6 +43,7 @@ class Nvrtc {
   void call(const char* function, Arguments... arguments) const;
   std::string fetch(void* program, const std::string& what) const;
 
+  std::vector<std::string> moreFlags_;
   void* library_ = nullptr;
   int version_ = 0;
 };

@@ -334,6 +334,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocksY, 
     expect(threads >= 1 && threads <= std::min(it.kernel->mostThreads, 1024U),
            CUDA_ERROR_INVALID_VALUE, "the number of threads is invalid");
     expect(it.kernel->parameterCount <= 512, CUDA_ERROR_INVALID_VALUE, "too many parameters");
+    ++calls[it.name];
     std::vector<uint64_t> values(it.kernel->parameterCount);
     for (size_t i = 0; i < values.size(); ++i)
       std::memcpy(&values[i], parameters[i], it.kernel->parameterBytes[i]);

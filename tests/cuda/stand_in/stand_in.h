@@ -21,7 +21,7 @@
 #include "kernel_interface.h"
 
 extern "C" {
-// How often a function has been called; for "", all of them.
+// How often a function has been called, or a kernel launched; for "", all the functions.
 int64_t standInCalls(const char* function);
 // Contexts, allocations, modules, streams, graphs, events and descriptors not yet given back.
 int64_t standInLiveObjects();

@@ -12,7 +12,8 @@ from harness.compare import Array
 
 MODEL_NAME = "compiled"
 MAX_RANK = 12
-INVALID_INPUT = 2
+INVALID_ARGUMENT, INVALID_INPUT, OUTPUT_TOO_SMALL, OUT_OF_MEMORY, UNSUPPORTED = range(1, 6)
+DEVICE_CUDA = 1
 DTYPE_CODES = {
     "bool": 1,
     "int8": 2,
@@ -56,6 +57,7 @@ class Options(ctypes.Structure):
         ("allocator", Allocator),
         ("thread_pool", c_void_p * 2),
         ("workspace_limit", c_uint64),
+        ("device_index", c_int64),
     ]
 
 
@@ -68,6 +70,11 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "pirc_error": (c_char_p, [c_void_p]),
     "pirc_infer_shapes": (c_int32, [*_CALL, POINTER(c_uint64)]),
     "pirc_run": (c_int32, _CALL),
+    "pirc_wait": (c_int32, [c_void_p]),
+    "pirc_set_stream": (c_int32, [c_void_p, c_void_p]),
+    "pirc_set_workspace": (c_int32, [c_void_p, c_void_p, c_uint64]),
+    "pirc_load_weights": (c_int32, [c_void_p, c_char_p]),
+    "pirc_context_instruction_set": (c_char_p, [c_void_p]),
     "pirc_release_memory": (None, [c_void_p]),
 }
 
@@ -102,15 +109,23 @@ def copy_of(tensor: Tensor) -> Array:
 class Context:
     """A pirc_context of the model in a library that was compiled with `--name MODEL_NAME`."""
 
-    def __init__(self, library: Path, threads: int, allocator: Allocator | None = None) -> None:
+    def __init__(
+        self, library: Path, threads: int, allocator: Allocator | None = None, **more: int
+    ) -> None:
         self._api = ctypes.CDLL(str(library))
         for name, (result, arguments) in _SIGNATURES.items():
             function = getattr(self._api, name)
             function.restype, function.argtypes = result, arguments
         self._model = getattr(self._api, f"{MODEL_NAME}_model")()
         self._handle = c_void_p()
-        options = Options(ctypes.sizeof(Options), threads, allocator or Allocator())
-        self._check(self._api.pirc_context_create(self._model, byref(options), byref(self._handle)))
+        options = Options(ctypes.sizeof(Options), threads, allocator or Allocator(), **more)
+        try:
+            self._check(
+                self._api.pirc_context_create(self._model, byref(options), byref(self._handle))
+            )
+        except StatusError:
+            self.__exit__()
+            raise
 
     def __enter__(self) -> Self:
         return self
@@ -131,6 +146,18 @@ class Context:
 
     def run(self, inputs: ctypes.Array[Tensor], outputs: ctypes.Array[Tensor]) -> None:
         self._check(self._api.pirc_run(self._handle, inputs, len(inputs), outputs, len(outputs)))
+
+    def run_on(self, arrays: Sequence[Array]) -> list[Array]:
+        outputs = describe([None] * self._api.pirc_output_count(self._model))
+        self.run(describe(arrays), outputs)
+        return [copy_of(output) for output in outputs]
+
+    def call(self, function: str, *arguments: Any) -> None:
+        """Any other function that gives a status, named without its prefix."""
+        self._check(getattr(self._api, f"pirc_{function}")(self._handle, *arguments))
+
+    def instruction_set(self) -> str:
+        return str(self._api.pirc_context_instruction_set(self._handle).decode())
 
     def release_memory(self) -> None:
         self._api.pirc_release_memory(self._handle)

@@ -20,13 +20,15 @@ def kernels_of(library: Path) -> Path:
     return library.with_suffix(".kernels")
 
 
-def build_kernels(dump: Path, library: Path, level: str = "-O0") -> None:
+def build_kernels(dump: Path, library: Path) -> None:
     """Compiles the CUDA source that `--dump-ir` left, for the CPU."""
     shutil.copy(SOURCES / "hardware.cuh", dump)
     source = "".join(file.read_text() for file in sorted(dump.glob("cuda.*.cu")))
     for threads, name in re.findall(r"__launch_bounds__\((\d+)\) (\w+)", source):
         source += f"STAND_IN_KERNEL({name}, {threads})\n"
     (dump / "all.cpp").write_text(source)
+    # Optimising costs five times the compilation, and pays only for the largest products.
+    level = "-O2" if "128 by 128" in source and source.count("STAND_IN_KERNEL") < 5 else "-O0"
     # An overflow of an index that was thought to fit in 32 bits stops the test.
     checks = "signed-integer-overflow,shift-exponent,float-cast-overflow"
     flags = [level, "-std=c++17", "-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fPIC"]

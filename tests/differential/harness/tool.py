@@ -23,8 +23,10 @@ if "avx512vl" in Path("/proc/cpuinfo").read_text().split():
     CONFIGURATIONS["avx2"] = ["--cpu", "x86-64-v3"]
 
 CUDA = ["--target", "cuda", "--arch", "compute_80"]
+if (stand_in_gpu.LIBRARIES / "libcublasLt.so.13").exists():
+    CUDA.append("--nvrtc-flag=--Ofast-compile=max")  # which CUDA 12 got only at its end
 # These run on the stand-in driver. It knows the bounds of an allocation, so without a plan it knows
-# those of each buffer. It runs the source, so they leave out the time that a cubin would take.
+# those of each buffer. It runs the source, so NVRTC need only accept that.
 GPU_CONFIGURATIONS = {
     "cuda": [*CUDA, "--disable-pass", "plan-memory"],
     "cuda_planned": CUDA,

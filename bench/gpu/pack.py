@@ -1,0 +1,188 @@
+"""Packs a folder that checks and times the CUDA back end on a machine with a GPU.
+
+That machine needs the NVIDIA driver, the CUDA Toolkit, and Python with PyTorch. There, run
+`python3 FOLDER/run.py`. The OCR models are left out unless PIRC_MODELS names their folder.
+"""
+
+import argparse
+import itertools
+import json
+import shutil
+import sys
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+
+from harness import c_api, pictures, stand_in_gpu, tool
+from harness.batch import Exporter
+from harness.building import weight, weights_of
+from harness.case import Case, all_families, seeded
+from harness.compare import MODEL_TOLERANCE, Array
+from harness.environment import MODELS, PADDLE_PYTHONS, ROOT
+from harness.real_models import REAL_MODELS
+from harness.saved_program import fresh_scope, reference_outputs, save_program
+from harness.worker import Worker
+from networks import NETWORKS, SETTINGS, Network, weight_values
+
+MOST_BYTES = 50_000_000
+# These are packed whole, since they reach every kind of kernel.
+ESSENTIAL_FAMILIES = ("long_axes", "large_product")
+# Each with the size at which it is checked, and the shape at which it is timed.
+OCR_MODELS = {
+    "ppocr-v2-cls": ((48, 192), (1, 3, 48, 192)),
+    "ppocr-v3-det": ((96, 160), (1, 3, 640, 640)),
+    "ppocr-v2-en-rec": ((32, 100), (1, 3, 32, 320)),
+}
+Runs = Sequence[Sequence[Array]]
+
+
+class Packer:
+    def __init__(self, folder: Path, options: argparse.Namespace) -> None:
+        self._folder, self._options = folder, options
+        self.paddles = {format: Worker(python) for format, python in PADDLE_PYTHONS.items()}
+        self.subjects: list[dict[str, Any]] = []
+
+    def add(
+        self, name: str, program: Path, flags: list[str], runs: Runs, expected: Runs, **entry: Any
+    ) -> None:
+        """The entry has a tolerance for each output, or None for one that is not compared."""
+        print(name, file=sys.stderr)
+        library = self._folder / f"{name}.so"
+        command = ["compile", str(program), "-o", str(library), "--name", c_api.MODEL_NAME, *flags]
+        if self._options.rehearsal:
+            with tempfile.TemporaryDirectory() as dump:
+                tool.pirc(*command, *tool.CUDA, "--dump-ir", dump)
+                stand_in_gpu.build_kernels(Path(dump), library)
+        else:
+            tool.pirc(*command, "--target", "cuda", "--arch", self._options.arch)
+        for run, (inputs, outputs) in enumerate(zip(runs, expected, strict=True)):
+            np.savez(self._folder / f"{name}.{run}.inputs.npz", *inputs)
+            np.savez(self._folder / f"{name}.{run}.expected.npz", *outputs)
+        self.subjects.append({"name": name, "runs": len(runs), **entry})
+
+    def add_cases(self, cache: Path) -> None:
+        exporter = Exporter(self.paddles, cache)
+        for family in all_families():
+            cases = [case for case in family.by_name.values() if "json" in case.formats]
+            if family.name not in ESSENTIAL_FAMILIES:
+                cases = cases[:: self._options.sample]
+            if not cases or not self._wants(family.name):
+                continue
+            batch = exporter.export(cases, "json")
+            runs = batch.runs()
+            expected = [
+                [y for case in cases for y in batch.expected[case][run]] for run in range(len(runs))
+            ]
+            tolerances = [
+                case.tolerance if case.compared is Case.compared else None
+                for case in cases
+                for _ in batch.expected[case][0]
+            ]
+            # Each buffer by itself, so that compute-sanitizer knows its bounds.
+            flags = ["--disable-pass", "plan-memory"]
+            self.add(family.name, batch.path, flags, runs, expected, tolerances=tolerances)
+
+    def add_network(self, name: str, network: Network, scratch: Path) -> None:
+        if not self._wants(name):
+            return
+        program = save_network(network, scratch / name)
+        runs = [[seeded(name).standard_normal((1, *network.shape[1:]), "float32")]]
+        expected = self.paddles["json"].call(reference_outputs, program, runs)
+        for setting, (flags, tolerance) in SETTINGS.items():
+            if setting == "fp32" or not network.is_bound_by_memory:
+                timed = {"network": name, "setting": setting, "shape": network.shape}
+                self.add(
+                    f"{name}-{setting}",
+                    program,
+                    flags,
+                    runs,
+                    expected,
+                    tolerances=[tolerance],
+                    **timed,
+                )
+
+    def add_ocr_model(self, models: Path, name: str) -> None:
+        if not self._wants(name):
+            return
+        model, (size, shape) = REAL_MODELS[name], OCR_MODELS[name]
+        runs = [[pictures.as_batch(pictures.lines(models)[:2], *size)]]
+        program = model.program(models)
+        expected = self.paddles[model.format].call(reference_outputs, program, runs)
+        self.add(
+            name, program, model.flags, runs, expected, tolerances=[MODEL_TOLERANCE], shape=shape
+        )
+
+    def _wants(self, name: str) -> bool:
+        return not self._options.only or name in self._options.only
+
+
+def save_network(network: Network, prefix: Path) -> Path:
+    numbers = itertools.count()
+
+    def next_weight(*shape: int) -> Any:
+        return weight(*shape, values=lambda random, _: weight_values(next(numbers), shape))
+
+    program = paddle.static.Program()
+    with fresh_scope(), paddle.static.program_guard(program, paddle.static.Program()):
+        x = paddle.static.data("x", (-1, *network.shape[1:]), "float32")
+        with weights_of("network"):
+            save_program(
+                prefix, [x], [network.build(paddle.nn.functional, x, next_weight)], program
+            )
+    return prefix.with_suffix(".json")
+
+
+def write_folder(folder: Path, subjects: Path) -> int:
+    """Gives its size."""
+    (folder / "harness").mkdir(parents=True, exist_ok=True)
+    for name in ("__init__", "c_api", "compare"):
+        shutil.copy(ROOT / f"tests/differential/harness/{name}.py", folder / "harness")
+    for name in ("run", "networks", "race"):
+        shutil.copy(Path(__file__).with_name(f"{name}.py"), folder)
+    with zipfile.ZipFile(folder / "subjects.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in sorted(subjects.iterdir()):
+            archive.write(file, file.name)
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--arch", default="sm_90", help="as for pirc (default: %(default)s)")
+    parser.add_argument(
+        "--sample", type=int, default=4, help="pack one op test in so many (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--only", nargs="+", metavar="NAME", help="these families of op tests, networks or models"
+    )
+    parser.add_argument(
+        "--rehearsal",
+        action="store_true",
+        help="pack for the tests' stand-in driver, not for a GPU",
+    )
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as subjects:
+        packer = Packer(Path(subjects), options)
+        packer.add_cases(Path(scratch))
+        for name, network in NETWORKS.items():
+            packer.add_network(name, network, Path(scratch))
+        for name in OCR_MODELS:
+            if MODELS is not None:
+                packer.add_ocr_model(MODELS, name)
+        if not packer.subjects:
+            parser.error("--only names nothing that can be packed")
+        (Path(subjects) / "subjects.json").write_text(json.dumps(packer.subjects))
+        size = write_folder(options.folder, Path(subjects))
+    print(f"Packed {len(packer.subjects)} libraries into {options.folder}: {size / 1e6:.1f} MB")
+    if size > MOST_BYTES:
+        sys.exit(f"That is past {MOST_BYTES / 1e6:.0f} MB; name one --arch, or raise --sample")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,165 @@
+"""That each kind of kernel really runs in the op tests, and that those would notice its faults."""
+
+import re
+import shutil
+
+import pytest
+
+from harness import c_api, stand_in_gpu, tool
+from harness.case import family, find_case
+from harness.compare import difference, relative_error
+from harness.guarded_run import run_guarded
+from harness.worker import WorkerError
+
+LONG_AXES = family("long_axes").by_name
+LARGE_PRODUCT = "large_product.matmul"
+
+
+def differences(batch, results, tolerance=None):
+    return [
+        f"{case.id}, run {run}: {found}"
+        for run, outputs in enumerate(results)
+        for case, indices in batch.output_ranges().items()
+        for index, expected in zip(indices, batch.expected[case][run], strict=True)
+        if (found := difference(outputs[index], expected, tolerance or case.tolerance, 0.25))
+    ]
+
+
+def run_and_count(library, runs, monkeypatch):
+    """For each comment that heads a kernel, how often such kernels ran; and each run's outputs."""
+    for name, value in stand_in_gpu.environment_for(library).items():
+        monkeypatch.setenv(name, value)
+    driver = stand_in_gpu.activate(library)
+    source = (library.with_suffix("") / "all.cpp").read_text()
+    kernels = re.findall(r"// (.*)\nextern .* (kernel\d+)", source)
+    before = {name: driver.standInCalls(name.encode()) for _, name in kernels}
+    with c_api.Context(library, 1) as context:
+        results = [context.run_on(arrays) for arrays in runs]
+    counts = dict.fromkeys((kind for kind, _ in kernels), 0)
+    for kind, name in kernels:
+        counts[kind] += driver.standInCalls(name.encode()) - before[name]
+    return counts, results
+
+
+def test_the_long_axes_reach_every_kind_of_kernel(exporter, tmp_path, monkeypatch):
+    batch = exporter.export(list(LONG_AXES.values()), "json")
+    library = tool.compile_library(batch.path, tmp_path, "cuda_planned")
+    counts, _ = run_and_count(library, batch.runs(), monkeypatch)
+    assert [kind for kind, count in counts.items() if count == 0] == []
+    assert counts.keys() >= {
+        *(
+            f"{way}, {lanes} at a time"
+            for way in ("Rows", "Rows held in registers", "Columns")
+            for lanes in (1, 4)
+        ),
+        *(f"A product in tiles of {tile}" for tile in ("1 by 16", "64 by 64", "128 by 32")),
+        "A scan by each block",
+        "A scatter by each block",
+        "sortByCounting",
+        "sortByNetwork",
+        "suppress",
+    }
+
+
+@pytest.mark.parametrize("name", ["softmax_in_vectors", "layer_norm", "softmax_of_columns"])
+def test_a_row_is_normalised_by_one_kernel(exporter, tmp_path, name):
+    batch = exporter.export([LONG_AXES[name]], "json")
+    report = tool.pirc("compile", batch.path, "-o", tmp_path / "model.o", *tool.CUDA)
+    assert re.search(r"kernels +1 ", report), report
+
+
+PRODUCTS = [case for name, case in LONG_AXES.items() if name.startswith("product_")]
+# The least and the greatest error that each precision may have on ordinary numbers.
+PRECISIONS = {"fp32": (0, 1e-5), "tf32": (1e-4, 1e-3), "fp16": (1e-4, 1e-3), "bf16": (1e-3, 1e-2)}
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("libraries", [[], ["--cuda-libs"]], ids=["own", "libraries"])
+def test_precision(exporter, tmp_path, precision, libraries):
+    """The factors are rounded as asked, and never unasked; the sums are not."""
+    least, greatest = PRECISIONS[precision]
+    inexact = LONG_AXES["inexact_products"]
+    batch = exporter.export([*PRODUCTS, inexact], "json")
+    library = tool.compile_library(
+        batch.path, tmp_path, "cuda", ["--precision", precision, *libraries]
+    )
+    results = run_guarded(library, batch.runs())
+
+    # cuDNN gives its result in the type of its factors.
+    tolerance = greatest if libraries and precision.endswith("16") else 1e-5
+    assert [each for each in differences(batch, results, tolerance) if inexact.id not in each] == []
+    for actual, expected in zip(results[0][-2:], batch.expected[inexact][0], strict=True):
+        assert least <= relative_error(actual, expected) <= greatest
+    listing = (tmp_path / "cuda/cuda.launches").read_text()
+    assert [name in listing for name in ("cublaslt", "cudnn")] == [bool(libraries)] * 2
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_the_largest_tile(exporter, tmp_path, monkeypatch, precision):
+    batch = exporter.export([find_case(LARGE_PRODUCT)], "json")
+    library = tool.compile_library(batch.path, tmp_path, "cuda", ["--precision", precision])
+    counts, results = run_and_count(library, batch.runs(), monkeypatch)
+    assert counts["A product in tiles of 128 by 128"] == 1
+    assert differences(batch, results) == []
+
+
+# For each barrier of the device's headers, in order, a case that cannot do without it.
+BARRIERS = {
+    "teams.cuh": [
+        "softmax_in_vectors",
+        "softmax_in_vectors",
+        "running_sums",
+        "running_sums",
+        "colliding_writes",
+    ],
+    "tiles.cuh": ["product_batched", LARGE_PRODUCT, "product_batched"],
+    "calls.cuh": ["argsort"],
+}
+# Each is a file, a pattern in it, what is left without the guard, and a case.
+GUARDS = [
+    ("cuda.0.cu", r"if \(task >= \w+\) return;", "", "activations.exp"),
+    ("cuda.0.cu", r"if \(position\w* < 0 .*\) return Vec.*;", "", "long_axes.product_of_images"),
+    ("cuda.0.cu", r"minimum\((slot\w*), \w+\)", r"\1", "long_axes.softmax_of_odd_rows"),
+    ("cuda.0.cu", r"if \(slot\w* < \w+\) \{", "{", "long_axes.running_sums"),
+    ("tiles.cuh", r"if \(k < depth\)", "", "long_axes.product_batched"),
+    ("tiles.cuh", r"if \(slab \* kSlabRows .*\) continue;", "", "long_axes.product_batched"),
+    ("calls.cuh", r" \|\| partner >= count", "", "long_axes.argsort"),
+]
+
+
+def assert_mutant_is_caught(exporter, folder, case, file, mutate):
+    batch = exporter.export([case], "json")
+    library = tool.compile_library(batch.path, folder, "cuda")
+    source = (folder / "cuda" / file).read_text()
+    assert mutate(source) != source
+    shutil.copytree(folder / "cuda", folder / "mutant")
+    (folder / "mutant" / file).write_text(mutate(source))
+    stand_in_gpu.build_kernels(folder / "mutant", library)
+    try:
+        assert differences(batch, run_guarded(library, batch.runs()))
+    except WorkerError as error:
+        assert re.search("out of bounds|differs between", str(error)), error
+
+
+@pytest.mark.parametrize(
+    ("file", "number", "name"),
+    [(file, *barrier) for file, names in BARRIERS.items() for barrier in enumerate(names)],
+)
+def test_a_missing_barrier_is_caught(exporter, tmp_path, file, number, name):
+    def without_barrier(source):
+        parts = source.split("__syncthreads()")
+        assert len(parts) == len(BARRIERS[file]) + 1
+        return "__syncthreads()".join(parts[: number + 1]) + "__syncthreads()".join(
+            parts[number + 1 :]
+        )
+
+    assert_mutant_is_caught(
+        exporter, tmp_path, LONG_AXES.get(name) or find_case(name), file, without_barrier
+    )
+
+
+@pytest.mark.parametrize(("file", "guard", "rest", "case_id"), GUARDS)
+def test_a_missing_guard_is_caught(exporter, tmp_path, file, guard, rest, case_id):
+    assert_mutant_is_caught(
+        exporter, tmp_path, find_case(case_id), file, lambda source: re.sub(guard, rest, source)
+    )

@@ -1,0 +1,374 @@
+"""The C API of a CUDA model, on the stand-in driver in this process."""
+
+import contextlib
+import multiprocessing
+import os
+import re
+from ctypes import byref, c_uint64, c_void_p
+
+import numpy as np
+import pytest
+
+from harness import c_api, stand_in_gpu, tool
+from harness.case import find_case
+from harness.compare import difference
+from toolchain import DIGITS, digit_images
+
+
+class Gpu:
+    """The stand-in as an application uses it, beside a model."""
+
+    def __init__(self, library):
+        self.library = library
+        self.driver = stand_in_gpu.activate(library)
+        self._cleanups = contextlib.ExitStack()
+        self._live_before = self.driver.standInLiveObjects()
+
+    def context(self, **options):
+        return c_api.Context(self.library, 0, **options)
+
+    def calls(self, function=""):
+        return self.driver.standInCalls(function.encode())
+
+    def leaks(self):
+        self._cleanups.close()
+        return self.driver.standInLiveObjects() - self._live_before
+
+    def call(self, function, *arguments, device=0):
+        context = c_void_p()
+        self.driver.cuInit(0)
+        self.driver.cuDevicePrimaryCtxRetain(byref(context), device)
+        self.driver.cuCtxPushCurrent_v2(context)
+        assert getattr(self.driver, function)(*arguments) == 0
+        self.driver.cuCtxPopCurrent_v2(byref(context))
+        self.driver.cuDevicePrimaryCtxRelease_v2(device)
+
+    def stream(self):
+        stream = c_void_p()
+        self.call("cuStreamCreate", byref(stream), 0)
+        self._cleanups.callback(self.call, "cuStreamDestroy_v2", stream)
+        return stream
+
+    def allocate(self, size, device=0):
+        address = c_uint64()
+        self.call("cuMemAlloc_v2", byref(address), c_uint64(size), device=device)
+        self._cleanups.callback(self.call, "cuMemFree_v2", address)
+        return address.value
+
+    def upload(self, *arrays, offset=0, device=0):
+        tensors = c_api.describe(arrays)
+        for tensor in tensors:
+            address = self.allocate(tensor.bytes + offset, device) + offset
+            self._copy("cuMemcpyHtoDAsync_v2", address, tensor.data, tensor.bytes)
+            tensor.data, tensor.device, tensor.device_index = address, c_api.DEVICE_CUDA, device
+        return tensors
+
+    def download(self, tensor):
+        array = np.empty(tensor.shape[: tensor.rank], c_api.DTYPE_NAMES[tensor.dtype])
+        self._copy("cuMemcpyDtoHAsync_v2", array.ctypes.data, tensor.data, array.nbytes)
+        return array
+
+    def _copy(self, function, to, source, size):
+        self.call(function, c_uint64(to), c_uint64(source), c_uint64(size), None)
+        self.call("cuStreamSynchronize", None)
+
+
+@pytest.fixture
+def gpu_for(monkeypatch):
+    made = []
+
+    def make(library, **settings):
+        for name, value in stand_in_gpu.environment_for(library, **settings).items():
+            monkeypatch.setenv(name, value)
+        made.append(Gpu(library))
+        return made[-1]
+
+    yield make
+    assert [gpu.leaks() for gpu in made] == [0] * len(made)
+
+
+@pytest.fixture
+def gpu(gpu_for, digits):
+    return gpu_for(digits)
+
+
+@pytest.fixture
+def compiled(exporter, gpu_for, tmp_path):
+    """For a case: its GPU, and for each run its inputs and Paddle's outputs."""
+
+    def make(case_id, *flags):
+        case = find_case(case_id)
+        batch = exporter.export([case], "json")
+        library = tool.compile_library(batch.path, tmp_path, "cuda_planned", flags)
+        return gpu_for(library), list(zip(batch.runs(), batch.expected[case], strict=True))
+
+    return make
+
+
+def assert_agree(actual, expected):
+    assert [difference(*pair) for pair in zip(actual, expected, strict=True)] == [None] * len(
+        expected
+    )
+
+
+@contextlib.contextmanager
+def failure(status, message):
+    with pytest.raises(c_api.StatusError, match=message) as caught:
+        yield
+    assert caught.value.status == status
+
+
+@pytest.mark.parametrize("offset", [0, 4, 1])
+def test_device_tensors_on_the_callers_stream(gpu, digits_answers, offset):
+    images, expected = digits_answers
+    inputs = gpu.upload(images, offset=offset)
+    outputs = gpu.upload(np.zeros_like(expected), offset=offset)
+    stream = gpu.stream()
+    with gpu.context() as context:
+        context.call("set_stream", stream)
+        copies, waits = gpu.calls("cuMemcpyDtoDAsync_v2"), gpu.calls("cuStreamSynchronize")
+        context.run(inputs, outputs)
+        assert gpu.calls("cuStreamSynchronize") == waits
+        assert gpu.calls("cuMemcpyDtoDAsync_v2") - copies == (2 if offset else 0)
+        assert not gpu.download(outputs[0]).any()
+        gpu.call("cuStreamSynchronize", stream)
+        assert_agree([gpu.download(outputs[0])], [expected])
+
+
+def test_an_output_can_stay_in_the_context_on_the_device(gpu, digits_answers):
+    images, expected = digits_answers
+    outputs = c_api.describe([None])
+    outputs[0].device = c_api.DEVICE_CUDA
+    with gpu.context() as context:
+        for _ in range(2):
+            context.run(c_api.describe([images]), outputs)
+            assert_agree([gpu.download(outputs[0])], [expected])
+
+
+def test_a_repeated_shape_is_replayed_as_a_graph(gpu, digits_answers):
+    images, expected = digits_answers
+    with gpu.context() as context:
+        context.run_on([images])
+        context.run_on([images])
+        counted = ("cuLaunchKernel", "cuGraphLaunch", "cuMemAlloc_v2", "cuStreamSynchronize")
+        before = [gpu.calls(name) for name in counted]
+        assert_agree(context.run_on([images[::-1].copy()]), [expected[::-1]])
+        assert [gpu.calls(name) - old for name, old in zip(counted, before, strict=True)] == [
+            0,
+            1,
+            0,
+            1,
+        ]
+
+
+def test_the_graphs_are_bounded_and_never_stale(gpu, digits_answers):
+    images, expected = digits_answers
+    made_before = gpu.calls("cuGraphInstantiateWithFlags")
+    live_before = made_before - gpu.calls("cuGraphExecDestroy")
+    with gpu.context() as context:
+        for count in [*range(18, 0, -1), 19, 18]:
+            picks = np.arange(count) % len(images)
+            for _ in range(8 if count <= 2 else 2):
+                assert_agree(context.run_on([images[picks]]), [expected[picks]])
+        made = gpu.calls("cuGraphInstantiateWithFlags")
+        assert (made - made_before, made - gpu.calls("cuGraphExecDestroy") - live_before) == (
+            18,
+            16,
+        )
+
+
+def test_a_run_can_be_part_of_the_callers_graph(gpu, digits_answers):
+    images, expected = digits_answers
+    inputs, outputs = gpu.upload(np.zeros_like(images)), gpu.upload(expected)
+    stream, graph, executable = gpu.stream(), c_void_p(), c_void_p()
+    with gpu.context() as context:
+        context.call("set_stream", stream)
+        context.run(inputs, outputs)
+        context.call("wait")
+        gpu.call("cuStreamBeginCapture_v2", stream, 0)
+        context.run(inputs, outputs)
+        gpu.call("cuStreamEndCapture", stream, byref(graph))
+        gpu.call("cuGraphInstantiateWithFlags", byref(executable), graph, c_uint64(0))
+        gpu.call(
+            "cuMemcpyHtoDAsync_v2",
+            c_uint64(inputs[0].data),
+            c_void_p(images.ctypes.data),
+            c_uint64(images.nbytes),
+            stream,
+        )
+        gpu.call("cuGraphLaunch", executable, stream)
+        gpu.call("cuStreamSynchronize", stream)
+        assert_agree([gpu.download(outputs[0])], [expected])
+    gpu.call("cuGraphExecDestroy", executable)
+    gpu.call("cuGraphDestroy", graph)
+
+
+def test_an_empty_batch_launches_nothing(gpu):
+    with gpu.context() as context:
+        launches = gpu.calls("cuLaunchKernel")
+        assert context.run_on([digit_images(0)])[0].shape == (0, 10)
+        assert gpu.calls("cuLaunchKernel") == launches
+
+
+def test_the_callers_workspace_is_device_memory(gpu, digits_answers):
+    images, expected = digits_answers
+    inputs, outputs = gpu.upload(images), gpu.upload(np.zeros_like(expected))
+    workspace = gpu.allocate(1 << 20)
+    with gpu.context() as context:
+        context.call("set_workspace", workspace, 1 << 20)
+        allocations = gpu.calls("cuMemAlloc_v2")
+        context.run(inputs, outputs)
+        assert gpu.calls("cuMemAlloc_v2") == allocations
+        assert_agree([gpu.download(outputs[0])], [expected])
+
+
+def test_external_weights_go_to_the_device(gpu_for, digits_answers, tmp_path):
+    images, expected = digits_answers
+    library = tool.compile_library(
+        DIGITS / "json", tmp_path, "cuda_planned", ["--weights", "external"]
+    )
+    with gpu_for(library).context() as context:
+        for _ in range(2):
+            context.call("load_weights", os.fsencode(library.with_suffix(".weights")))
+            assert_agree(context.run_on([images]), [expected])
+
+
+@pytest.mark.parametrize(
+    ("case_id", "waits"), [("recurrent.lstm_2_by_2", 1), ("long_axes.nonzero", 2)]
+)
+def test_the_host_waits_only_for_data(compiled, case_id, waits):
+    gpu, ((inputs, expected), *_) = compiled(case_id)
+    with gpu.context() as context:
+        before = gpu.calls("cuStreamSynchronize")
+        assert_agree(context.run_on(inputs), expected)
+        assert gpu.calls("cuStreamSynchronize") - before == waits
+
+
+def test_a_size_from_data_can_outgrow_a_device_buffer(compiled):
+    gpu, (_, (inputs, (expected,)), *_) = compiled("long_axes.nonzero")
+    with gpu.context() as context:
+        small, ample = gpu.upload(expected[1:]), gpu.upload(np.zeros(2 * len(expected), "int64"))
+        with failure(c_api.OUTPUT_TOO_SMALL, f"int64\\[{len(expected)}, 1\\]"):
+            context.run(c_api.describe(inputs), small)
+        context.run(c_api.describe(inputs), ample)
+        assert_agree([gpu.download(ample[0])], [expected])
+
+
+def test_a_bad_index_is_reported_when_the_run_is_waited_for(compiled):
+    gpu, ((inputs, expected), *_) = compiled("indexing.embedding")
+    bad = [inputs[0] + 1000, *inputs[1:]]
+    with gpu.context() as context:
+        with failure(c_api.INVALID_INPUT, "embedding.*index out of range"):
+            context.run_on(bad)
+        context.run(gpu.upload(*bad), gpu.upload(*expected))
+        with failure(c_api.INVALID_INPUT, "embedding.*index out of range"):
+            context.call("wait")
+        assert_agree(context.run_on(inputs), expected)
+
+
+def test_tensors_must_be_on_the_contexts_gpu(gpu_for, digits, digits_answers):
+    images, expected = digits_answers
+    gpu = gpu_for(digits, devices=2)
+    outputs = c_api.describe([None])
+    with gpu.context(device_index=1) as context:
+        context.run(gpu.upload(images, device=1), outputs)
+        assert_agree([c_api.copy_of(outputs[0])], [expected])
+
+        elsewhere, on_host = gpu.upload(images), c_api.describe([images])
+        for claimed in (0, 1):
+            elsewhere[0].device_index = claimed
+            with failure(
+                c_api.INVALID_ARGUMENT, '"image" is on GPU 0, but the context is on GPU 1'
+            ):
+                context.run(elsewhere, outputs)
+        on_host[0].device, on_host[0].device_index = c_api.DEVICE_CUDA, 1
+        with failure(
+            c_api.INVALID_ARGUMENT, '"image" is marked PIRC_DEVICE_CUDA, but CUDA does not know'
+        ):
+            context.run(on_host, outputs)
+    with failure(c_api.INVALID_ARGUMENT, "device_index is 2, but the driver sees 2 GPUs"):
+        gpu.context(device_index=2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "status", "message"),
+    [
+        ({"devices": 0}, c_api.UNSUPPORTED, "needs an NVIDIA GPU, but the driver sees none"),
+        (
+            {"card": 75},
+            c_api.UNSUPPORTED,
+            "is sm_75, .* only for compute_80; compile it with --arch sm_75",
+        ),
+        (
+            {"version": 11080},
+            c_api.UNSUPPORTED,
+            "needs a driver for CUDA 1.*, but this one is for 11.8",
+        ),
+        ({"memory": 1000}, c_api.OUT_OF_MEMORY, "bytes of GPU memory for the weights"),
+    ],
+)
+def test_a_machine_that_cannot_run_the_model(gpu_for, digits, settings, status, message):
+    with failure(status, message):
+        gpu_for(digits, **settings).context()
+
+
+def test_the_context_outlives_exhausted_memory(gpu_for, digits, digits_answers):
+    images, expected = digits_answers
+    with gpu_for(digits, memory=200_000).context() as context:
+        with failure(c_api.OUT_OF_MEMORY, "bytes of GPU memory for the workspace"):
+            context.run_on([digit_images(1000)])
+        assert_agree(context.run_on([images]), [expected])
+
+
+def test_each_card_gets_the_best_code_that_it_can_run(gpu_for, digits, digits_answers, tmp_path):
+    images, expected = digits_answers
+    library = tmp_path / "three.so"
+    tool.pirc(
+        "compile", DIGITS / "json", "-o", library, "--name", c_api.MODEL_NAME, "--target", "cuda"
+    )
+    stand_in_gpu.kernels_of(library).symlink_to(stand_in_gpu.kernels_of(digits))
+    for card, code in {
+        75: "sm_75",
+        80: "sm_80",
+        89: "sm_80",
+        90: "sm_90",
+        120: "compute_90",
+    }.items():
+        with gpu_for(library, card=card).context() as context:
+            assert context.instruction_set() == code
+            assert_agree(context.run_on([images]), [expected])
+
+
+def session(library, inputs):
+    """Up to a graph's replay. Gives the failure, if any, and the calls made before the end."""
+    driver = stand_in_gpu.activate(library)
+    try:
+        with c_api.Context(library, 0) as context:
+            for _ in range(3):
+                context.run_on(inputs)
+            return None, driver.standInCalls(b"")
+    except c_api.StatusError as error:
+        return str(error), None
+
+
+def in_a_fork(function, *arguments):
+    """A failure that is made up may leave the driver in any state."""
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def test_every_failure_of_the_driver_or_a_library_is_reported(compiled, monkeypatch):
+    gpu, (_, (inputs, _), *_) = compiled("long_axes.smallest_for_libraries", "--cuda-libs")
+    problem, last = in_a_fork(session, gpu.library, inputs)
+    assert problem is None
+    reported = set()
+    unreported = 0
+    for number in range(gpu.calls() + 1, last + 1):
+        monkeypatch.setenv("STAND_IN_FAILING", str(number))
+        problem, _ = in_a_fork(session, gpu.library, inputs)
+        unreported += problem is None or "no algorithm fits" in problem
+        reported |= set(re.findall(r"(\w+) failed: this call was made to fail", problem or ""))
+    # Asking an algorithm for its workspace may fail, as it does for any that does not apply. There
+    # are three, and the third run is a replay.
+    assert unreported == 3 * 2
+    assert reported >= {"cuInit", "cuGraphLaunch", "cublasLtMatmul", "cudnnConvolutionForward"}
