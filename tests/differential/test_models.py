@@ -65,11 +65,6 @@ TRIALS = {
     # It resamples its input, so sharp edges would magnify the grid's rounding errors.
     "uvdoc": Trial(ANY_SIZE, Standard(("grid_sample:1",)), pictures.blurred_pages, long=True),
     "lac": Trial([(1, 8, 30), (3, 8, 17), (2, 8, 64)], Standard(("viterbi_decode",))),
-    "rtdetr-h-layout": Trial(
-        at_three_batches(640, 640),
-        Standard(("topk", "max"), has_flat_output=True, is_unordered=True),
-        long=True,
-    ),
     "picodet-layout": Trial([(1, 800, 608)], Standard(("sigmoid",)), long=True),
     "bisenet": Trial(ANY_SIZE, Standard(("arg_max",)), long=True),
     "mobilenet-v1": Trial(at_three_batches(224, 224), CLASSIFIER, long=True),
@@ -114,6 +109,18 @@ def test_model(subject, name, configuration, values):
     subject(name).check(configuration, values)
 
 
+def check_in_lockstep(model, images, models, paddle, folder):
+    """On one, two and three of `images`. Gives pirc's values for all three, in program order."""
+    program = model.with_weights(models, paddle)
+    names = list(dict.fromkeys(name for _, name in paddle.call(lockstep.checkpoints, program)))
+    library = tool.compile_library(program, folder, flags=["--outputs", ",".join(names)])
+    runs = [model.feed(images[:batch]) for batch in (1, 2, 3)]
+    for inputs, results in zip(runs, run_guarded(library, runs), strict=True):
+        values = dict(zip(names, results, strict=True))
+        assert paddle.call(lockstep.differences, program, inputs, values, folder) == []
+    return results
+
+
 @pytest.mark.parametrize(
     ("name", "size"),
     [
@@ -122,16 +129,27 @@ def test_model(subject, name, configuration, values):
     ],
 )
 def test_quantised_model_layer_by_layer(models, paddles, tmp_path, name, size):
-    paddle = paddles["legacy"]
-    program = REAL_MODELS[name].with_weights(models, paddle)
-    names = list(dict.fromkeys(name for _, name in paddle.call(lockstep.checkpoints, program)))
-    assert len(names) > 100
-    library = tool.compile_library(program, tmp_path, flags=["--outputs", ",".join(names)])
-    runs = [[pictures.as_batch(pictures.lines(models)[:batch], *size)] for batch in (1, 2, 3)]
-    for inputs, results in zip(runs, run_guarded(library, runs), strict=True):
-        values = dict(zip(names, results, strict=True))
-        assert paddle.call(lockstep.differences, program, inputs, values, tmp_path) == []
-    first, second, _ = results[-1]
+    images = pictures.as_batch(pictures.lines(models), *size)
+    values = check_in_lockstep(REAL_MODELS[name], images, models, paddles["legacy"], tmp_path)
+    assert len(values) > 100
+    first, second, _ = values[-1]
+    assert relative_error(first, second) > 100 * MODEL_TOLERANCE
+
+
+@pytest.mark.long
+def test_rtdetr_layer_by_layer(models, paddles, tmp_path):
+    """Compares the scores before each top-k, the sampling grids, and the outputs, row for row.
+
+    End to end, near-ties reorder the queries. And each of the six decoder layers samples the
+    features where the one before says, which with stand-in weights multiplies an error by about 4.
+    """
+    model, images = (
+        REAL_MODELS["rtdetr-h-layout"],
+        pictures.as_batch(pictures.pages(models), 640, 640),
+    )
+    _, *grids, scores, _, _ = check_in_lockstep(model, images, models, paddles["json"], tmp_path)
+    assert len(grids) == 6 * 3
+    first, second, _ = np.sort(scores)
     assert relative_error(first, second) > 100 * MODEL_TOLERANCE
 
 

@@ -1,7 +1,8 @@
-"""Compares a quantised model with Paddle one layer at a time.
+"""Compares a model with Paddle one stretch at a time, where its ops magnify rounding errors.
 
-A rounding error that tips one value to the next level tips more in each later layer, so two right
-implementations end far apart. Here Paddle continues from pirc's values at each quantiser.
+Such an error tips a quantiser to its next level, swaps two rows of a top-k, or moves the point at
+which an image is sampled. Layer upon layer of this, and two right implementations end far apart.
+So the operand of each such op is compared, and Paddle then continues from pirc's value.
 """
 
 from pathlib import Path
@@ -12,14 +13,16 @@ from harness.stepper import Stepper
 
 
 def checkpoints(path):
-    """Each quantiser's operand and result, with the number of ops that have run by then."""
-    ops = SavedProgram(path).ops
-    return [
-        checkpoint
-        for index, op in enumerate(ops)
-        if op.input("InScale")
-        for checkpoint in ((index, op.input("X")), (index + 1, op.result))
-    ] + [(index, op.input("X")) for index, op in enumerate(ops) if op.type == "fetch"]
+    """The values that are compared, each with the number of ops that have run by then."""
+    found = []
+    for index, op in enumerate(SavedProgram(path).ops):
+        if op.input("InScale"):
+            found += [(index, op.input("X")), (index + 1, op.result)]
+        elif op.type in ("topk", "fetch"):
+            found.append((index, op.input("X", 0)))
+        elif op.type == "grid_sample":
+            found.append((index, op.input(1)))
+    return found
 
 
 def differences(path: Path, inputs, values, scratch: Path):

@@ -3,8 +3,6 @@
 import functools
 from dataclasses import dataclass
 
-import numpy as np
-
 from harness import tool
 from harness.compare import MODEL_TOLERANCE, difference, relative_error
 from harness.guarded_run import Refusal, run_guarded
@@ -21,8 +19,6 @@ class Standard:
     inner: tuple = ()
     # Some output is the same for all inputs, such as a count, or a softmax that is sure of a class.
     has_flat_output: bool = False
-    # Near-ties decide the order of rows, so each column is sorted first.
-    is_unordered: bool = False
 
 
 class Subject:
@@ -72,21 +68,16 @@ class Subject:
         for one_run, other_run in zip(self.expected[::2], self.expected[1::2], strict=True):
             for name, one, other in list(zip(self._names, one_run, other_run, strict=True))[first:]:
                 if one.shape == other.shape:
-                    change = relative_error(self._ordered(one), self._ordered(other))
+                    change = relative_error(one, other)
                     assert change > 100 * MODEL_TOLERANCE, f"{name} changes by {change}"
 
     def _assert_agree(self, results, references):
         problems = []
         for inputs, actual, expected in zip(self._runs, results, references, strict=False):
             for name, ours, theirs in zip(self._names, actual, expected, strict=False):
-                if found := self._difference(self._ordered(ours), self._ordered(theirs)):
+                if found := self._difference(ours, theirs):
                     problems.append(f"{name} for {[list(x.shape) for x in inputs]}: {found}")
         assert not problems, "\n".join([str(self._program), *problems])
-
-    def _ordered(self, value):
-        if not self._standard.is_unordered or value.ndim < 2:
-            return value
-        return np.sort(value, axis=int(np.argmax(value.shape)))
 
     def _difference(self, actual, expected):
         """Class indices may differ only as rarely as two scores tie within the tolerance."""
