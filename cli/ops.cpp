@@ -26,7 +26,7 @@ std::vector<ListedOp> supportedOps(const OpRegistry& registry) {
       {"while", {"while"}, "Tensor condition, Tensor... initial, region body -> Tensor..."}};
   for (const OpInfo* info : registry.ops()) {
     const auto* declaration = info->find<paddle::Declaration>();
-    if (declaration == nullptr || info->find<ShapesOnly>() != nullptr) continue;
+    if (declaration == nullptr || info->dialect() != paddle::kDialect) continue;
     ops.push_back({std::string(info->shortName()),
                    mapTo(declaration->legacyForms, std::mem_fn(&paddle::LegacyForm::type)),
                    declaration->signature.text});

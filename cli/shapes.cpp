@@ -11,7 +11,6 @@ namespace {
 
 void warnOfUnknownOps(const Program& program) {
   for (const Unsupported& entry : findUnsupported(program)) {
-    if (entry.hasExactShapes) continue;
     fmt::print(stderr, "pirc: warning: {}: no shape rule for {}\n", program.sourceName,
                entry.str());
   }

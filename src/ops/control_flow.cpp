@@ -21,7 +21,7 @@ void verifyRegions(const Operation& op, size_t count, size_t arguments, size_t y
   if (op.regions.size() != count) fail("needs {}", counted(count, "region"));
   for (const Region& region : op.regions) {
     // Paddle leaves out the `else` of a branch that has no results.
-    if (yields == 0 && (region.empty() || region.front().empty())) continue;
+    if (yields == 0 && blockOf(region) == nullptr) continue;
     if (region.size() != 1 || region.front().arguments().size() != arguments ||
         region.front().empty() || !region.front().back().is(kYieldOp) ||
         region.front().back().operands().size() != yields) {
@@ -219,9 +219,8 @@ Types inferWhile(Operation& op, const ShapeRules& rules) {
 const Block* branchTaken(const Operation& op) {
   const std::optional<Literal> condition = knownContents(op.operand(0)->type);
   if (!condition || condition->count() != 1) return nullptr;
-  const Region& region = condition->reals()[0] != 0 ? op.regions.front() : op.regions.back();
-  if (region.empty() || region.front().empty()) return nullptr;
-  return contains(region.front().back().operands(), nullptr) ? nullptr : &region.front();
+  const Block* block = blockOf(condition->reals()[0] != 0 ? op.regions.front() : op.regions.back());
+  return block == nullptr || contains(block->back().operands(), nullptr) ? nullptr : block;
 }
 
 Type eitherType(const Type& a, const Type& b, const Type& declared, const std::string& what,

@@ -16,6 +16,12 @@ inline constexpr std::string_view kWhileOp = "pd_op.while";
 
 void registerControlFlow(OpRegistry& registry);
 
+// The block of a branch or a loop. Null for an `else` that is left out.
+template <typename AnyRegion>
+auto* blockOf(AnyRegion& region) {
+  return region.empty() || region.front().empty() ? nullptr : &region.front();
+}
+
 // Of an `if`. Null unless the condition is known, and its branch gives every result a type.
 const Block* branchTaken(const Operation& op);
 

@@ -83,7 +83,7 @@ bool readsUnknownSize(const ShapeContext& context, const Operation& op) {
 
 // Such as a tensor array, or a result of an unknown op whose file declares no type.
 void expectKnownKinds(const Operation& op) {
-  if (!op.regions.empty() || op.find<ShapesOnly>() != nullptr) return;
+  if (!op.regions.empty()) return;
   for (const Value* operand : op.operands()) {
     if (operand == nullptr || operand->type.isTensor() || operand->type.isList()) continue;
     unsupported(fmt::format("an operand of type {}", operand->type.str()));

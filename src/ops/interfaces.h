@@ -41,9 +41,6 @@ struct InferSymbolicShape {
   std::function<std::vector<Type>(Operation&, const ShapeRules&)> infer;
 };
 
-// Marks an op that shape inference knows, but that cannot be compiled.
-struct ShapesOnly {};
-
 // The one result, from constant operands and a fixed result shape.
 struct Evaluate {
   std::function<Literal(const Operation&, std::span<const Literal> operands)> evaluate;

@@ -36,13 +36,12 @@ std::vector<Unsupported> findUnsupported(const Program& program) {
   std::map<std::pair<std::string, std::string>, Unsupported> found;
   walk(program.body(), [&](const Operation& op) {
     const auto note = [&](const std::string& detail) {
-      const Unsupported first = {op.location.opType, detail, 0, op.location.place,
-                                 detail.empty() && op.info().isRegistered()};
+      const Unsupported first = {op.location.opType, detail, 0, op.location.place};
       ++found.try_emplace({first.op, detail}, first).first->second.count;
     };
     if (!op.obstacle.empty() && op.obstacle != kInheritedObstacle) return note(op.obstacle);
     if (worksOnSequences(op)) return note("LoD sequences are not supported");
-    if (!op.info().isRegistered() || op.find<ShapesOnly>() != nullptr) return note("");
+    if (!op.info().isRegistered()) return note("");
     const auto* declaration = op.find<paddle::Declaration>();
     if (declaration == nullptr) return;
     for (const auto& [name, value] : op.attributes) {

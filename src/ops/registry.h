@@ -15,7 +15,6 @@ struct Unsupported {
   std::string detail;  // empty for the whole op; else, say, `fuse_relu = true is not supported`
   int count = 0;
   std::string firstPlace;
-  bool hasExactShapes = false;
 
   std::string str() const;
 };

@@ -33,9 +33,7 @@ void visitFrom(Program& program, Block& block, const std::function<void(Block&)>
 std::vector<Block*> blocksOf(Operation& op) {
   std::vector<Block*> blocks;
   for (Region& region : op.regions) {
-    if (isControlFlow(op) && !region.empty() && !region.front().empty()) {
-      blocks.push_back(&region.front());
-    }
+    if (isControlFlow(op) && blockOf(region) != nullptr) blocks.push_back(blockOf(region));
   }
   return blocks;
 }

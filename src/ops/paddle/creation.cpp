@@ -176,10 +176,8 @@ void declareCreation(Declarer& ops) {
       .legacy("shape", "Input=x")
       .expands(std::bind_front(shapeOf, DType::Int32));
   ops.define("shape64", "Tensor x -> Tensor(out)").expands(std::bind_front(shapeOf, DType::Int64));
-  // Of selected rows, which only training has.
-  ops.define("shape_sr", "Tensor x -> Tensor(out)").hasOnlyShapes([](const Call& c) {
-    return std::vector{shapeOf(DType::Int32, c).type()};
-  });
+  // Of selected rows. Only training has sparse ones, and a file declares their dense shape.
+  ops.define("shape_sr", "Tensor x -> Tensor(out)").expands(std::bind_front(shapeOf, DType::Int32));
 
   ops.define("numel", "Tensor x -> Tensor(out)")
       .legacy("size", "Input=x")

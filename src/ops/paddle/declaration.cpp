@@ -81,16 +81,4 @@ void Declarer::Draft::expands(std::function<Results(const Call&)> decomposition)
       .attach(InferSymbolicShape{inferByDecomposing});
 }
 
-void Declarer::Draft::hasOnlyShapes(std::function<std::vector<Type>(const Call&)> rule) {
-  const auto infer = [typeRule = std::move(rule)](Operation& op, const ShapeRules& rules) {
-    Block scratch;
-    Builder builder(rules.program(), scratch, op.location);
-    return typeRule(Call(op.find<Declaration>()->signature, op, builder));
-  };
-  info_.attach(std::move(declaration_))
-      .attach(Verify{verifyCall})
-      .attach(InferSymbolicShape{infer})
-      .attach(ShapesOnly{});
-}
-
 }  // namespace pirc::paddle

@@ -36,7 +36,7 @@ struct Results : Tensors {
 struct Declaration {
   Signature signature;
   std::vector<LegacyForm> legacyForms;
-  // Sees only the operands' types, never the ops that made them. Null if the op is ShapesOnly.
+  // Sees only the operands' types, never the ops that made them.
   std::function<Results(const Call&)> decomposition;
 
   // Builds primitives that compute the results of `op`.
@@ -51,8 +51,6 @@ class Declarer {
     // `renames` is a list such as "Input=x, ksize=kernel_size".
     Draft& legacy(std::string type, std::string_view renames = "", Attributes implied = {});
     void expands(std::function<Results(const Call&)> decomposition);
-    // In place of `expands`, for an op that no primitives compute.
-    void hasOnlyShapes(std::function<std::vector<Type>(const Call&)> rule);
 
    private:
     OpInfo& info_;

@@ -50,6 +50,7 @@ add(
     ["N,M,22", "22"],
     epsilon=0.01,
 )
+add("shape_of_rows", "shape_sr", lambda x: paddle.shape(x).astype("int32"), ["H,W"])
 add(
     "sync_batch_norm",
     "sync_batch_norm_",
