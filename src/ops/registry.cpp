@@ -10,12 +10,29 @@
 namespace pirc {
 namespace {
 
+// A legacy file spells a custom op just as it does one of Paddle's own.
+constexpr std::string_view kAboutUnknownOps =
+    "\nAn op listed without a reason is no op of Paddle's that pirc knows; it may be a custom op.";
+
 // Paddle 1 packed a batch of sequences into one tensor, with their offsets (its LoD) beside it.
 bool worksOnSequences(const Operation& op) {
-  constexpr std::string_view kRecurrent[] = {"gru", "lstm", "lstmp"};
+  constexpr std::string_view kOthers[] = {"array_to_lod_tensor",
+                                          "beam_search",
+                                          "beam_search_decode",
+                                          "box_clip",
+                                          "ctc_align",
+                                          "gru",
+                                          "im2sequence",
+                                          "linear_chain_crf",
+                                          "lstm",
+                                          "lstmp",
+                                          "max_sequence_len",
+                                          "reorder_lod_tensor_by_rank",
+                                          "row_conv",
+                                          "shrink_rnn_memory"};
   const std::string_view name = op.info().shortName();
   return op.info().dialect() == paddle::kLegacyDialect &&
-         (name.starts_with("sequence_") || name.starts_with("lod_") || contains(kRecurrent, name));
+         (name.starts_with("sequence_") || name.starts_with("lod_") || contains(kOthers, name));
 }
 
 }  // namespace
@@ -57,8 +74,10 @@ std::vector<Unsupported> findUnsupported(const Program& program) {
 void checkSupported(const Program& program) {
   const std::vector<Unsupported> missing = findUnsupported(program);
   if (!missing.empty()) {
-    fail("{}: the program needs ops or attributes that pirc does not support:\n  {}",
-         program.sourceName, join(missing, "\n  ", std::mem_fn(&Unsupported::str)));
+    const bool anyIsUnknown = std::ranges::count(missing, "", &Unsupported::detail) > 0;
+    fail("{}: the program needs ops or attributes that pirc does not support:\n  {}{}",
+         program.sourceName, join(missing, "\n  ", std::mem_fn(&Unsupported::str)),
+         anyIsUnknown ? kAboutUnknownOps : "");
   }
   std::vector<std::string> sources;
   for (const SymbolInfo& info : program.shapes.symbols()) {

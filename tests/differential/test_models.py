@@ -171,7 +171,11 @@ def test_model_of_numbers(models, paddles, tmp_path, file, format, runs):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("rumor-lstm", "sequence_pool: 2 uses"), ("custom-gap", "gap: 1 use")]
+    ("name", "cause"),
+    [
+        ("rumor-lstm", "sequence_pool: 2 uses, first at op 5: LoD sequences are not supported\n$"),
+        ("custom-gap", "gap: 1 use.* no op of Paddle's that pirc knows; it may be a custom op"),
+    ],
 )
 def test_model_is_refused_by_cause(models, tmp_path, name, cause):
     with pytest.raises(tool.ToolError, match=f"(?s)exit status 1: .*{cause}"):
