@@ -9,7 +9,14 @@ from harness.saved_program import op_types
 ONLY_IN_LEGACY = {"select_input"}
 
 # No call of Paddle 3 writes these, so their cases are all legacy ones.
-NO_API_IN_PADDLE_3 = {"lrn", "soft_relu"}
+NO_API_IN_PADDLE_3 = {
+    "cos_sim",
+    "density_prior_box",
+    "gru_unit",
+    "iou_similarity",
+    "lrn",
+    "soft_relu",
+}
 
 
 def exported_ops(exporter, paddles, format):

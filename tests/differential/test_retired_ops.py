@@ -16,7 +16,7 @@ def check_rewritten(exporter, paddles, folder, case, rewrite, *arguments):
     paddles["legacy"].call(rewrite, program, *arguments)
     results = run_guarded(tool.compile_library(program, folder), batch.runs())
     for (actual,), (reference,) in zip(results, expected, strict=True):
-        assert difference(actual, reference, 0) is None
+        assert difference(actual, reference, case.tolerance) is None
 
 
 @pytest.mark.parametrize("name", retired.OLD_FORMS)

@@ -77,18 +77,64 @@ Reals priorSizes(const Call& c) {
   return sizes;
 }
 
-// Both results are [height, width, boxes, 4].
-Results priorBox(const Call& c) {
-  const Tensor cells = cellsOf(c.x()) + c.real("offset");
-  const Tensor pixels = extentOf(c.tensor("image"), cells.dtype());
-  const Reals steps = {c.real("step_w"), c.real("step_h")};
-  const Tensor step =
-      contains(steps, 0) ? pixels / extentOf(c.x(), cells.dtype()) : rowsOf(2, steps, cells);
-  const Tensor sizes = rowsOf(2, priorSizes(c), cells);
-  const Boxes placed = Boxes::around(cells * step, sizes, 0);
-  const Tensor boxes = Boxes{placed.low / pixels, placed.high / pixels, 0}.joined();
+// The cells of a feature map, in the pixels of an image.
+struct PriorGrid {
+  Tensor pixels, step, centres;
+
+  static PriorGrid of(const Call& c) {
+    const Tensor cells = cellsOf(c.x()) + c.real("offset");
+    const Tensor pixels = extentOf(c.tensor("image"), cells.dtype());
+    const Reals steps = {c.real("step_w"), c.real("step_h")};
+    const Tensor step =
+        contains(steps, 0) ? pixels / extentOf(c.x(), cells.dtype()) : rowsOf(2, steps, cells);
+    return {pixels, step, cells * step};
+  }
+  Boxes relative(const Boxes& boxes) const { return {boxes.low / pixels, boxes.high / pixels, 0}; }
+};
+
+Results withVariances(const Call& c, Tensor boxes) {
   return {c.flag("clip") ? clamp(boxes, 0, 1) : boxes,
           broadcastTo(variancesOf(c, "variances", boxes), boxes.shape())};
+}
+
+// Both results are [height, width, boxes, 4].
+Results priorBox(const Call& c) {
+  const PriorGrid grid = PriorGrid::of(c);
+  const Tensor sizes = rowsOf(2, priorSizes(c), grid.centres);
+  return withVariances(c, grid.relative(Boxes::around(grid.centres, sizes, 0)).joined());
+}
+
+// Each size and ratio is placed `density` by `density` times in a cell, a whole number of pixels
+// apart. Paddle cuts the boxes to the image on their outer sides even without `clip`.
+Results densityPriorBox(const Call& c) {
+  const Reals sides = c.reals("fixed_sizes");
+  const Ints densities = c.ints("densities");
+  constexpr int64_t kMostDensity = 64;
+  if (sides.empty() || sides.size() != densities.size() || std::ranges::min(densities) < 1 ||
+      std::ranges::max(densities) > kMostDensity) {
+    fail("each of fixed_sizes needs a density from 1 to {}", kMostDensity);
+  }
+  Reals sizes, places, divisors;
+  for (size_t i = 0; i < sides.size(); ++i) {
+    const auto density = static_cast<double>(densities[i]);
+    for (const double ratio : c.reals("fixed_ratios")) {
+      for (const int64_t place : sequence(0, densities[i] * densities[i])) {
+        const auto [row, column] = std::div(place, densities[i]);
+        sizes.insert(sizes.end(), {sides[i] * std::sqrt(ratio), sides[i] / std::sqrt(ratio)});
+        places.insert(places.end(), {static_cast<double>(column), static_cast<double>(row)});
+        divisors.push_back(density);
+      }
+    }
+  }
+  const PriorGrid grid = PriorGrid::of(c);
+  const Tensor span = floor(mean(grid.step, {-1}));
+  const Tensor shift = floor(span / rowsOf(1, divisors, span));
+  const Tensor moved = (rowsOf(2, places, span) + 0.5) * shift;
+  const Tensor corners = grid.centres - span / 2;
+  const Boxes placed = grid.relative(Boxes::around(corners + moved, rowsOf(2, sizes, span), 0));
+  const Tensor boxes = Boxes{atLeast(placed.low, 0), atMost(placed.high, 1), 0}.joined();
+  if (!c.flag("flatten_to_2d")) return withVariances(c, boxes);
+  return withVariances(c, reshape(boxes, {product(std::span(boxes.shape()).first(3)), 4}));
 }
 
 Results anchorGenerator(const Call& c) {
@@ -133,6 +179,21 @@ Tensor boxCoder(const Call& c) {
   // Paddle leaves the last pixel out of this centre alone.
   const Tensor centre = (wanted.low + wanted.high) / 2;
   return concat({(centre - priors.centre()) / unit, log(abs(wanted.size() / unit))}, 2) / variance;
+}
+
+// [boxes of x, boxes of y]: intersection over union.
+Tensor iouSimilarity(const Call& c) {
+  constexpr double kAgainstZero = 1e-10;
+  expectRank(c.x(), 2, "x");
+  expectRank(c.tensor("y"), 2, "y");
+  const double pixel = c.flag("box_normalized") ? 0 : 1;
+  const Boxes x = Boxes::of(reshape(c.x(), {c.x().dim(0), 1, 4}), pixel);
+  const Boxes y = Boxes::of(c.tensor("y"), pixel);
+  const auto areaOf = [](Tensor size) { return reduce(size, ScalarOp::Mul, {-1}); };
+  const Boxes common = {atLeast(x.low, y.low), atMost(x.high, y.high), pixel};
+  const Tensor shared = areaOf(atLeast(common.size(), 0));
+  const Tensor own = areaOf(x.size());
+  return dropAxes(shared / (own + areaOf(y.size()) - shared + kAgainstZero), {2});
 }
 
 // For each anchor, the input has the channels x, y, width, height, objectness and the classes.
@@ -227,6 +288,17 @@ void declareBoxes(Declarer& ops) {
              "bool min_max_aspect_ratios_order=false -> Tensor(out), Tensor(var)")
       .legacy("prior_box", "Input=x, Boxes=out, Variances=var")
       .expands(priorBox);
+
+  ops.define("density_prior_box",
+             "Tensor x, Tensor image, float[] fixed_sizes=[], float[] fixed_ratios=[], "
+             "int[] densities=[], float[] variances=[], bool clip=true, bool flatten_to_2d=false, "
+             "float step_w=0, float step_h=0, float offset=0.5 -> Tensor(out), Tensor(var)")
+      .legacy("density_prior_box", "Input=x, Boxes=out, Variances=var")
+      .expands(densityPriorBox);
+
+  ops.define("iou_similarity", "Tensor x, Tensor y, bool box_normalized=true -> Tensor(out)")
+      .legacy("iou_similarity")
+      .expands(iouSimilarity);
 
   ops.define("anchor_generator",
              "Tensor x, float[] anchor_sizes, float[] aspect_ratios, float[] variances, "

@@ -1,4 +1,5 @@
 #include "ops/paddle/declaration.h"
+#include "ops/paddle/matmul.h"
 #include "ops/paddle/spatial.h"
 #include "ops/prim.h"
 #include "support/text.h"
@@ -30,11 +31,28 @@ struct Stencil {
   }
 
   DimExpr totalPadding(size_t i) const { return padding[i].before + padding[i].after; }
+
+  bool isPointwise() const {
+    const auto isZero = [](Padding each) { return each.before == 0 && each.after == 0; };
+    return geometry.groups == 1 && spans == Dims(axes, 1) && geometry.strides == Ints(axes, 1) &&
+           std::ranges::all_of(padding, isZero);
+  }
 };
+
+// A network may compute its own pointwise filters, as many as it has found objects.
+Tensor applyComputedFilters(Tensor x, Tensor filter) {
+  const DimExpr pixels = product(std::span(x.shape()).subspan(2));
+  Dims shape = x.shape();
+  shape[1] = filter.dim(0);
+  const Tensor matrix = prim::reshape(filter, {filter.dim(0), filter.dim(1)});
+  return prim::reshape(matrixProduct(matrix, prim::reshape(x, {x.dim(0), x.dim(1), pixels})),
+                       shape);
+}
 
 Tensor convolve(const Call& c, Tensor x) {
   const Tensor filter = c.tensor("filter");
   Stencil s(c, x, filter);
+  if (!constantsOf(filter.shape()) && s.isPointwise()) return applyComputedFilters(x, filter);
   for (size_t i = 0; i < s.axes; ++i) {
     const int64_t stride = s.geometry.strides[i];
     s.geometry.sizes.push_back(s.same

@@ -184,9 +184,13 @@ void declareCreation(Declarer& ops) {
       .expands(
           [](const Call& c) { return sizeAs(c.builder(), DType::Int64, c.x().type().count()); });
 
-  ops.define("assign", "Tensor x -> Tensor(out)").legacy("assign").expands([](const Call& c) {
-    return c.x();
-  });
+  const auto same = std::mem_fn(&Call::x);
+  ops.define("assign", "Tensor x -> Tensor(out)").legacy("assign").expands(same);
+  // What `detach()` and `cpu()` write.
+  ops.define("share_data", "Tensor x -> Tensor(out)").legacy("share_data").expands(same);
+  ops.define("memcpy", "Tensor x, int? dst_place_type -> Tensor(out)")
+      .legacy("memcpy")
+      .expands(same);
 }
 
 }  // namespace pirc::paddle

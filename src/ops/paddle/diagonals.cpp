@@ -82,6 +82,26 @@ Tensor triangle(const Call& c) {
   return select(c.flag("lower") ? isLess(edge, numbers) : isLess(numbers, edge), 0, x);
 }
 
+// [2, places]: the rows, and then the columns, of the places in a triangle.
+Tensor triangleIndices(bool lower, std::string_view rowsName, std::string_view columnsName,
+                       const Call& c) {
+  constexpr int64_t kMostSide = 1 << 12;
+  const int64_t height = c.integer(rowsName);
+  const int64_t width = c.integer(columnsName);
+  if (std::max(height, width) > kMostSide) fail("a side is past the limit of {}", kMostSide);
+  const int64_t edge = c.integer("offset");
+  Ints rows, columns;
+  for (const int64_t row : sequence(0, height)) {
+    for (const int64_t column : sequence(0, width)) {
+      if (lower ? column - row > edge : column - row < edge) continue;
+      rows.push_back(row);
+      columns.push_back(column);
+    }
+  }
+  rows.insert(rows.end(), columns.begin(), columns.end());
+  return constant(c.builder(), Literal::ofInts(c.dtype("dtype"), {2, std::ssize(columns)}, rows));
+}
+
 Tensor eye(const Call& c) {
   const Dims rows = c.sizes("num_rows");
   const Dims columns = c.sizes("num_columns");
@@ -98,6 +118,14 @@ void declareDiagonals(Declarer& ops) {
       .legacy("tril_triu")
       .expands(triangle);
   ops.define("triu", "Tensor x, int diagonal=0, bool lower=false -> Tensor(out)").expands(triangle);
+
+  const std::string indices = "int offset=0, DataType dtype=int64 -> Tensor(out)";
+  ops.define("tril_indices", "int rows=0, int cols=0, " + indices)
+      .legacy("tril_indices")
+      .expands(std::bind_front(triangleIndices, true, "rows", "cols"));
+  ops.define("triu_indices", "int row=0, int col=0, " + indices)
+      .legacy("triu_indices")
+      .expands(std::bind_front(triangleIndices, false, "row", "col"));
 
   const std::string arguments = "Tensor x, int offset=0, int axis1=0, int axis2=1";
   ops.define("diagonal", arguments + " -> Tensor(out)")

@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "ops/inference.h"
 #include "ops/paddle/declaration.h"
 #include "ops/paddle/spatial.h"
 #include "ops/prim.h"
@@ -13,26 +14,56 @@ using namespace prim;
 struct ResizedAxis {
   int64_t axis;
   DimExpr from, to;
-  std::optional<float> scale;  // if it, and not the two sizes, sets the sampling step
+  std::optional<Tensor> scale;  // float32[], if it, and not the two sizes, sets the sampling step
 };
+
+std::optional<float> knownScale(Tensor scale) {
+  const std::optional<std::vector<double>>& known = scale.type().reals;
+  return known ? std::optional(static_cast<float>(known->front())) : std::nullopt;
+}
+
+// One for each of `count` axes, or none.
+Tensors scalesOf(const Call& c, size_t count) {
+  if (c.has("size_tensor")) return {};
+  Tensors scales;
+  if (c.has("scale_tensor") && !knownContents(c.tensor("scale_tensor").type())) {
+    const Tensor given = cast(c.tensor("scale_tensor"), DType::Float32);
+    const int64_t length = given.type().count() == 1 ? 1 : static_cast<int64_t>(count);
+    scales = mapTo(sequence(0, length), [&](int64_t i) {
+      return reshape(slice(reshape(given, {length}), 0, i, 1), {});
+    });
+  } else {
+    const std::vector<double> known = c.reals(c.has("scale_tensor") ? "scale_tensor" : "scale");
+    if (known.empty() || (c.flag("first_generation") && known.size() == 1 && known[0] <= 0)) {
+      return {};
+    }
+    if ((known.size() != 1 && known.size() != count) || !(std::ranges::min(known) > 0)) {
+      fail("the scale must be {} positive numbers", count);
+    }
+    scales = mapTo(known, std::bind_front(scalar, std::ref(c.builder()), DType::Float32));
+  }
+  scales.resize(count, Tensor(scales[0]));
+  return scales;
+}
+
+DimExpr scaledSize(Tensor x, int64_t axis, Tensor scale) {
+  Builder& builder = x.builder();
+  if (const std::optional<float> known = knownScale(scale)) {
+    return builder.rules().context().scaled(x.dim(axis), *known);
+  }
+  const Tensor size = sizeAs(builder, DType::Float32, x.dim(axis)) * scale;
+  return sizeFrom(cast(size, DType::Int64), fmt::format("the new size of axis {}", axis));
+}
 
 std::vector<ResizedAxis> resizedAxes(const Call& c, Tensor x) {
   const size_t count = x.rank() - 2;
-  std::vector<double> scales;
-  if (!c.has("size_tensor")) scales = c.reals(c.has("scale_tensor") ? "scale_tensor" : "scale");
-  const bool firstGeneration = c.flag("first_generation");
-  if (firstGeneration && scales.size() == 1 && scales[0] <= 0) scales.clear();
-  if (scales.size() == 1) scales.resize(count, scales[0]);
-  if (!scales.empty() && (scales.size() != count || !(std::ranges::min(scales) > 0))) {
-    fail("the scale must be {} positive numbers", count);
-  }
-
+  const Tensors scales = scalesOf(c, count);
   Dims sizes;
   if (c.has("size_tensor") || c.has("out_size")) {
     sizes = c.sizes(c.has("size_tensor") ? "size_tensor" : "out_size");
   } else if (!scales.empty()) {
-    for (size_t i = 0; i < count; ++i) {
-      sizes.push_back(c.rules().context().scaled(x.shape()[i + 2], static_cast<float>(scales[i])));
+    for (const int64_t axis : sequence(2, x.rank())) {
+      sizes.push_back(scaledSize(x, axis, scales[axis - 2]));
     }
   } else {
     sizes = {c.dim("out_d"), c.dim("out_h"), c.dim("out_w")};
@@ -47,7 +78,7 @@ std::vector<ResizedAxis> resizedAxes(const Call& c, Tensor x) {
   for (size_t i = 0; i < count; ++i) {
     c.rules().require(pirc::atLeast(sizes[i], 1), complaint);
     axes.push_back({static_cast<int64_t>(i) + 2, x.shape()[i + 2], sizes[i]});
-    if (!scales.empty() && !firstGeneration) axes.back().scale = static_cast<float>(scales[i]);
+    if (!scales.empty() && !c.flag("first_generation")) axes.back().scale = scales[i];
   }
   return axes;
 }
@@ -61,7 +92,7 @@ Tensor samplingStep(const Call& c, const ResizedAxis& a, const std::vector<Resiz
     return span / real(max(a.to - 1, 1));
   }
   const Tensor size = real(a.to);
-  Tensor step = a.scale ? scalar(builder, DType::Float32, 1.0 / *a.scale) : real(a.from) / size;
+  Tensor step = a.scale ? 1 / *a.scale : real(a.from) / size;
   if (a.scale) {
     // A scale that changes no size is a copy.
     DimExpr change = 0;
@@ -76,7 +107,7 @@ std::optional<int64_t> exactFactor(const ResizedAxis& a) {
   const std::optional<DimExpr> ratio = exactDiv(a.to, a.from);
   const int64_t factor = ratio ? ratio->constant().value_or(0) : 0;
   if (factor < 1 || !std::has_single_bit(static_cast<uint64_t>(factor))) return std::nullopt;
-  if (a.scale && *a.scale != static_cast<float>(factor)) return std::nullopt;
+  if (a.scale && knownScale(*a.scale) != static_cast<float>(factor)) return std::nullopt;
   return factor;
 }
 

@@ -81,14 +81,21 @@ Tensor split(const Call& c, int64_t parts) {
   return combine(c.builder(), pieces);
 }
 
+// A -1 keeps the input's size.
 Tensor expand(const Call& c) {
   const Tensor x = c.x();
-  Dims shape = c.sizes("shape");
-  const int64_t added = std::ssize(shape) - x.rank();
-  for (int64_t axis = 0; added >= 0 && axis < x.rank(); ++axis) {
-    if (shape[added + axis] == -1) shape[added + axis] = x.dim(axis);
-  }
-  return broadcastTo(x, shape);
+  const Tensors given = c.elements("shape");
+  const int64_t added = std::ssize(given) - x.rank();
+  return broadcastTo(x, mapTo(sequence(0, std::ssize(given)), [&](int64_t axis) {
+                       const DimExpr own = added >= 0 && axis >= added ? x.dim(axis - added) : -1;
+                       const Tensor size = given[axis];
+                       if (const std::optional<Dims>& known = size.type().data) {
+                         return known->front() == -1 ? own : known->front();
+                       }
+                       const Tensor keeps = isEqual(size, -1);
+                       return sizeFrom(select(keeps, sizeAs(c.builder(), DType::Int64, own), size),
+                                       fmt::format("shape[{}]", axis));
+                     }));
 }
 
 }  // namespace

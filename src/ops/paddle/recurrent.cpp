@@ -152,9 +152,48 @@ class Network {
   DimExpr width_;
 };
 
+Tensor activated(const Call& c, std::string_view name, Tensor x) {
+  switch (c.integer(name)) {
+    case 0: return x;
+    case 1: return sigmoid(x);
+    case 2: return tanh(x);
+    case 3: return atLeast(x, 0);
+    default: fail("{} must be from 0 to 3", name);
+  }
+}
+
+// One step, on an input that is projected already. Whatever its shape says, the weight holds the
+// matrix of both gates and then that of the candidate.
+Results gruUnit(const Call& c) {
+  const Tensor hidden = c.tensor("hidden_prev");
+  expectRank(hidden, 2, "the hidden state");
+  const DimExpr width = hidden.dim(1);
+  Tensor input = reshape(c.x(), {hidden.dim(0), width * 3});
+  if (c.has("bias")) input = input + reshape(c.tensor("bias"), {width * 3});
+  const Tensor matrices = reshape(c.tensor("weight"), {width * 3, width});
+  const Tensor ofHidden =
+      matmul(hidden, reshape(slice(matrices, 0, 0, width * 2), {width, width * 2}));
+  const Tensor gates = activated(c, "gate_activation", slice(input, 1, 0, width * 2) + ofHidden);
+  const Tensor recalled = slice(gates, 1, width, width) * hidden;
+  const Tensor ofRecalled = matmul(recalled, slice(matrices, 0, width * 2, width));
+  const Tensor candidate =
+      activated(c, "activation", slice(input, 1, width * 2, width) + ofRecalled);
+  const Tensor update = slice(gates, 1, 0, width);
+  const Tensor next = c.flag("origin_mode") ? (hidden - candidate) * update + candidate
+                                            : (candidate - hidden) * update + hidden;
+  return {concat({gates, candidate}, 1), recalled, next};
+}
+
 }  // namespace
 
 void declareRecurrent(Declarer& ops) {
+  ops.define("gru_unit",
+             "Tensor x, Tensor hidden_prev, Tensor weight, Tensor? bias, int activation=2, "
+             "int gate_activation=1, bool origin_mode=false "
+             "-> Tensor(gate), Tensor(reset_hidden_prev), Tensor(hidden)")
+      .legacy("gru_unit", "Input=x, HiddenPrev=hidden_prev, ResetHiddenPrev=reset_hidden_prev")
+      .expands(gruUnit);
+
   ops.define("rnn",
              "Tensor x, Tensor[] pre_state, Tensor[] weight_list, Tensor? sequence_length, "
              "Tensor? dropout_state_in, float dropout_prob=0, bool is_bidirec=false, "

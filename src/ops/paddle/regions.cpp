@@ -28,12 +28,12 @@ struct Bins {
 };
 
 // Down, and then across.
-std::vector<Bins> binsOf(const Call& c) {
+std::vector<Bins> binsOf(const Call& c, double scale) {
   const Tensor x = c.x();
   expectRank(x, 4, "the input");
   expectRank(c.tensor("boxes"), 2, "the boxes");
   requireNonEmptyImage(c, x);
-  const Boxes boxes = Boxes::of(c.tensor("boxes") * c.real("spatial_scale"), 0);
+  const Boxes boxes = Boxes::of(c.tensor("boxes") * scale, 0);
   return mapTo(sequence(2, 4), [&](int64_t axis) {
     const int64_t count = positiveInts(c, axis == 2 ? "pooled_height" : "pooled_width", 1)[0];
     const auto edge = [&](Tensor pair) { return alongAxis(slice(pair, 1, 3 - axis, 1), 0, 4); };
@@ -52,7 +52,7 @@ struct Samples {
 constexpr double kOutside = -2;
 
 // Calls `add` with each sample's positions. All bins go on until the largest is done.
-Tensor accumulate(const Call& c, const std::vector<Samples>& axes, double initial,
+Tensor accumulate(const Call& c, const std::vector<Samples>& axes, DimExpr channels, double initial,
                   const std::function<Tensor(Tensor sofar, const Tensors&, Tensor images)>& add) {
   const DimExpr regions = c.tensor("boxes").dim(0);
   const Tensor images = imageOfEachBox(c, "boxes_num", regions);
@@ -64,7 +64,7 @@ Tensor accumulate(const Call& c, const std::vector<Samples>& axes, double initia
   });
   const DimExpr turns = sizeFrom(most[0] * most[1], "the number of samples in a bin");
   // With the channels last, one position serves a whole vector.
-  const Dims shape = {regions, c.dim("pooled_height"), c.dim("pooled_width"), c.x().dim(1)};
+  const Dims shape = {regions, c.dim("pooled_height"), c.dim("pooled_width"), channels};
   const DType dtype = c.x().dtype();
   const auto step = [&](Tensor turn, const Tensors& values) {
     const Tensor row = floorDivide(turn, most[1]);
@@ -91,10 +91,12 @@ Samples evenSamples(const Call& c, const Bins& bins) {
 }
 
 Tensor roiAlign(const Call& c) {
-  const std::vector<Samples> axes = mapTo(binsOf(c), std::bind_front(evenSamples, std::cref(c)));
-  const Tensor sum = accumulate(c, axes, 0, [&](Tensor sofar, const Tensors& at, Tensor images) {
-    return sofar + readBetweenPixels(c.x(), at, images);
-  });
+  const std::vector<Samples> axes =
+      mapTo(binsOf(c, c.real("spatial_scale")), std::bind_front(evenSamples, std::cref(c)));
+  const Tensor sum =
+      accumulate(c, axes, c.x().dim(1), 0, [&](Tensor sofar, const Tensors& at, Tensor images) {
+        return sofar + readBetweenPixels(c.x(), at, images);
+      });
   return sum / (axes[0].count * axes[1].count);
 }
 
@@ -112,10 +114,43 @@ Samples everyPixel(const Bins& bins) {
 }
 
 Tensor roiPool(const Call& c) {
-  return accumulate(c, mapTo(binsOf(c), everyPixel), std::numeric_limits<float>::lowest(),
+  return accumulate(c, mapTo(binsOf(c, c.real("spatial_scale")), everyPixel), c.x().dim(1),
+                    std::numeric_limits<float>::lowest(),
                     [&](Tensor sofar, const Tensors& at, Tensor images) {
                       return atLeast(sofar, readPixels(c.x(), at, images));
                     });
+}
+
+// The region is rounded to pixels before it is scaled.
+Samples coveredPixels(double scale, const Bins& bins) {
+  constexpr double kLeastLength = 0.1;
+  const Tensor start = roundHalfAway(bins.low) * scale;
+  const Tensor step =
+      atLeast((roundHalfAway(bins.high) + 1) * scale - start, kLeastLength) / bins.count;
+  const Tensor first = clamp(floor(bins.index * step + start), 0, bins.limit);
+  const Tensor end = clamp(roundedUp((bins.index + 1) * step + start), 0, bins.limit);
+  return {atLeast(end - first, 1), [=](Tensor number) {
+            const Tensor position = first + number;
+            return select(isLess(position, end), position, kOutside);
+          }};
+}
+
+// Each bin has channels of its own. They are read as one tall image, bin below bin.
+Tensor positionSensitivePool(const Call& c) {
+  const std::vector<Bins> bins = binsOf(c, 1);
+  const std::vector<Samples> axes =
+      mapTo(bins, std::bind_front(coveredPixels, c.real("spatial_scale")));
+  const Tensor x = c.x();
+  const DimExpr channels = c.dim("output_channels");
+  const DimExpr binCount = c.dim("pooled_height") * c.dim("pooled_width");
+  const Tensor tall = reshape(x, {x.dim(0), channels, binCount * x.dim(2), x.dim(3)});
+  const Tensor top = (bins[0].index * bins[1].count + bins[1].index) * bins[0].limit;
+  const Tensor sum =
+      accumulate(c, axes, channels, 0, [&](Tensor sofar, const Tensors& at, Tensor images) {
+        const Tensor isMissing = isLess(at[0], 0);
+        return sofar + readPixels(tall, {select(isMissing, kOutside, at[0] + top), at[1]}, images);
+      });
+  return sum / (axes[0].count * axes[1].count);
 }
 
 // A region goes one level up the feature pyramid each time that its side doubles.
@@ -164,6 +199,10 @@ void declareRegions(Declarer& ops) {
   ops.define("roi_pool", common + " -> Tensor(out), Tensor(argmax)")
       .legacy("roi_pool", "ROIs=boxes, RoisNum=boxes_num")
       .expands(roiPool);
+
+  ops.define("psroi_pool", common + ", int output_channels=1 -> Tensor(out)")
+      .legacy("psroi_pool", "ROIs=boxes, RoisNum=boxes_num")
+      .expands(positionSensitivePool);
 
   ops.define("distribute_fpn_proposals",
              "Tensor fpn_rois, Tensor? rois_num, int min_level, int max_level, int refer_level, "

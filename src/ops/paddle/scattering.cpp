@@ -1,6 +1,7 @@
 // Ops that write elements where the contents of a tensor say. An index out of range fails the run.
 #include "ops/paddle/declaration.h"
 #include "ops/paddle/indexing.h"
+#include "ops/paddle/math.h"
 #include "ops/prim.h"
 #include "support/text.h"
 
@@ -112,6 +113,32 @@ Tensor bincount(const Call& c) {
   return scatter(empty, broadcastTo(weights, x.shape()), {index}, {0}, ScalarOp::Add);
 }
 
+// Where `min` is `max`, the range is that of the values. The last bin includes its upper edge.
+Tensor histogram(const Call& c) {
+  const Tensor x = flattened(c.x());
+  const double bins = c.real("bins");
+  if (bins < 1 || c.real("max") < c.real("min")) fail("needs a bin, and a max of at least min");
+  const bool isGiven = c.real("min") != c.real("max");
+  const Tensor least = isGiven ? c.scalar("min", x.dtype()) : reduce(x, ScalarOp::Min, {0});
+  const Tensor most = isGiven ? c.scalar("max", x.dtype()) : reduce(x, ScalarOp::Max, {0});
+  const Tensor margin = cast(isEqual(least, most), x.dtype());
+  const Tensor low = least - margin;
+  const Tensor high = most + margin;
+  const Tensor span = high - low;
+  const Tensor bin = cast((x - low) * bins / span, DType::Int64);
+  const Tensor isAbove = apply(ScalarOp::LessEqual, {low, x});
+  const Tensor inside = both(isAbove, apply(ScalarOp::LessEqual, {x, high}));
+  const DType dtype = c.has("weight") || c.flag("density") ? DType::Float32 : DType::Int64;
+  const Tensor weights = c.has("weight")
+                             ? select(inside, cast(flattened(c.tensor("weight")), dtype), 0)
+                             : cast(inside, dtype);
+  const Tensor empty = filled(c.builder(), dtype, {c.dim("bins")}, 0);
+  const Tensor counts = scatter(empty, weights, {bin}, {0}, ScalarOp::Add);
+  if (!c.flag("density")) return counts;
+  const Tensor total = reduce(counts, ScalarOp::Add, {0});
+  return counts * bins / (total * cast(span, dtype));
+}
+
 }  // namespace
 
 void declareScattering(Declarer& ops) {
@@ -143,6 +170,12 @@ void declareScattering(Declarer& ops) {
               "Input=x, Value=values, Axis=axis, Reduce=reduce, Include_self=include_self, "
               "Result=out")
       .expands(putAlongAxis);
+
+  ops.define("histogram",
+             "Tensor x, Tensor? weight, int bins=100, float min=0, float max=0, "
+             "bool density=false -> Tensor(out)")
+      .legacy("histogram")
+      .expands(histogram);
 
   ops.define("bincount", "Tensor x, Tensor? weights, Scalar minlength=0 -> Tensor(out)")
       .legacy("bincount")

@@ -2,6 +2,7 @@
 #include "ops/paddle/declaration.h"
 #include "ops/paddle/indexing.h"
 #include "ops/prim.h"
+#include "support/text.h"
 
 namespace pirc::paddle {
 namespace {
@@ -52,6 +53,38 @@ Tensor indexOfMode(Tensor x, int64_t axis) {
   return takeAlong(order, argsort(earlierEquals, axis, true, 1), axis);
 }
 
+// NaNs sort last. Unless they are skipped, the first of them is the median.
+Results median(bool skipsNans, const Call& c) {
+  const Tensor x = c.x();
+  Ints axes = x.rank() == 0 ? Ints() : mapTo(c.ints("axis"), [&](int64_t a) { return x.axis(a); });
+  if (axes.empty()) axes = sequence(0, x.rank());
+  Ints order = sequence(0, x.rank());
+  std::erase_if(order, [&](int64_t axis) { return contains(axes, axis); });
+  const auto sizesOf = [&](const Ints& all) {
+    return mapTo(all, [&](int64_t a) { return x.dim(a); });
+  };
+  const Dims matrix = {product(sizesOf(order)), product(sizesOf(axes))};
+  Dims shape = c.flag("keepdim") ? x.shape() : sizesOf(order);
+  for (const int64_t axis : c.flag("keepdim") ? axes : Ints()) shape[axis] = 1;
+  order.insert(order.end(), axes.begin(), axes.end());
+
+  const Tensor rows = reshape(transpose(x, order), matrix);
+  const Tensor ranked = argsort(rows, 1, false, rows.dim(1));
+  const Tensor count = reduce(cast(isEqual(rows, rows), DType::Int64), ScalarOp::Add, {1});
+  const Tensor hasNan = isLess(count, sizeAs(c.builder(), DType::Int64, rows.dim(1)));
+  const auto halfWay = [&](Tensor length) {
+    const Tensor place = floorDivide(length, 2);
+    return takeAlong(ranked, skipsNans ? place : select(hasNan, count, place), 1);
+  };
+  const Tensor lower = halfWay(count - 1);
+  const Tensor value = takeAlong(rows, lower, 1);
+  if (c.oneOf("mode", {"avg", "min"}) == "avg") {
+    return reshape((value + takeAlong(rows, halfWay(count), 1)) / 2, shape);
+  }
+  const Tensor index = skipsNans ? select(isEqual(count, 0), -1, lower) : lower;
+  return {reshape(value, shape), reshape(index, shape)};
+}
+
 // A vector of bounds serves all values.
 Tensor searchSorted(const Call& c) {
   const Tensor sorted = c.tensor("sorted_sequence");
@@ -94,6 +127,12 @@ void declareSorting(Declarer& ops) {
   define("mode", "int axis=-1, bool keepdim=false").legacy("mode").expands([](const Call& c) {
     return chosenBy(c, asKeepdimSays(c), indexOfMode);
   });
+
+  const std::string_view middle = "IntArray axis=[], bool keepdim=true, str mode='avg'";
+  define("median", middle).expands(std::bind_front(median, false));
+  define("nanmedian", middle)
+      .legacy("nanmedian", "MedianIndex=indices")
+      .expands(std::bind_front(median, true));
 
   ops.define("searchsorted",
              "Tensor sorted_sequence, Tensor values, bool out_int32=false, bool right=false "

@@ -74,6 +74,21 @@ void declareVectorNorms(Declarer& ops) {
         return {c.x() / length, length};
       });
 
+  // `y` has a row for each of `x`, or one for all.
+  ops.define("cos_sim", "Tensor x, Tensor y -> Tensor(out), Tensor(x_norm), Tensor(y_norm)")
+      .legacy("cos_sim", "XNorm=x_norm, YNorm=y_norm")
+      .expands([](const Call& c) -> Results {
+        const auto asRows = [](Tensor all) {
+          return reshape(all, {all.dim(0), product(std::span(all.shape()).subspan(1))});
+        };
+        const Tensor x = asRows(c.x());
+        const Tensor y = asRows(c.tensor("y"));
+        const Tensor xLength = lengthOf(x, 2, {1});
+        const Tensor yLength = lengthOf(y, 2, {1});
+        const Tensor dot = reduce(x * y, ScalarOp::Add, {1});
+        return {dot / (xLength * yLength), xLength, yLength};
+      });
+
   ops.define("clip_by_norm", "Tensor x, float max_norm -> Tensor(out)")
       .legacy("clip_by_norm")
       .expands([](const Call& c) {

@@ -140,3 +140,15 @@ cases.add("logspace", lambda x: paddle.logspace(-1, 2, size(x, 0).astype("int32"
 def sequence_mask(lengths, x):
     mask = paddle.nn.functional.sequence_mask
     return [mask(lengths, 9, "float32"), mask(lengths, size(x, 0).astype("int32"), "bool")]
+
+
+cases.add("detach_and_copy", lambda x: [x.detach() * 2, x.cpu() + 1], "H,W")
+cases.add(
+    "triangle_indices",
+    lambda x: [
+        x + indices(4, 6, offset)
+        for indices in (paddle.tril_indices, paddle.triu_indices)
+        for offset in (-2, 0, 1)
+    ],
+    Input("1", "int64"),
+)

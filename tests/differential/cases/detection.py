@@ -53,6 +53,29 @@ def prior_box(x, image):
     ]
 
 
+@cases.case(
+    "N,3,H,W", "N,3,M,P", only="legacy", sizes={"M": (70, 2, 133, 64), "P": (100, 9, 301, 77)}
+)
+def density_prior_box(x, image):
+    def boxes(**options):
+        options |= {"fixed_sizes": [4.0, 9.0], "densities": [3, 1], "variances": VARIANCES}
+        inputs = {"Input": x, "Image": image}
+        return raw_op("density_prior_box", inputs, ("Boxes", "Variances"), used=2, **options)
+
+    return [
+        *boxes(fixed_ratios=[1.0, 2.0], clip=False),
+        *boxes(fixed_ratios=[0.5], step_w=8.0, step_h=13.0, offset=0.25, flatten_to_2d=True),
+    ]
+
+
+@cases.case(boxes("M", 5), boxes("K", 5), only="legacy")
+def iou_similarity(x, y):
+    return [
+        raw_op("iou_similarity", {"X": x, "Y": y}, box_normalized=normalized)[0]
+        for normalized in (False, True)
+    ]
+
+
 @cases.case("N,3,H,W")
 def anchor_generator(x):
     options = {"anchor_sizes": [32.0, 50.0], "aspect_ratios": [0.5, 1.0, 2.0]}
@@ -102,6 +125,13 @@ def roi_align(x, regions):
 @cases.case("3,5,H,W", boxes("M", 40))
 def roi_pool(x, regions):
     return ops.roi_pool(x, regions, in_three_images(regions), (2, 4), 0.5)
+
+
+@cases.case("3,12,H,W", boxes("M", 40))
+def psroi_pool(x, regions):
+    inputs = {"X": x, "ROIs": regions, "RoisNum": in_three_images(regions)}
+    options = {"pooled_height": 2, "pooled_width": 3, "output_channels": 2, "spatial_scale": 0.5}
+    return raw_op("psroi_pool", inputs, **options)
 
 
 @cases.case(boxes("M", 400), sizes={"M": (7, 3, 13, 50)})

@@ -1,8 +1,12 @@
 """The narrow types. NumPy has no bfloat16, so those values enter and leave as float32."""
 
+from functools import partial
+
 import numpy as np
 import paddle
+import paddle.nn.functional as F
 
+from harness.building import legacy_op, weight
 from harness.case import Family, Input, one_of, uniform
 
 cases = Family(__name__, tolerance=0)
@@ -65,3 +69,44 @@ cases.add(
     only="legacy",
 )
 cases.add("sum_float16", lambda x: paddle.sum(x, 1), Input("H,W", "float16", EXACT), only="json")
+
+
+def sixteenths(random, shape):
+    """Both narrow float types hold these exactly."""
+    return random.integers(-32, 33, shape) / 16
+
+
+def layers(dtype, x):
+    def parameter(*shape):
+        return weight(*shape, values=sixteenths).astype(dtype)
+
+    x = x.astype(dtype)
+    mean, bias, scale = (weight(6) for _ in range(3))
+    outputs = [
+        F.conv2d(x, parameter(10, 6, 3, 3), padding=1),
+        F.conv2d(x, parameter(6, 1, 3, 3), padding=1, groups=6),
+        paddle.matmul(x, parameter(70, 22)),
+        paddle.matmul(x, x, transpose_y=True),
+        F.batch_norm(x, mean, paddle.exp(scale), scale, bias),
+        F.layer_norm(x, [70], parameter(70), parameter(70)),
+        F.softmax(x),
+        F.gelu(x),
+        paddle.mean(x, [2, 3]),
+        legacy_op("pool2d", {"X": x}, pooling_type="avg", ksize=[3, 3], paddings=[1, 1]),
+        legacy_op("pool2d", {"X": x}, pooling_type="max", ksize=[3, 3], paddings=[1, 1]),
+        legacy_op("bilinear_interp_v2", {"X": x}, out_h=9, out_w=23),
+    ]
+    return [y.astype("float32") for y in outputs]
+
+
+# Paddle has no such kernels on a CPU, and only Paddle 2 writes the ops all the same. The tolerance
+# is the spacing of the type's numbers.
+for dtype, spacing in (("float16", 2**-10), ("bfloat16", 2**-7)):
+    cases.add(
+        f"layers_{dtype}",
+        partial(layers, dtype),
+        Input("N,6,H,70", values=sixteenths),
+        reference=partial(layers, "float32"),
+        tolerance=spacing,
+        only="legacy",
+    )

@@ -165,3 +165,17 @@ cases.add(
     "W",
 )
 cases.add("bincount_integer_weights", paddle.bincount, indices("W", "int32"), Input("W", "int64"))
+
+for dtype in ("float32", "int64"):
+    cases.add(
+        f"histogram_{dtype}",
+        lambda x: [paddle.histogram(x, 7), paddle.histogram(x, 5, -1, 2)],
+        Input("H,W", dtype, uniform(-4, 9)),
+    )
+cases.add(
+    "histogram_of_weights",
+    lambda x, w: [paddle.histogram(x, 7, weight=w, density=density) for density in (False, True)],
+    "H,W",
+    Input("H,W", values=uniform(0, 1)),
+    only="json",
+)

@@ -125,3 +125,19 @@ cases.add(
 for name in ("cummax", "cummin"):
     forms = with_each(getattr(paddle, name), {"axis": 0}, {"axis": -1, "dtype": "int32"}, {})
     cases.add(name, forms, Input("H,W", values=one_of(*range(-9, 9), np.nan)))
+
+
+SOME_NANS = Input(
+    "N,H,W",
+    values=lambda random, shape: np.where(
+        random.random(shape) < 0.1, np.nan, distinct(random, shape)
+    ),
+)
+MIDDLES = {}, {"axis": -1}, {"axis": 1, "keepdim": True}
+cases.add(
+    "nanmedian", with_each(paddle.nanmedian, *MIDDLES, {"axis": [0, 2]}), SOME_NANS, only="json"
+)
+cases.add("median", with_each(paddle.median, *MIDDLES), SOME_NANS, only="json")
+for name in ("median", "nanmedian"):
+    lower = with_each(getattr(paddle, name), {"axis": 1, "mode": "min"})
+    cases.add(f"{name}_with_index", lower, SOME_NANS, only="json")

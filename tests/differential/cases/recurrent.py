@@ -78,3 +78,16 @@ def crf_decoding(x, seeds, tags):
         raw_op("crf_decoding", inputs | {"Label": label}, ["ViterbiPath"])[0]
         for label in (None, tags)
     ]
+
+
+@cases.case(f"N,{3 * WIDTH}", f"N,{WIDTH}", only="legacy")
+def gru_unit(x, hidden):
+    def step(bias, **options):
+        matrix = weight(WIDTH, 3 * WIDTH, scale=0.3)
+        inputs = {"Input": x, "HiddenPrev": hidden, "Weight": matrix, "Bias": bias}
+        return raw_op("gru_unit", inputs, ("Hidden", "ResetHiddenPrev", "Gate"), used=3, **options)
+
+    return [
+        *step(weight(1, 3 * WIDTH)),
+        *step(None, activation=3, gate_activation=0, origin_mode=True),
+    ]

@@ -4,16 +4,18 @@ import paddle
 import paddle.nn.functional as F
 
 from harness.building import size
-from harness.case import Family, Input, uniform
+from harness.case import OP_TOLERANCE, Family, Input, uniform
 
-cases = Family(__name__, tolerance=0)
+cases = Family(__name__)
 
 # For each case: the one op that replaces its own, that op's input slots, and its attributes.
 OLD_FORMS = {}
 
 
-def add(name, equivalent, inputs, op_type=None, sizes=None, **attributes):
-    cases.add(name, equivalent, *inputs.values(), only="legacy", sizes=sizes or {})
+def add(name, equivalent, inputs, op_type=None, sizes=None, tolerance=0, **attributes):
+    cases.add(
+        name, equivalent, *inputs.values(), only="legacy", sizes=sizes or {}, tolerance=tolerance
+    )
     OLD_FORMS[name] = op_type or name, list(inputs), attributes
 
 
@@ -27,8 +29,27 @@ add(
     depth=7,
 )
 add("expand_as", lambda x, y: paddle.tile(x, [size(y, 0), 3]), {"X": "1,2", "target_tensor": "H,6"})
-# Paddle 2.6 saves this op without an output that its kernel needs.
+# Paddle 2.6 saves these ops without an output that their kernels need.
 add("rrelu", lambda x: F.leaky_relu(x, 0.3125), {"X": "H,W"}, lower=0.125, upper=0.5, is_test=True)
+add("nanmedian", lambda x: paddle.median(x, 1, keepdim=True), {"X": "H,6"}, axis=[1])
+# Its successor is composed of other ops.
+add(
+    "cos_sim",
+    lambda x, y: F.cosine_similarity(x, y).unsqueeze(1),
+    {"X": "H,W", "Y": "H,W"},
+    tolerance=OP_TOLERANCE,
+)
+# Some releases saved the idle parameters of a fusion with every softplus.
+add(
+    "softplus",
+    F.softplus,
+    {"X": "H,W"},
+    tolerance=OP_TOLERANCE,
+    fuse_activation_type="",
+    fuse_activation_alpha=0.0,
+    fuse_activation_beta=0.0,
+    fuse_activation_scale=1.0,
+)
 # The old op lists the top and bottom first.
 for name, mode, layout in (
     ("constant", "constant", "NCHW"),
