@@ -1,6 +1,7 @@
 #include "frontend/model_file.h"
 
 #include "frontend/file_kind.h"
+#include "frontend/ragged_arrays.h"
 #include "frontend/translate.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
@@ -75,6 +76,7 @@ Program readProgram(const Path& file, OpRegistry& registry) {
       [&] { return file.string(); },
       [&] { (kind == FileKind::JsonProgram ? translateJson : translateLegacy)(bytes, program); });
   verify(program);
+  withErrorContext([&] { return file.string(); }, [&] { joinRaggedArrays(program); });
   return program;
 }
 

@@ -23,6 +23,7 @@ pirc_library(ops
     paddle/gathering.cpp
     paddle/indexing.cpp
     paddle/interpolation.cpp
+    paddle/inversion.cpp
     paddle/logic.cpp
     paddle/manipulation.cpp
     paddle/math.cpp
@@ -32,6 +33,7 @@ pirc_library(ops
     paddle/patches.cpp
     paddle/pooling.cpp
     paddle/quantization.cpp
+    paddle/ragged.cpp
     paddle/random.cpp
     paddle/rearrangement.cpp
     paddle/recurrent.cpp
@@ -46,6 +48,7 @@ pirc_library(ops
     paddle/slicing.cpp
     paddle/sorting.cpp
     paddle/spatial.cpp
+    paddle/special_functions.cpp
     paddle/stored_values.cpp
     paddle/suppression.cpp
     paddle/vector_norms.cpp

@@ -1,6 +1,8 @@
 #include "ops/control_flow.h"
 
+#include <cmath>
 #include <ranges>
+#include <set>
 
 #include "ir/verifier.h"
 #include "ops/builtin.h"
@@ -47,13 +49,40 @@ bool areAlike(const Type& a, const Type& b) {
   return a.isTensor() && b.isTensor() && a.dtype == b.dtype && a.rank() == b.rank();
 }
 
-// Of two types that are not alike. Paddle sets a variable that has no value yet to a dummy, and
-// declares the type of the real one.
+// Of two types that are not alike. Paddle 3's dummy is a plain 0, with the real value's type
+// declared.
 Type withoutDummy(const Type& a, const Type& b, const Type& declared) {
   if (a.kind == Type::Kind::None) return b;
-  if (b.kind == Type::Kind::None || a.str() == b.str() || areAlike(a, declared)) return a;
+  if (b.kind == Type::Kind::None || a.str() == b.str() || isDummy(b)) return a;
+  if (isDummy(a)) return b;
+  if (areAlike(a, declared)) return a;
   if (areAlike(b, declared)) return b;
   unsupported(fmt::format("a value that may be {} or {}", a.str(), b.str()));
+}
+
+// The type of a value that only some runs set. The symbols that `op` or an op inside it defines
+// have no value otherwise, so each size that has one becomes a symbol of its own.
+Type seenFromOutside(Type type, const Operation& op, const std::string& what,
+                     const ShapeRules& rules) {
+  std::set<std::string> places = {op.location.str()};
+  for (const Block& block : op.regions | std::views::join) {
+    walk(block, [&](const Operation& inner) { places.insert(inner.location.str()); });
+  }
+  const auto isInner = [&](DimExpr symbol) {
+    const SymbolInfo* info = rules.context().find(symbol.name());
+    return info != nullptr && info->origin == SymbolOrigin::Data &&
+           places.contains(info->source.substr(0, info->source.find(": ")));
+  };
+  const auto hasInner = [&](DimExpr size) { return std::ranges::any_of(size.symbols(), isInner); };
+  for (int64_t axis = 0; axis < type.rank(); ++axis) {
+    if (!hasInner(type.shape[axis])) continue;
+    type.shape[axis] = rules.dataSize(fmt::format("{}, axis {}", what, axis));
+  }
+  if (type.data && std::ranges::any_of(*type.data, hasInner)) type.data.reset();
+  if (type.floatSizes && std::ranges::any_of(type.floatSizes->sizes, hasInner)) {
+    type.floatSizes.reset();
+  }
+  return type;
 }
 
 bool haveSameContents(const Type& a, const Type& b, const ShapeContext& context) {
@@ -106,8 +135,10 @@ Types inferIf(Operation& op, const ShapeRules& rules) {
     }
   }
   return mapTo(sequence(0, std::ssize(op.results())), [&](int64_t i) {
-    return eitherType(yields.front()[i], yields.back()[i], op.result(i)->type,
-                      fmt::format("result {}", i), rules);
+    const std::string what = fmt::format("result {}", i);
+    const Type either =
+        eitherType(yields.front()[i], yields.back()[i], op.result(i)->type, what, rules);
+    return taken != nullptr ? either : seenFromOutside(either, op, what, rules);
   });
 }
 
@@ -128,7 +159,7 @@ Range rangeOverAllTurns(DimExpr size, const ShapeContext& context) {
 class LoopValue {
  public:
   LoopValue(const Operation& loop, size_t index, const Type& initial)
-      : index_(index), initial_(initial), declared_(loop.result(index)->type), type_(initial) {}
+      : loop_(&loop), index_(index), initial_(initial), type_(initial) {}
 
   const Type& type() const { return type_; }
 
@@ -137,6 +168,12 @@ class LoopValue {
     last_ = next;
     if (const std::optional<Type> array = asEmptyArrayLike(type_, next, rules.context())) {
       initial_ = type_ = *array;
+      return true;
+    }
+    // A counter that starts as a Python number may have a vector of one element added to it.
+    if (areAlike(type_, Type::tensor(next.dtype, {})) && next.rank() == 1 &&
+        isRead(*loop_->regions.front().front().arguments()[index_])) {
+      initial_ = type_ = Type::tensor(type_.dtype, Dims(1, 1));
       return true;
     }
     if (!areAlike(type_, next)) return false;
@@ -164,8 +201,11 @@ class LoopValue {
   // Once nothing changes any more.
   Type resultType(const ShapeRules& rules) const {
     if (!areAlike(type_, last_)) {
-      const Type real = withoutDummy(type_, last_, declared_);
-      return real.isTensor() ? Type::tensor(real.dtype, real.shape) : real;
+      // The first value is a dummy.
+      const Type& real = last_.kind == Type::Kind::None || isDummy(last_) ? type_ : last_;
+      if (!real.isTensor()) return real;
+      return seenFromOutside(Type::tensor(real.dtype, real.shape), *loop_,
+                             fmt::format("result {}", index_), rules);
     }
     Type result = type_;
     for (const auto& [axis, trend] : varying_) {
@@ -186,8 +226,9 @@ class LoopValue {
     bool shrinks = false;  // or stays
   };
 
+  const Operation* loop_;
   size_t index_;
-  Type initial_, declared_, type_, last_;
+  Type initial_, type_, last_;
   std::map<int64_t, Trend> varying_;
 };
 
@@ -221,6 +262,20 @@ const Block* branchTaken(const Operation& op) {
   if (!condition || condition->count() != 1) return nullptr;
   const Block* block = blockOf(condition->reals()[0] != 0 ? op.regions.front() : op.regions.back());
   return block == nullptr || contains(block->back().operands(), nullptr) ? nullptr : block;
+}
+
+// Paddle's mark is 1.77113e27, or e279 in float64. Up to 2.3, a return value started as a float64
+// 0.
+bool isDummy(const Type& type) {
+  constexpr double kLeastMark = 1.77e27;
+  if (!type.reals || type.shape != Dims(1, 1)) return false;
+  const double value = type.reals->front();
+  return (value >= kLeastMark && std::isfinite(value)) ||
+         (type.dtype == DType::Float64 && value == 0);
+}
+
+bool isRead(const Value& value) {
+  return !std::ranges::all_of(value.users(), [](const Operation* op) { return op->is(kYieldOp); });
 }
 
 Type eitherType(const Type& a, const Type& b, const Type& declared, const std::string& what,

@@ -27,6 +27,12 @@ const Block* branchTaken(const Operation& op);
 
 inline bool isControlFlow(const Operation& op) { return op.is(kIfOp) || op.is(kWhileOp); }
 
+// Whether this is what a legacy program gives a variable that has no value yet.
+bool isDummy(const Type& type);
+
+// Whether the value is used other than by passing it on from a branch or a turn.
+bool isRead(const Value& value);
+
 // The results of `then` if the one element of `condition` is true, else those of `otherwise`.
 Tensors branch(Tensor condition, const std::function<Tensors()>& then,
                const std::function<Tensors()>& otherwise);

@@ -26,6 +26,13 @@ std::optional<Dims> knownNumbers(const Type& type) {
   return numbers;
 }
 
+bool hasDataSize(Tensor x) {
+  return std::ranges::any_of(x.type().count().symbols(), [&](DimExpr symbol) {
+    const SymbolInfo* info = x.builder().rules().context().find(symbol.name());
+    return info != nullptr && info->origin == SymbolOrigin::Data;
+  });
+}
+
 template <typename Item>
 Item single(const std::vector<Item>& items, std::string_view name) {
   if (items.size() != 1) fail("'{}' must be one number, but has {}", name, items.size());
@@ -102,8 +109,12 @@ Tensors Call::elements(std::string_view name) const {
   }
   Tensors numbers;
   for (const Tensor& part : operand(name)->type.isList() ? tensors(name) : Tensors{tensor(name)}) {
-    if (!part.type().isTrackable()) unsupported(fmt::format("{} as '{}'", part.type().str(), name));
-    const Tensor flat = prim::cast(prim::reshape(part, {part.type().count()}), DType::Int64);
+    // As in `sizes[i:i + 1]`, a length that depends on data must turn out to be 1.
+    const bool isOne = hasDataSize(part);
+    if (!isOne && !part.type().isTrackable())
+      unsupported(fmt::format("{} as '{}'", part.type().str(), name));
+    const Tensor flat =
+        prim::cast(prim::reshape(part, {isOne ? 1 : part.type().count()}), DType::Int64);
     for (int64_t i = 0; i < *flat.dim(0).constant(); ++i) {
       numbers.push_back(prim::reshape(prim::slice(flat, 0, i, 1), {}));
     }

@@ -57,9 +57,12 @@ class Declarer {
     Declaration declaration_;
   };
 
-  explicit Declarer(OpRegistry& registry) : dialect_(registry.dialect(std::string(kDialect))) {}
+  Declarer(OpRegistry& registry, std::string_view dialect)
+      : dialect_(registry.dialect(std::string(dialect))) {}
+  // An op without results is a check, and is never dropped as unused.
   [[nodiscard]] Draft define(std::string_view name, std::string_view signature) {
-    return {dialect_.define(name), signature};
+    return {signature.ends_with("->") ? dialect_.define(name, {}) : dialect_.define(name),
+            signature};
   }
 
  private:

@@ -15,6 +15,7 @@ void declareEinsum(Declarer& ops);
 void declareFlow(Declarer& ops);
 void declareGathering(Declarer& ops);
 void declareInterpolation(Declarer& ops);
+void declareInversion(Declarer& ops);
 void declareLogic(Declarer& ops);
 void declareManipulation(Declarer& ops);
 void declareMath(Declarer& ops);
@@ -24,6 +25,7 @@ void declarePadding(Declarer& ops);
 void declarePatches(Declarer& ops);
 void declarePooling(Declarer& ops);
 void declareQuantization(Declarer& ops);
+void declareRagged(Declarer& ops);
 void declareRandom(Declarer& ops);
 void declareRearrangement(Declarer& ops);
 void declareRecurrent(Declarer& ops);
@@ -36,12 +38,13 @@ void declareSelection(Declarer& ops);
 void declareShuffles(Declarer& ops);
 void declareSlicing(Declarer& ops);
 void declareSorting(Declarer& ops);
+void declareSpecialFunctions(Declarer& ops);
 void declareSuppression(Declarer& ops);
 void declareVectorNorms(Declarer& ops);
 void declareViterbi(Declarer& ops);
 
 void declareOps(OpRegistry& registry) {
-  Declarer ops(registry);
+  Declarer ops(registry, kDialect);
   declareActivations(ops);
   declareArithmetic(ops);
   declareAttention(ops);
@@ -54,6 +57,7 @@ void declareOps(OpRegistry& registry) {
   declareFlow(ops);
   declareGathering(ops);
   declareInterpolation(ops);
+  declareInversion(ops);
   declareLogic(ops);
   declareManipulation(ops);
   declareMath(ops);
@@ -75,9 +79,13 @@ void declareOps(OpRegistry& registry) {
   declareShuffles(ops);
   declareSlicing(ops);
   declareSorting(ops);
+  declareSpecialFunctions(ops);
   declareSuppression(ops);
   declareVectorNorms(ops);
   declareViterbi(ops);
+
+  Declarer ragged(registry, "ragged");
+  declareRagged(ragged);
 }
 
 }  // namespace pirc::paddle

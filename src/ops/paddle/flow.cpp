@@ -1,9 +1,10 @@
 // The ops around branches and loops: how legacy programs merge two branches, and tensor arrays.
 //
 // An array is one tensor, with its elements stacked along a first axis, so they must be of one
-// shape. One that nothing has been written to has the shape [0].
+// shape; ragged.cpp has the exception. One that nothing has been written to has the shape [0].
 #include "ops/control_flow.h"
 #include "ops/paddle/declaration.h"
+#include "ops/paddle/indexing.h"
 #include "ops/prim.h"
 #include "support/text.h"
 
@@ -12,28 +13,33 @@ namespace {
 
 using namespace prim;
 
-Tensor selectInput(const Call& c) {
-  const Tensors choices = c.tensors("x");
-  const Tensor mask = reshape(c.tensor("mask"), {});
-  // Paddle gives a variable that one branch leaves unset a dummy, and declares the real type.
-  const auto isReal = [&](Tensor x) {
-    return x.dtype() == c.declaredResult().dtype && x.rank() == c.declaredResult().rank();
-  };
-  Tensor chosen = choices.front();
-  for (int64_t i = 1; i < std::ssize(choices); ++i) {
-    if (chosen.dtype() != choices[i].dtype() || chosen.rank() != choices[i].rank()) {
-      if (isReal(chosen) == isReal(choices[i])) {
-        unsupported(fmt::format("a value that may be {} or {}", chosen.type().str(),
-                                choices[i].type().str()));
-      }
-      if (isReal(choices[i])) chosen = choices[i];
-      continue;
-    }
-    if (i > 1) unsupported("choosing among more than two values");
-    chosen = branch(
-        isEqual(mask, 1), [&] { return Tensors{choices[i]}; }, [&] { return Tensors{chosen}; })[0];
+// Two branches may give a number in different types, or as a scalar and as a vector.
+Tensors madeAlike(const Tensors& choices, const Type& declared) {
+  const Tensor a = choices[0];
+  const Tensor b = choices[1];
+  if (a.rank() != b.rank() && std::max(a.rank(), b.rank()) > 1) {
+    unsupported(fmt::format("a value that may be {} or {}", a.type().str(), b.type().str()));
   }
-  return chosen;
+  const bool isScalar = declared.rank() == 0 && a.type().count() == 1 && b.type().count() == 1;
+  return mapTo(choices, [&](Tensor x) {
+    if (a.rank() != b.rank()) x = isScalar ? reshape(x, {}) : flattened(x);
+    return a.dtype() != b.dtype() ? cast(x, declared.dtype) : x;
+  });
+}
+
+Tensor selectInput(const Call& c) {
+  const Tensors given = c.tensors("x");
+  if (given.size() > 2) unsupported("choosing among more than two values");
+  if (given.size() == 1) return given[0];
+  // The declared type is no guide to the real value: it may be that of the dummy.
+  if (given[0].dtype() != given[1].dtype() || given[0].rank() != given[1].rank()) {
+    if (isDummy(given[1].type())) return given[0];
+    if (isDummy(given[0].type())) return given[1];
+  }
+  const Tensors choices = madeAlike(given, c.declaredResult());
+  return branch(
+      isEqual(reshape(c.tensor("mask"), {}), 1), [&] { return Tensors{choices[1]}; },
+      [&] { return Tensors{choices[0]}; })[0];
 }
 
 Dims elementShape(Tensor array) { return {array.shape().begin() + 1, array.shape().end()}; }
@@ -92,6 +98,13 @@ Results joinElements(const Call& c) {
   return {reshape(moveAxis(array, 0, axis), shape), lengths};
 }
 
+// As a rule on a size, which the entry point checks if the inputs' shapes decide it.
+Results assertion(const Call& c) {
+  const DimExpr truth = sizeFrom(cast(c.tensor("cond"), DType::Int64), "the asserted condition");
+  c.rules().require(pirc::atLeast(truth, 1), [] { return "the assertion fails"; });
+  return {};
+}
+
 }  // namespace
 
 void declareFlow(Declarer& ops) {
@@ -102,6 +115,17 @@ void declareFlow(Declarer& ops) {
   ops.define("assign_out_", "Tensor x, Tensor output -> Tensor(out)").expands([](const Call& c) {
     return c.x();
   });
+
+  // A compiled model prints nothing, so all but the first argument of these two are without effect.
+  ops.define("assert", "Tensor cond, Tensor[]? data, int summarize=-1 ->").expands(assertion);
+  ops.define("print",
+             "Tensor x, int? first_n, str? message, int? summarize, bool? print_tensor_name, "
+             "bool? print_tensor_type, bool? print_tensor_shape, bool? print_tensor_layout, "
+             "bool? print_tensor_lod, str? print_phase, bool? is_forward -> Tensor(out)")
+      .legacy("print", "In=x")
+      .expands(std::mem_fn(&Call::x));
+
+  ops.define("assign_array", "Tensor x -> Tensor(out)").expands(std::mem_fn(&Call::x));
 
   ops.define("create_array", "DataType dtype=float32 -> Tensor(out)").expands([](const Call& c) {
     return filled(c.builder(), c.dtype("dtype"), Dims(1, 0), 0);

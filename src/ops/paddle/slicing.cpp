@@ -113,6 +113,8 @@ struct Box {
   }
 };
 
+Tensor plainSlice(const Call& c) { return Box(c, "decrease_axis", {}).read(c.x()); }
+
 // The value broadcasts to what indexing would give, which lacks the dropped axes and has new ones.
 Tensor assignToBox(const Call& c, Tensor value) {
   const Box box(c, "decrease_axes", c.ints("steps"));
@@ -161,7 +163,12 @@ void declareSlicing(Declarer& ops) {
              "Tensor x, int[] axes, IntArray starts, IntArray ends, int[] infer_flags=[], "
              "int[] decrease_axis=[] -> Tensor(out)")
       .legacy("slice", bounds)
-      .expands([](const Call& c) { return Box(c, "decrease_axis", {}).read(c.x()); });
+      .expands(plainSlice);
+
+  ops.define("slice_array",
+             "Tensor x, IntArray starts, IntArray ends, int[] axes=[0], int[] decrease_axis=[] -> "
+             "Tensor(out)")
+      .expands(plainSlice);
 
   ops.define("strided_slice",
              "Tensor x, int[] axes, IntArray starts, IntArray ends, IntArray strides, "

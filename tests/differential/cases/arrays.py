@@ -8,6 +8,7 @@ from paddle.tensor.manipulation import tensor_array_to_tensor
 from cases.control_flow import EITHER, by_run
 from harness.building import integers
 from harness.case import Family
+from harness.saved_program import LEGACY
 
 cases = Family(__name__)
 
@@ -117,3 +118,64 @@ def assign_to_a_tensor_that_has_been_read(x):
     before = total + 1
     paddle.assign(paddle.tanh(before), total)
     return [before, total * x]
+
+
+def append(array, x):
+    array_write(x, array_length(array), array)
+
+
+def rows_above(x, turn):
+    """Paddle 3.3 joins only tensors of one shape, so there each turn picks the same rows."""
+    limit = turn.astype("float32") * float(LEGACY) - 1.5
+    return paddle.gather(x, paddle.nonzero(x[:, 0] > limit))
+
+
+@cases.case("H,4", TURNS, sizes={"H": (13, 6, 35)})
+def ragged_in_a_loop(x, turns):
+    """As a two-stage detector collects each image's regions, and goes through them again."""
+    regions, marks = create_array("float32"), create_array("float32")
+
+    def collect(i):
+        append(regions, rows_above(x, i))
+        return [i + 1]
+
+    def revisit(i):
+        append(marks, array_read(regions, i)[:, :2] + i.astype("float32"))
+        return [i + 1]
+
+    counts = [while_loop(lambda i: i < turns, step, [index(0)])[0] for step in (collect, revisit)]
+    joined = cond(array_length(regions) > 1, lambda: paddle.concat(regions), lambda: regions[0])
+    return [joined, paddle.concat(marks), regions[-1], *counts]
+
+
+@cases.case("H,W", "H,K", EITHER, only="legacy")
+def ragged_along_the_last_axis(x, y, flag):
+    array = create_array("float32")
+    append(array, x)
+
+    def extend():
+        append(array, y)
+        return x + 1
+
+    chosen = cond(flag, extend, lambda: x - 1)
+    append(array, y * 2)
+    return [chosen, paddle.concat(array, 1), array_read(array, index(1))]
+
+
+@cases.case("H,W")
+def overwritten_before_it_is_joined(x):
+    array = create_array("float32")
+    append(array, x)
+    append(array, x + 1)
+    array_write(x * 3, index(0), array)
+    return paddle.concat(array)
+
+
+@cases.case("H,W")
+def part_of_an_array(x):
+    return contents(array_of(x, x * 2, x + 1)[1:])
+
+
+@cases.case("H,W", only="json")
+def copy_of_an_array(x):
+    return contents(paddle.assign(array_of(x, x * 2)))

@@ -4,6 +4,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle.static.nn import cond, while_loop
+from paddle.static.nn.control_flow import Assert
 
 from harness.building import conv_weight, linear_weight, size
 from harness.case import Family, Input
@@ -156,3 +157,22 @@ def loop_until_the_contents_are_large(x):
 @cases.case("H,W")
 def loop_over_a_size(x):
     return repeat(paddle.cast(size(x, 0), "int64"), lambda i, y: [y + 1], x * 2)
+
+
+@cases.case("H,W", EITHER, by_run(True, False, True, True), only="json")
+def assertion(x, flag, claim):
+    """Paddle 3 saves this op only inside a branch or a loop, and Paddle 2 nowhere."""
+
+    def checked():
+        Assert(claim, [x])
+        return x + 2
+
+    return cond(flag, checked, lambda: x * 2)
+
+
+cases.add("printed", lambda x: paddle.static.Print(x, summarize=1) + 1, "H,W")
+
+
+@cases.case("H,W", EITHER, only="legacy")
+def branches_give_one_number_in_two_ranks(x, flag):
+    return cond(flag, lambda: x.max(), lambda: x.min().reshape([1])).reshape([1])

@@ -124,3 +124,13 @@ for dtype in ("float32", "int32"):
         only="json",
     )
 cases.add("lerp", lambda x, y, w: [paddle.lerp(x, y, w), paddle.lerp(x, y, 0.3)], "H,W", "W", "H,1")
+
+
+for dtype in ("float32", "float64"):
+    cases.add(
+        f"erfinv_{dtype}",
+        lambda x, y: [paddle.erfinv(x), paddle.erfinv(y)],
+        Input("H,W", dtype, uniform(-1, 1)),
+        Input("H,W", dtype, one_of(-1, 0, 1e-9, 0.5, 0.9999, -0.9999999, 1, -1.5, np.nan)),
+    )
+    cases.add(f"digamma_{dtype}", paddle.digamma, Input("H,W", dtype, uniform(-4, 30)))

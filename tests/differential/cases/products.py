@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+import numpy as np
 import paddle
 import paddle.nn.functional as F
 
@@ -95,3 +96,12 @@ def other_norms(x, y):
         paddle.dist(x, y, 3),
         paddle.renorm(x, 1.5, 1, 9.0),
     ]
+
+
+def invertible(random, shape):
+    """The large elements are off the diagonal, so rows must change places."""
+    return random.uniform(-1, 1, shape) + shape[-1] * random.permutation(np.eye(shape[-1]))
+
+
+cases.add("inverse", paddle.inverse, Input("N,2,M,M", values=invertible))
+cases.add("inverse_float64", paddle.inverse, Input("23,23", "float64", invertible))

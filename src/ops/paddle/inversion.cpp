@@ -1,0 +1,48 @@
+// Inverting small matrices, such as that of a thin-plate spline.
+#include "ops/control_flow.h"
+#include "ops/paddle/declaration.h"
+#include "ops/prim.h"
+
+namespace pirc::paddle {
+namespace {
+
+using namespace prim;
+
+// One step of Gauss-Jordan elimination on [matrices, size, 2 * size], with the largest pivot.
+Tensors clearColumn(Tensor turn, const Tensors& state) {
+  const Tensor all = state[0];
+  const Tensor column = reshape(turn, Dims(1, 1));
+  const Tensor row = iotaAlong(all.builder(), all.dim(1), 1, 3);
+  const Tensor candidates = select(isLess(row, turn), -1, abs(gather(all, column, 2)));
+  const Tensor isLargest = isEqual(candidates, reduce(candidates, ScalarOp::Max, {1}));
+  const Tensor best = reduce(select(isLargest, row, kMaxDimension), ScalarOp::Min, {1});
+  const Tensor isTurn = isEqual(row, turn);
+  const Tensor source = select(isTurn, best, select(isEqual(row, best), turn, row));
+  const Tensor swapped = gather(all, Tensors{source}, Ints{1});
+  const Tensor pivotRow = gather(swapped, column, 1);
+  const Tensor unitRow = pivotRow / gather(pivotRow, column, 2);
+  return {select(isTurn, unitRow, swapped - gather(swapped, column, 2) * unitRow)};
+}
+
+// A singular matrix gives infinities and NaNs.
+Tensor inverse(const Call& c) {
+  const Tensor x = c.x();
+  const DimExpr size = c.rules().unify({x.dim(-2)}, {x.dim(-1)}, "the rows and the columns")[0];
+  const Dims shape = {product(std::span(x.shape()).first(x.rank() - 2)), size, size};
+  const Tensor matrices = cast(reshape(x, shape), DType::Float64);
+  const Tensor row = iotaAlong(c.builder(), size, 0, 2);
+  const Tensor identity = cast(isEqual(row, iota(c.builder(), size)), DType::Float64);
+  const Tensor both = concat({matrices, broadcastTo(identity, shape)}, 2);
+  const Tensor solved = slice(repeat(size, {both}, clearColumn)[0], 2, size, size);
+  return reshape(cast(solved, x.dtype()), x.shape());
+}
+
+}  // namespace
+
+void declareInversion(Declarer& ops) {
+  ops.define("inverse", "Tensor x -> Tensor(out)")
+      .legacy("inverse", "Input=x, Output=out")
+      .expands(inverse);
+}
+
+}  // namespace pirc::paddle
