@@ -52,7 +52,7 @@ class Completer {
       Value& argument = *body.arguments()[i];
       const Type& type = op.result(i)->type;
       if (isLike(&argument, type)) continue;
-      if (!argument.users().empty() && argument.soleUser() != &body.back()) {
+      if (isRead(argument)) {
         fail("a value starts as {}, but becomes {}", argument.type.str(), type.str());
       }
       argument.type = type;
@@ -71,7 +71,14 @@ class Completer {
     const size_t first = op.operands().size() - results.size();
     for (size_t i = 0; i < results.size(); ++i) {
       const Type& type = results[i]->type;
-      if (isLike(op.operand(first + i), type)) continue;
+      Value* given = op.operand(first + i);
+      if (isLike(given, type)) continue;
+      // Inference has taken such a scalar for a vector of one element.
+      if (type.rank() == 1 && (type.shape[0] == 1 || !known.has(type.shape[0])) &&
+          isLike(given, Type::tensor(type.dtype, {}))) {
+        op.setOperand(first + i, prim::reshape(builder(given), Dims(1, 1)).value());
+        continue;
+      }
       Dims shape = type.shape;
       std::ranges::replace_if(shape, [&](DimExpr size) { return !known.has(size); }, 0);
       op.setOperand(first + i, prim::filled(builder, type.dtype, shape, 0).value());
