@@ -18,10 +18,22 @@ inline constexpr std::string_view kTurnsAttribute = "turns";
 
 void registerControlFlow(OpRegistry& registry);
 
+// The block of a branch or a loop. Null for an `else` that is left out.
+template <typename AnyRegion>
+auto* blockOf(AnyRegion& region) {
+  return region.empty() || region.front().empty() ? nullptr : &region.front();
+}
+
 // Of an `if`. Null unless the condition is known, and its branch gives every result a type.
 const Block* branchTaken(const Operation& op);
 
 inline bool isControlFlow(const Operation& op) { return op.is(kIfOp) || op.is(kWhileOp); }
+
+// Whether this is what a legacy program gives a variable that has no value yet.
+bool isDummy(const Type& type);
+
+// Whether the value is used other than by passing it on from a branch or a turn.
+bool isRead(const Value& value);
 
 // The results of `then` if the one element of `condition` is true, else those of `otherwise`.
 Tensors branch(Tensor condition, const std::function<Tensors()>& then,

@@ -176,19 +176,21 @@ void declareCreation(Declarer& ops) {
       .legacy("shape", "Input=x")
       .expands(std::bind_front(shapeOf, DType::Int32));
   ops.define("shape64", "Tensor x -> Tensor(out)").expands(std::bind_front(shapeOf, DType::Int64));
-  // Of selected rows, which only training has.
-  ops.define("shape_sr", "Tensor x -> Tensor(out)").hasOnlyShapes([](const Call& c) {
-    return std::vector{shapeOf(DType::Int32, c).type()};
-  });
+  // Of selected rows. Only training has sparse ones, and a file declares their dense shape.
+  ops.define("shape_sr", "Tensor x -> Tensor(out)").expands(std::bind_front(shapeOf, DType::Int32));
 
   ops.define("numel", "Tensor x -> Tensor(out)")
       .legacy("size", "Input=x")
       .expands(
           [](const Call& c) { return sizeAs(c.builder(), DType::Int64, c.x().type().count()); });
 
-  ops.define("assign", "Tensor x -> Tensor(out)").legacy("assign").expands([](const Call& c) {
-    return c.x();
-  });
+  const auto same = std::mem_fn(&Call::x);
+  ops.define("assign", "Tensor x -> Tensor(out)").legacy("assign").expands(same);
+  // What `detach()` and `cpu()` write.
+  ops.define("share_data", "Tensor x -> Tensor(out)").legacy("share_data").expands(same);
+  ops.define("memcpy", "Tensor x, int? dst_place_type -> Tensor(out)")
+      .legacy("memcpy")
+      .expands(same);
 }
 
 }  // namespace pirc::paddle

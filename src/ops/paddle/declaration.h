@@ -36,7 +36,7 @@ struct Results : Tensors {
 struct Declaration {
   Signature signature;
   std::vector<LegacyForm> legacyForms;
-  // Sees only the operands' types, never the ops that made them. Null if the op is ShapesOnly.
+  // Sees only the operands' types, never the ops that made them.
   std::function<Results(const Call&)> decomposition;
 
   // Builds primitives that compute the results of `op`.
@@ -51,17 +51,18 @@ class Declarer {
     // `renames` is a list such as "Input=x, ksize=kernel_size".
     Draft& legacy(std::string type, std::string_view renames = "", Attributes implied = {});
     void expands(std::function<Results(const Call&)> decomposition);
-    // In place of `expands`, for an op that no primitives compute.
-    void hasOnlyShapes(std::function<std::vector<Type>(const Call&)> rule);
 
    private:
     OpInfo& info_;
     Declaration declaration_;
   };
 
-  explicit Declarer(OpRegistry& registry) : dialect_(registry.dialect(std::string(kDialect))) {}
+  Declarer(OpRegistry& registry, std::string_view dialect)
+      : dialect_(registry.dialect(std::string(dialect))) {}
+  // An op without results is a check, and is never dropped as unused.
   [[nodiscard]] Draft define(std::string_view name, std::string_view signature) {
-    return {dialect_.define(name), signature};
+    return {signature.ends_with("->") ? dialect_.define(name, {}) : dialect_.define(name),
+            signature};
   }
 
  private:
