@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "roofline.h"
 #include "session.h"
 #include "support/text.h"
 #include "timing.h"
@@ -85,6 +86,7 @@ struct Measurement {
   uint64_t workspaceBytes = 0;
   std::vector<double> milliseconds;
   std::optional<std::vector<KernelProfile>> kernels;
+  double peakGigaflops = 0;
 };
 
 Measurement measure(const BenchOptions& options) {
@@ -112,8 +114,16 @@ Measurement measure(const BenchOptions& options) {
 
   const auto call = [&] { context.run(inputs, outputs); };
   result.milliseconds = timeCalls(call, options.seconds);
+  if (options.trace) replaceFiles({{*options.trace, traceCall(session.model(), context, call)}});
   if (options.profile) {
     result.kernels = profileKernels(session.model(), context, call, options.seconds);
+    // On a GPU, the limits would take NVRTC, which a compiled library's machine need not have.
+    if (pirc_model_device(session.model()) != PIRC_DEVICE_HOST) return result;
+    Roofline roofline(context.get());
+    result.peakGigaflops = roofline.gigaflops();
+    for (KernelProfile& kernel : *result.kernels) {
+      kernel.leastMilliseconds = roofline.leastMilliseconds(kernel.flops, kernel.bytes);
+    }
   }
   return result;
 }
@@ -135,10 +145,12 @@ void printJson(const Measurement& result) {
   json["inputs"] = json.object();
   for (const auto& [name, tensor] : result.inputs) json["inputs"][name] = tensor.shape();
   if (result.kernels) {
+    json["peak_gflop_per_s"] = result.peakGigaflops;
     json["kernels"] = mapTo(*result.kernels, [](const KernelProfile& kernel) {
       return nlohmann::ordered_json{{"kind", kernel.kind},
                                     {"ops", kernel.ops},
                                     {"median_ms", kernel.milliseconds},
+                                    {"roofline_ms", kernel.leastMilliseconds},
                                     {"tasks", kernel.tasks},
                                     {"flops", kernel.flops},
                                     {"bytes", kernel.bytes},
@@ -154,6 +166,7 @@ void accumulate(KernelProfile& sum, const KernelProfile& kernel) {
   sum.flops += kernel.flops;
   sum.bytes += kernel.bytes;
   sum.milliseconds += kernel.milliseconds;
+  sum.leastMilliseconds += kernel.leastMilliseconds;
 }
 
 void printProfile(const std::vector<KernelProfile>& kernels) {
@@ -169,14 +182,17 @@ void printProfile(const std::vector<KernelProfile>& kernels) {
     kindWidth = std::max(kindWidth, kernel.kind.size());
   }
   const auto heading = [&](std::string_view first, std::string_view last) {
-    fmt::print("\n{:>5} {:>10} {:>6} {:>8} {:>7} {:>7}  {:<{}}  {}\n", first, "us", "share",
-               "GFLOP/s", "GB/s", "tasks", "kind", kindWidth, last);
+    fmt::print("\n{:>5} {:>10} {:>6} {:>8} {:>7} {:>5} {:>7}  {:<{}}  {}\n", first, "us", "share",
+               "GFLOP/s", "GB/s", "roof", "tasks", "kind", kindWidth, last);
   };
   const auto row = [&](size_t number, const KernelProfile& kernel) {
     const double time = kernel.milliseconds;
-    fmt::print("{:>5} {:>10.1f} {:>5.1f}% {:>8.1f} {:>7.1f} {:>7}  {:<{}}  {}\n", number,
+    const bool hasRoof = time > 0 && kernel.leastMilliseconds > 0;
+    const std::string roof =
+        hasRoof ? fmt::format("{:.0f}%", 100 * kernel.leastMilliseconds / time) : "";
+    fmt::print("{:>5} {:>10.1f} {:>5.1f}% {:>8.1f} {:>7.1f} {:>5} {:>7}  {:<{}}  {}\n", number,
                time * 1e3, time > 0 ? 100 * time / total.milliseconds : 0, rate(kernel.flops, time),
-               rate(kernel.bytes, time), kernel.tasks, kernel.kind, kindWidth, kernel.ops);
+               rate(kernel.bytes, time), roof, kernel.tasks, kernel.kind, kindWidth, kernel.ops);
   };
   heading("step", "ops");
   for (size_t i = 0; i < kernels.size(); ++i) row(i, kernels[i]);
@@ -198,6 +214,10 @@ void printText(const Measurement& result) {
   fmt::print("median {:.4g} ms, least {:.4g} ms, 90th percentile {:.4g} ms, of {}\n",
              quantile(times, 0.5), times.front(), quantile(times, 0.9),
              counted(times.size(), "call"));
+  if (result.peakGigaflops > 0) {
+    fmt::print("roof: how near a kernel comes to {:.0f} GFLOP/s, or to a copy of as many bytes\n",
+               result.peakGigaflops);
+  }
   if (result.kernels) printProfile(*result.kernels);
 }
 

@@ -31,6 +31,7 @@ struct BenchOptions {
   // Calls are timed for this long, and at least 5 times.
   double seconds = 1;
   bool profile = false;
+  std::optional<Path> trace;
   bool json = false;
 };
 int benchCommand(const BenchOptions& options);

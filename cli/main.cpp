@@ -97,6 +97,9 @@ void addCompilerFlags(Command& command, CompileOptions& options, std::string_vie
   addModelFlags(command, options.model);
   command.text("--params", "PATH", options.lowering.params,
                "The weights, if they are not beside the program");
+  command.repeated("--append-argmax", "OUTPUT", options.lowering.argmaxOutputs,
+                   "Replace it by the index and value of the greatest element\n"
+                   "along its last axis; repeatable");
 
   command.heading("The target");
   command.text("--target", "cpu|cuda", options.target.target, "The device (default: cpu)")
@@ -199,6 +202,7 @@ void addBench(CLI::App& app, BenchOptions& options, Action& chosen) {
   command.number("--seconds", "S", options.seconds, "How long to time it (default: 1)")
       ->check(CLI::Range(0.0, 86400.0));
   command.flag("--profile", options.profile, "Time each kernel too");
+  command.text("--trace", "FILE.json", options.trace, "Write one call's kernels as a Chrome trace");
   command.flag("--json", options.json, "Print JSON");
   addCompilerFlags(command, options.execution.compile, "native", "native");
   command.does(chosen, [&] { return benchCommand(options); });

@@ -41,6 +41,7 @@ std::string valueFileName(size_t number, std::string_view name) {
 void addValueFiles(std::vector<OutputFile>& files, const Path& folder, ExecutionOptions options,
                    const NamedInputs& inputs) {
   const auto values = intermediatesOf(options.compile.model);
+  options.compile.lowering.argmaxOutputs.clear();
   options.compile.model.outputs = mapTo(values, [](const auto& value) { return value.name; });
   const std::vector<NamedResult> results = resultsOf(options, inputs);
   std::string table = "file\tvalue\top\ttype\n";

@@ -40,6 +40,7 @@ void checkNoCompilerFlags(const CompileOptions& options) {
       {!assumptions.empty(), "--assume"},
       {!outputs.empty(), "--outputs"},
       {options.lowering.params.has_value(), "--params"},
+      {!options.lowering.argmaxOutputs.empty(), "--append-argmax"},
       {options.lowering.dumpDirectory.has_value(), "--dump-ir"},
       {!optimizations.enabled, "-O0"},
       {!optimizations.disabledPasses.empty(), "--disable-pass"},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "runtime/observer.h"
 
@@ -34,6 +35,17 @@ void record(void* user, const pirc_launch* launch, int64_t nanoseconds) {
   step.flops += launch->flops;
   step.bytes += launch->bytes;
   step.milliseconds += static_cast<double>(nanoseconds) * 1e-6;
+}
+
+struct TimedLaunch {
+  pirc_launch launch;
+  Clock::time_point end;
+  std::chrono::nanoseconds length;
+};
+
+void recordTimed(void* user, const pirc_launch* launch, int64_t nanoseconds) {
+  static_cast<std::vector<TimedLaunch>*>(user)->push_back(
+      {*launch, Clock::now(), std::chrono::nanoseconds(nanoseconds)});
 }
 
 }  // namespace
@@ -78,6 +90,42 @@ std::vector<KernelProfile> profileKernels(const pirc_model* model, Context& cont
     steps[i].milliseconds = quantile(samples[i], 0.5);
   }
   return steps;
+}
+
+std::string traceCall(const pirc_model* model, Context& context,
+                      const std::function<void()>& call) {
+  std::vector<TimedLaunch> launches;
+  launches.reserve(model->step_count);
+  pirc_observe(context.get(), recordTimed, &launches);
+  const Clock::time_point start = Clock::now();
+  call();
+  const Clock::time_point end = Clock::now();
+  pirc_observe(context.get(), nullptr, nullptr);
+
+  using Microseconds = std::chrono::duration<double, std::micro>;
+  nlohmann::json events;
+  const auto add = [&](const char* name, Clock::time_point from, Clock::time_point to,
+                       nlohmann::json details) {
+    events.push_back({{"name", name},
+                      {"ph", "X"},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"ts", Microseconds(from - start).count()},
+                      {"dur", Microseconds(to - from).count()},
+                      {"args", std::move(details)}});
+  };
+  add("call", start, end, nlohmann::json::object());
+  for (const auto& [launch, finished, length] : launches) {
+    const pirc_step& step = model->steps[launch.step];
+    add(step.kind, finished - length, finished,
+        {{"step", launch.step},
+         {"ops", step.source},
+         {"tasks", launch.tasks},
+         {"flops", launch.flops},
+         {"bytes", launch.bytes}});
+  }
+  return nlohmann::json{{"traceEvents", events}}.dump(-1, ' ', false,
+                                                      nlohmann::json::error_handler_t::replace);
 }
 
 }  // namespace pirc::cli

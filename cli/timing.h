@@ -21,11 +21,15 @@ struct KernelProfile {
   int64_t tasks = 0;
   int64_t flops = 0;
   int64_t bytes = 0;
-  double milliseconds = 0;  // the median over the calls
+  double milliseconds = 0;       // the median over the calls
+  double leastMilliseconds = 0;  // by the roofline, if that has been measured
 };
 
 // `call` runs `context`. The steps come in the model's order.
 std::vector<KernelProfile> profileKernels(const pirc_model* model, Context& context,
                                           const std::function<void()>& call, double seconds);
+
+// The launches of one call, as JSON that chrome://tracing and Perfetto open.
+std::string traceCall(const pirc_model* model, Context& context, const std::function<void()>& call);
 
 }  // namespace pirc::cli

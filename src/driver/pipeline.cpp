@@ -1,5 +1,6 @@
 #include "driver/pipeline.h"
 
+#include "driver/append_argmax.h"
 #include "frontend/model_file.h"
 #include "frontend/weights.h"
 #include "ir/text.h"
@@ -105,6 +106,7 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
   if (program.outputs().empty()) {
     fail("{}: the program has no outputs; choose some with --outputs", program.sourceName);
   }
+  for (const std::string& name : lowering.argmaxOutputs) appendArgmax(program, name);
   bindWeights(program, readWeights(parameters, file, lowering.params));
 
   runPasses(program, passes, lowering.dumpDirectory, progress);

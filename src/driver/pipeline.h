@@ -13,6 +13,8 @@ namespace pirc {
 struct LoweringOptions {
   // The weights, if they are not beside the program.
   std::optional<Path> params;
+  // The outputs of which only the greatest elements are wanted.
+  std::vector<std::string> argmaxOutputs;
   Optimizations optimizations;
   // Receives the IR after each pass.
   std::optional<Path> dumpDirectory;

@@ -100,6 +100,46 @@ def test_bench_reports_whole_calls_and_kernels(built):
     assert "conv2d" in run(PIRC, "bench", built / "libsubject.so", *flags)
 
 
+def test_bench_gives_a_roofline_and_a_trace(built, tmp_path):
+    flags = ["--seconds", 0, "--profile", "--json", "--trace", tmp_path / "trace.json"]
+    result = json.loads(run(PIRC, "bench", built / "libsubject.so", *flags))
+    for kernel in result["kernels"]:
+        assert kernel["roofline_ms"] >= 0.999e-6 * kernel["flops"] / result["peak_gflop_per_s"] > 0
+
+    call, *launches = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert [(each["name"], each["args"]["ops"]) for each in launches] == [
+        (kernel["kind"], kernel["ops"]) for kernel in result["kernels"]
+    ]
+    edges = [edge for each in launches for edge in (each["ts"], each["ts"] + each["dur"])]
+    assert edges == sorted(edges) and edges[0] >= 0 and edges[-1] <= call["dur"]
+
+
+@pytest.mark.parametrize(("format", "file"), [("json", "json"), ("legacy", "pdmodel")])
+@pytest.mark.parametrize("op", ["softmax", "conv2d"])
+def test_append_argmax(paddles, tmp_path, format, file, op):
+    program, images = DIGITS / format / f"inference.{file}", digit_images(3)
+    dump = json.loads(run(PIRC, "shapes", program, "--format", "json"))
+    name = dump["outputs"][0]["name"]
+    reference = None
+    if op != "softmax":
+        name = next(value["name"] for value in dump["values"] if value["op"] == op)
+        reference = [name]
+    flags = ["--outputs", name, "--append-argmax", name, "--dump-ir", tmp_path / "ir"]
+    said = run(*run_command(program, tmp_path, images, *flags))
+    assert f'"{name}.index" int64' in said and f'"{name}.value" float32' in said
+
+    ((whole,),) = paddles[format].call(reference_outputs, program, [[images]], reference)
+    for output, expected in (("0.npy", whole.argmax(-1)), ("1.npy", whole.max(-1))):
+        assert difference(np.load(tmp_path / "out" / output), expected) is None
+    lowered = max((tmp_path / "ir").glob("*.pir")).read_text()
+    assert lowered.count("prim.exp") == (op == "softmax")
+
+
+def test_append_argmax_names_an_output(tmp_path):
+    command = run_command(DIGITS / "json", tmp_path, digit_images(1), "--append-argmax", "y")
+    assert 'there is no output "y"; there is "fetch_name_0"' in refusal(*command)
+
+
 def test_bench_makes_up_inputs_and_uses_the_cpus_that_it_may():
     one_cpu = {min(os.sched_getaffinity(0))}
     command = [PIRC, "bench", DIGITS / "json", "--seconds", 0, "--json"]

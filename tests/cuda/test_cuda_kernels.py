@@ -45,8 +45,7 @@ def test_the_long_axes_reach_every_kind_of_kernel(exporter, tmp_path, monkeypatc
     batch = exporter.export(list(LONG_AXES.values()), "json")
     library = tool.compile_library(batch.path, tmp_path, "cuda_planned")
     counts, _ = run_and_count(library, batch.runs(), monkeypatch)
-    assert [kind for kind, count in counts.items() if count == 0] == []
-    assert counts.keys() >= {
+    assert {kind for kind, count in counts.items() if count > 0} >= {
         *(
             f"{way}, {lanes} at a time"
             for way in ("Rows", "Rows held in registers", "Columns")

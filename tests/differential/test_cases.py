@@ -18,7 +18,7 @@ BATCH_SIZE = 40
 SAMPLED = 5
 ALWAYS = ("shapes", "native")
 # One case in so many, by default and in the long run.
-GPU_SAMPLED = {"cuda": (1, 1), "cuda_O0": (40, 10)}
+GPU_SAMPLED = {"cuda": (4, 1), "cuda_O0": (40, 10)}
 GPU_RANDOM_PROGRAMS = 200
 IN_TURN = [name for name in tool.CONFIGURATIONS if name not in ALWAYS]
 
@@ -37,9 +37,11 @@ def in_default_run(family, case, format, check):
 
 
 def runs_on_gpu(family, position, case, format, check):
-    """The stand-in is slow, so it sees one format, and only a sample at -O0."""
+    """The stand-in is slow, so it sees one format, and by default only a sample."""
     if family.name == "random_graphs" and position >= GPU_RANDOM_PROGRAMS:
         return False
+    if check == "cuda" and family.name in ("long_axes", "large_product"):
+        return format == case.formats[0]
     draw = zlib.crc32(f"{check} {case.name}".encode())
     return format == case.formats[0] and draw % GPU_SAMPLED[check][LONG] == 0
 

@@ -29,11 +29,6 @@ Llvm callFrame(IrBuilder& ir, Llvm frame, size_t member, llvm::Type* result,
                        arguments);
 }
 
-// Null for an `else` that is left out.
-const Block* blockOf(const Region& region) {
-  return region.empty() || region.front().empty() ? nullptr : &region.front();
-}
-
 class RunEmitter {
  public:
   RunEmitter(ObjectBuilder& object, const HostProgram& host, const StepCalls& calls,
