@@ -1,6 +1,6 @@
 import pytest
 
-from harness import environment
+from harness import environment, stand_in_gpu
 from harness.batch import Exporter
 from harness.saved_program import reference_outputs
 from harness.worker import Worker
@@ -11,6 +11,12 @@ def pytest_collection_modifyitems(config, items):
     if not environment.LONG:
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+def pytest_runtest_setup(item):
+    needs_cuda = item.get_closest_marker("cuda") or item.path.parent.name == "cuda"
+    if needs_cuda and not stand_in_gpu.LIBRARIES.exists():
+        pytest.skip("the tests were built without the CUDA Toolkit")
 
 
 @pytest.fixture(scope="session")

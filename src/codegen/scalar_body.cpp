@@ -1,7 +1,6 @@
 #include "codegen/scalar_body.h"
 
 #include "codegen/index_symbols.h"
-#include "ops/builtin.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -167,13 +166,6 @@ DimExpr offsetOf(const Dims& index, const Dims& strides) {
   DimExpr offset = 0;
   for (size_t axis = 0; axis < index.size(); ++axis) offset = offset + index[axis] * strides[axis];
   return offset;
-}
-
-std::optional<int> operandPosition(const Operation& kernel, const Value* value) {
-  const Values& arguments = kernelBody(kernel).arguments();
-  const auto found = std::ranges::find(arguments, value);
-  if (found == arguments.end()) return std::nullopt;
-  return static_cast<int>(found - arguments.begin());
 }
 
 TapRange tapsInside(DimExpr firstInput, int64_t taps, int64_t dilation, DimExpr inputSize) {

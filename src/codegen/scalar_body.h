@@ -91,8 +91,6 @@ struct ScalarBody {
 ScalarBody scalarBodyOf(const Operation& kernel, std::span<const View> views);
 
 DimExpr offsetOf(const Dims& index, const Dims& strides);
-// Where a value in a kernel's body stands among the kernel's operands, if it is one.
-std::optional<int> operandPosition(const Operation& kernel, const Value* value);
 
 // Along one axis of a convolution, the taps of one output that fall inside the input.
 struct TapRange {

@@ -15,8 +15,7 @@ const Value* updatedOperand(const Operation& kernel) {
   const Block& body = kernelBody(kernel);
   const Operation& root = *body.back().operand(0)->definingOp();
   if (!prim::isUpdate(root)) return nullptr;
-  const Values& arguments = body.arguments();
-  return kernel.operand(std::ranges::find(arguments, root.operand(0)) - arguments.begin());
+  return kernel.operand(operandPosition(kernel, root.operand(0)).value());
 }
 
 class Assigner {
@@ -147,6 +146,13 @@ class Assigner {
 };
 
 }  // namespace
+
+std::optional<int> operandPosition(const Operation& kernel, const Value* value) {
+  const Values& arguments = kernelBody(kernel).arguments();
+  const auto found = std::ranges::find(arguments, value);
+  if (found == arguments.end()) return std::nullopt;
+  return static_cast<int>(found - arguments.begin());
+}
 
 std::span<Value* const> handedOver(const Operation& op, const Operation& controlFlow) {
   return std::span(op.operands()).last(op.is(kIfOp) ? 0 : controlFlow.results().size());

@@ -50,6 +50,9 @@ struct BufferAssignment {
   std::string weights;
 };
 
+// Where a value in a kernel's body stands among the kernel's operands, if it is one.
+std::optional<int> operandPosition(const Operation& kernel, const Value* value);
+
 // The operands of an `if`, `while` or yield that become its results, or the next loop values.
 std::span<Value* const> handedOver(const Operation& op, const Operation& controlFlow);
 

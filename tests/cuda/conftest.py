@@ -1,13 +1,7 @@
 import pytest
 
-from harness import stand_in_gpu, tool
+from harness import tool
 from toolchain import DIGITS
-
-
-@pytest.fixture(scope="session", autouse=True)
-def toolkit():
-    if stand_in_gpu.IS_MISSING:
-        pytest.skip(stand_in_gpu.WHY_MISSING)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 from harness import c_api, stand_in_gpu, tool
@@ -10,6 +11,7 @@ from harness.case import family, find_case
 from harness.compare import difference, relative_error
 from harness.guarded_run import run_guarded
 from harness.worker import WorkerError
+from toolchain import text_file
 
 LONG_AXES = family("long_axes").by_name
 LARGE_PRODUCT = "large_product.matmul"
@@ -162,3 +164,21 @@ def test_a_missing_guard_is_caught(exporter, tmp_path, file, guard, rest, case_i
     assert_mutant_is_caught(
         exporter, tmp_path, find_case(case_id), file, lambda source: re.sub(guard, rest, source)
     )
+
+
+@pytest.mark.long
+def test_offsets_past_32_bits(tmp_path, monkeypatch):
+    program = text_file(
+        tmp_path / "rows.pir",
+        """pir 1
+        program(%x: uint8[N, K]) {
+          %y = prim.reduce(%x) {axes = [1], by = "max"}
+          builtin.output(%y) {names = ["y"]}
+        }""",
+    )
+    x = np.zeros((2100, 1 << 20), "uint8")
+    marks = np.arange(len(x)) % 251
+    x[np.arange(len(x)), np.arange(len(x)) * 499] = marks
+    monkeypatch.setenv("STAND_IN_MEMORY", str(2 * x.size))
+    _, ((y,),) = run_and_count(tool.compile_library(program, tmp_path, "cuda"), [[x]], monkeypatch)
+    assert y.ravel().tolist() == marks.tolist()

@@ -22,8 +22,9 @@ INDEX_INPUTS = {
 }
 
 
+@pytest.mark.parametrize("configuration", ["native", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize(("case_id", "position"), INDEX_INPUTS.items())
-def test_an_index_out_of_range_is_refused(exporter, tmp_path, case_id, position):
+def test_an_index_out_of_range_is_refused(exporter, tmp_path, case_id, position, configuration):
     case = find_case(case_id)
     batch = exporter.export([case], "json")
     good = batch.runs()[0]
@@ -35,7 +36,9 @@ def test_an_index_out_of_range_is_refused(exporter, tmp_path, case_id, position)
 
     limits = np.iinfo(good[position].dtype)
     runs = [with_last_index(index) for index in (19, -20, limits.max, limits.min)]
-    *refused, after = run_guarded(tool.compile_library(batch.path, tmp_path), [*runs, good])
+    *refused, after = run_guarded(
+        tool.compile_library(batch.path, tmp_path, configuration), [*runs, good]
+    )
     assert [isinstance(result, Refusal) for result in refused] == [True] * len(runs)
     for actual, reference in zip(after, batch.expected[case][0], strict=True):
         assert difference(actual, reference, case.tolerance) is None

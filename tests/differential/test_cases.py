@@ -9,7 +9,7 @@ import zlib
 
 import pytest
 
-from harness import stand_in_gpu, tool
+from harness import tool
 from harness.case import all_families
 from harness.checker import Checker
 from harness.environment import FORMATS, LONG
@@ -56,13 +56,16 @@ def parameters():
                 yield pytest.param(
                     case, format, check, id=f"{case.id}-{format}-{check}", marks=group
                 )
-        skip = pytest.mark.skipif(stand_in_gpu.IS_MISSING, reason=stand_in_gpu.WHY_MISSING)
         for check, (position, case) in itertools.product(
             GPU_SAMPLED, enumerate(family.by_name.values())
         ):
             if runs_on_gpu(family, position, case, format, check):
                 yield pytest.param(
-                    case, format, check, id=f"{case.id}-{format}-{check}", marks=[group, skip]
+                    case,
+                    format,
+                    check,
+                    id=f"{case.id}-{format}-{check}",
+                    marks=[group, pytest.mark.cuda],
                 )
 
 

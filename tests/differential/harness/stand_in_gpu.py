@@ -11,8 +11,6 @@ from harness.environment import PIRC, ROOT
 
 LIBRARIES = PIRC.parent / "stand-in"
 SOURCES = ROOT / "tests/cuda/stand_in"
-IS_MISSING = not LIBRARIES.exists()
-WHY_MISSING = "the tests were built without the CUDA Toolkit"
 ORDERS = {"forwards": 0, "backwards": 1, "shuffled": 2}
 
 
