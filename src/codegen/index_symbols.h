@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 #include <string>
 
 #include "symbolic/dim_expr.h"
@@ -16,6 +17,11 @@ inline bool isIndexSymbol(DimExpr symbol) { return symbol.name().starts_with('$'
 
 // Whether `expr` changes within a kernel. If not, the host computes it.
 inline bool usesIndices(DimExpr expr) { return std::ranges::any_of(expr.symbols(), isIndexSymbol); }
+
+// The largest number that is sure to divide `size`.
+inline int64_t commonFactor(DimExpr size) {
+  return std::gcd(size.congruence().modulus, size.congruence().remainder);
+}
 
 // The values from `begin` up to `end`.
 inline Range rangeBetween(DimExpr begin, DimExpr end) {

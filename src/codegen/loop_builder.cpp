@@ -92,7 +92,32 @@ Ref Builder::extract(Ref vector, int first, int lanes) {
 
 // ---- Memory
 
-Ref Builder::buffer(int position) { return pure({Opcode::Argument, kPointerType, {}, position}); }
+int Builder::addScratch(int64_t bytes) {
+  scratches_.push_back(append({Opcode::Scratch, kPointerType, {}, bytes}, 0));
+  int64_t total = 0;
+  for (const Ref scratch : scratches_) total += kernel_.instructions[scratch].immediate;
+  invariant(total <= kMostScratchBytes, "a kernel takes too much of the stack");
+  return buffers_ + static_cast<int>(scratches_.size()) - 1;
+}
+
+bool Builder::isInScratch(Ref pointer) const {
+  const Instruction& it = kernel_.instructions[pointer];
+  return it.opcode == Opcode::Scratch ||
+         (it.type.isPointer &&
+          std::ranges::any_of(it.operands, [&](Ref operand) { return isInScratch(operand); }));
+}
+
+void Builder::withBuffers(Refs buffers, const Body& body) {
+  standIns_.swap(buffers);
+  body();
+  standIns_.swap(buffers);
+}
+
+Ref Builder::buffer(int position) {
+  if (!standIns_.empty()) return standIns_[position];
+  if (position >= buffers_) return scratches_[position - buffers_];
+  return pure({Opcode::Argument, kPointerType, {}, position});
+}
 
 Ref Builder::zeros(int64_t bytes) { return pure({Opcode::Zeros, kPointerType, {}, bytes}); }
 
@@ -122,11 +147,12 @@ std::vector<Ref> Builder::withCount(std::vector<Ref> operands, int lanes, DimExp
 }
 
 Ref Builder::load(Address address, DType dtype, int lanes, DimExpr count) {
-  return reuseOrAppend({Opcode::Load,
-                        {dtype, lanes},
-                        withCount({address.pointer}, lanes, count),
-                        address.displacement},
-                       scopes_.size() - 1);
+  Computation it = {Opcode::Load,
+                    {dtype, lanes},
+                    withCount({address.pointer}, lanes, count),
+                    address.displacement};
+  if (isInScratch(address.pointer)) return append(std::move(it));
+  return reuseOrAppend(std::move(it), scopes_.size() - 1);
 }
 
 void Builder::store(Ref value, Address address, DimExpr count) {
@@ -135,7 +161,12 @@ void Builder::store(Ref value, Address address, DimExpr count) {
           address.displacement});
 }
 
-void Builder::prefetch(Address address) { append({Opcode::Prefetch, {}, {pointer(address)}}); }
+void Builder::prefetch(Address address, Cache level, int64_t bytes) {
+  for (int64_t done = 0; done < bytes; done += kCacheLineBytes) {
+    const Ref line = pointer({address.pointer, address.displacement + done});
+    append({Opcode::Prefetch, {}, {line}, static_cast<int64_t>(level)});
+  }
+}
 
 Ref Builder::variable(Ref initial) {
   const Ref result = append({Opcode::Variable, typeOf(initial)});
@@ -196,26 +227,57 @@ void Builder::when(const Condition& condition, const Body& then, const Body& oth
   kernel_.instructions[branch].otherwise = std::move(second);
 }
 
+Refs Builder::choose(const Condition& condition, const std::function<Refs()>& then,
+                     const std::function<Refs()>& otherwise) {
+  if (const std::optional<bool> truth = decide(condition)) return *truth ? then() : otherwise();
+  const size_t depth = scopes_.size() - 1;
+  Refs variables;
+  const auto assign = [&](const Refs& values) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (i == variables.size()) {
+        variables.push_back(append({Opcode::Variable, typeOf(values[i])}, depth));
+      }
+      set(variables[i], values[i]);
+    }
+  };
+  when(condition, [&] { assign(then()); }, [&] { assign(otherwise()); });
+  for (Ref& value : variables) value = get(value);
+  return variables;
+}
+
 DimExpr Builder::forTasks(const Dims& extents, const std::function<void(const Dims&)>& body) {
+  Dims moving = extents;
+  while (!moving.empty() && moving.back() == 1) moving.pop_back();
+  if (moving.empty()) {
+    body(Dims(extents.size()));
+    return 1;
+  }
+  return forTaskRuns(moving, [&](Dims point, DimExpr end) {
+    const size_t fastest = point.size() - 1;
+    point.resize(extents.size());
+    loop(point[fastest], end, 1, [&](DimExpr i) {
+      point[fastest] = i;
+      body(point);
+    });
+  });
+}
+
+DimExpr Builder::forTaskRuns(const Dims& extents,
+                             const std::function<void(const Dims&, DimExpr end)>& body) {
   const DimExpr total = product(extents);
   if (total == 0) return total;
+  const DimExpr length = extents.back();
+  if (length == 1) return forTasks(extents, [&](const Dims& point) { body(point, 1); });
   std::vector<size_t> moving;
-  for (size_t axis = 0; axis < extents.size(); ++axis) {
+  for (size_t axis = 0; axis + 1 < extents.size(); ++axis) {
     if (extents[axis] != 1) moving.push_back(axis);
-  }
-  Dims point(extents.size());
-  if (moving.empty()) {
-    body(point);
-    return total;
   }
   const DimExpr first = name(pure({Opcode::FirstTask, kIndexType}));
   const DimExpr end = name(pure({Opcode::EndTask, kIndexType}));
-  const size_t fastest = moving.back();
-  const DimExpr length = extents[fastest];
-  moving.pop_back();
 
   // Only a whole run of the fastest index pays for divisions.
   const auto forRun = [&](DimExpr run) {
+    Dims point(extents.size());
     DimExpr rest = run;
     for (size_t i = moving.size(); i-- > 0;) {
       const DimExpr extent = extents[moving[i]];
@@ -223,10 +285,8 @@ DimExpr Builder::forTasks(const Dims& extents, const std::function<void(const Di
       point[moving[i]] = name(index(remainder), rangeBetween(0, extent));
       if (i > 0) rest = name(index(floorDiv(rest, extent)));
     }
-    loop(max(first - run * length, 0), min(end - run * length, length), 1, [&](DimExpr i) {
-      point[fastest] = i;
-      body(point);
-    });
+    point.back() = max(first - run * length, 0);
+    body(point, min(end - run * length, length));
   };
   if (moving.empty()) {
     forRun(0);

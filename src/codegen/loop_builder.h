@@ -11,6 +11,11 @@
 
 namespace pirc::loop {
 
+// All the scratch buffers of a kernel together. docs/c-api.md promises how much stack a run needs.
+inline constexpr int64_t kMostScratchBytes = int64_t{480} << 10;
+
+using Refs = std::vector<Ref>;
+
 struct Address {
   Ref pointer;
   int64_t displacement = 0;  // in bytes
@@ -25,6 +30,8 @@ struct Slot {
 
 class Builder {
  public:
+  using Body = std::function<void()>;
+
   // The kernel's arguments are `buffers` pointers, and then `sizes()`.
   explicit Builder(int buffers) : buffers_(buffers) {}
 
@@ -58,16 +65,23 @@ class Builder {
   Ref pack(std::vector<Ref> scalars);
   Ref extract(Ref vector, int first, int lanes = 1);
 
-  // ---- Memory. Equal loads are one: no kernel reads an element again after writing it.
+  // ---- Memory. Equal loads are one, except from scratch: no kernel reads any other element again
+  // after writing it.
 
+  // Gives the position of a new buffer, which lasts for one call of the kernel.
+  int addScratch(int64_t bytes);
   Ref buffer(int position);
+  // While `body` runs, these are the buffers, so that one kernel's loops can stand within another.
+  void withBuffers(Refs buffers, const Body& body);
+  bool isInScratch(Ref pointer) const;
   Ref zeros(int64_t bytes);
   Address address(Ref pointer, DType element, DimExpr offset);
   Address advance(Address address, DType element, DimExpr offset);
   Ref pointer(Address address);
   Ref load(Address address, DType dtype, int lanes = 1, DimExpr count = 1);
   void store(Ref value, Address address, DimExpr count = 1);
-  void prefetch(Address address);
+  // Each line of `bytes`.
+  void prefetch(Address address, Cache level, int64_t bytes = 1);
 
   Ref variable(Ref initial);
   Ref get(Ref variable);
@@ -76,11 +90,17 @@ class Builder {
   // ---- Control
 
   void require(Ref condition, DimExpr count);
-  using Body = std::function<void()>;
   void loop(DimExpr begin, DimExpr end, int64_t step, const std::function<void(DimExpr)>& body);
   void when(const Condition& condition, const Body& then, const Body& otherwise = {});
+  // The values that one or the other gives.
+  Refs choose(const Condition& condition, const std::function<Refs()>& then,
+              const std::function<Refs()>& otherwise);
   // Makes a task of each point in a box, the last index fastest. Returns their number.
   DimExpr forTasks(const Dims& extents, const std::function<void(const Dims&)>& body);
+  // The same, but tasks that differ only in the last index come together: from the point up to
+  // `end`.
+  DimExpr forTaskRuns(const Dims& extents,
+                      const std::function<void(const Dims&, DimExpr end)>& body);
   // Covers a range by vectors, which come `unroll` at a time wherever that many are left.
   void forSlots(DimExpr begin, DimExpr end, int lanes, int unroll,
                 const std::function<void(const std::vector<Slot>&)>& body);
@@ -118,6 +138,7 @@ class Builder {
   Ref lowerIndex(DimExpr expr);
 
   int buffers_;
+  Refs scratches_, standIns_;
   Dims sizes_;
   Kernel kernel_;
   std::vector<Home> homes_;

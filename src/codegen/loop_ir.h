@@ -24,6 +24,9 @@ struct ValueType {
 inline constexpr ValueType kIndexType = {};
 inline constexpr ValueType kPointerType = {.isPointer = true};
 
+inline constexpr int64_t kCacheLineBytes = 64;
+enum class Cache { First = 1, Second };
+
 // `n` is the instruction's immediate. A `count` operand says how many lanes, from the first, touch
 // memory; without one, all do. The other lanes of a load are 0.
 enum class Opcode {
@@ -36,12 +39,13 @@ enum class Opcode {
   Within,    // (a, b): 0 <= a < b, where b >= 0
   Offset,    // (pointer, index): index * n bytes further
   Zeros,     // points at n zero bytes
+  Scratch,   // points at n bytes of the stack, which start a cache line
   Splat,     // (scalar)
   Pack,      // (a scalar for each lane)
   Extract,   // (vector): as many lanes as the result has, from the nth
   Load,      // (pointer, count?), n bytes past the pointer
   Store,     // (value, pointer, count?), likewise
-  Prefetch,  // (pointer), into the second-level cache; the address may be anywhere
+  Prefetch,  // (pointer), into the cache of level n; the address may be anywhere
   Require,   // (condition, count?): the kernel goes on, but fails in the end unless it holds
   Variable,
   Get,   // (variable)

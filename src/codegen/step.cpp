@@ -1,7 +1,9 @@
+#include "codegen/chain.h"
 #include "codegen/contraction.h"
 #include "codegen/host_program.h"
 #include "ops/builtin.h"
 #include "ops/prim.h"
+#include "ops/prim/winograd.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -9,6 +11,7 @@ namespace {
 
 std::string kindOf(const Contraction& contraction, const Operation& op) {
   if (op.is(prim::kPackedMatmul)) return "matmul";
+  if (op.is(prim::kWinogradConv)) return "winograd 3x3";
   if (contraction.windows.empty()) return "pointwise conv";
   const std::string taps = join(contraction.windows, "x",
                                 [](const WindowAxis& axis) { return std::to_string(axis.taps); });
@@ -31,12 +34,36 @@ std::string kindOf(const Block& body) {
 std::string sourceOf(const Operation& kernel) {
   if (kernel.is(prim::kCall)) return kernel.location.str();
   std::vector<std::string> places;
-  for (const Operation& op : kernelBody(kernel)) {
+  walk(kernelBody(kernel), [&](const Operation& op) {
     // Constants are shared, and may come from anywhere.
-    if (op.operands().empty() || op.is(prim::kBroadcast)) continue;
+    if (op.operands().empty() || op.is(prim::kBroadcast)) return;
     if (!contains(places, op.location.str())) places.push_back(op.location.str());
-  }
+  });
   return join(places, ", ");
+}
+
+DimExpr largestCount(const Operation& kernel) {
+  DimExpr largest = kernel.result()->type.count();
+  for (const Value* value : kernel.operands()) largest = max(largest, value->type.count());
+  return largest;
+}
+
+// Adds to the step's kind and flops.
+void addWork(Step& step, const Operation& kernel, std::span<const View> views) {
+  if (!step.kind.empty()) step.kind += " + ";
+  const ScalarBody body = scalarBodyOf(kernel, views);
+  if (body.contraction == nullptr) {
+    step.kind += kindOf(kernelBody(kernel));
+    step.flops =
+        step.flops +
+        largestCount(kernel) * std::ranges::count(body.nodes, true, [](const ScalarNode& node) {
+          return node.kind == ScalarNode::Kind::Apply || node.kind == ScalarNode::Kind::Reduce;
+        });
+  } else {
+    const Contraction contraction(kernel, body, views);
+    step.kind += kindOf(contraction, *body.contraction);
+    step.flops = step.flops + 2 * kernel.result()->type.count() * contraction.products();
+  }
 }
 
 }  // namespace
@@ -45,30 +72,20 @@ Step stepFor(const Operation& kernel, const BufferAssignment& assignment) {
   Step step = {.kernel = &kernel, .source = sourceOf(kernel)};
   Values values = kernel.operands();
   values.push_back(kernel.result());
-  DimExpr largest = 0;
   for (const Value* value : values) {
     step.views.push_back(assignment.views.at(value));
     step.bytes = step.bytes + value->type.count() * static_cast<int64_t>(sizeOf(value->type.dtype));
-    largest = max(largest, value->type.count());
   }
   if (kernel.is(prim::kCall)) {
     // Only a guess, by which the work is shared among threads.
     constexpr int64_t kWorkForElement = 64;
     step.kind = kernel.attr("function").asString();
-    step.flops = largest * kWorkForElement;
-    return step;
-  }
-  const ScalarBody body = scalarBodyOf(kernel, step.views);
-  if (body.contraction == nullptr) {
-    step.kind = kindOf(kernelBody(kernel));
-    step.flops =
-        largest * std::ranges::count(body.nodes, true, [](const ScalarNode& node) {
-          return node.kind == ScalarNode::Kind::Apply || node.kind == ScalarNode::Kind::Reduce;
-        });
+    step.flops = largestCount(kernel) * kWorkForElement;
+  } else if (isChain(kernel)) {
+    const Chain chain(kernel, step.views);
+    for (const Chain::Stage& stage : chain.stages) addWork(step, *stage.kernel, stage.views);
   } else {
-    const Contraction contraction(kernel, body, step.views);
-    step.kind = kindOf(contraction, *body.contraction);
-    step.flops = 2 * kernel.result()->type.count() * contraction.products();
+    addWork(step, kernel, step.views);
   }
   return step;
 }

@@ -26,13 +26,16 @@ constexpr Step kSteps[] = {
     {{"cse", eliminateCommonSubexpressions}},
     {{"dce", eliminateDeadCode}},
     {{"fold-scales", foldScales}},
+    {{"widen-late", widenLate}},
     {{"lower-conv-transpose", lowerConvTranspose}, kRequired},
     {{"pack-weights", packWeights}},
     {{"cse", eliminateCommonSubexpressions}},
     {{"fold-constants", foldConstants}},
+    {{"use-winograd", useWinograd}},
     {{"assign-layouts", assignLayouts}},
     {{"split-reductions", splitReductions}},
     {.pass = {"fuse", fuse}, .substitute = Pass{"outline", outline}},
+    {{"chain-kernels", chainKernels}},
 };
 
 std::vector<Pass> runnablePasses() {

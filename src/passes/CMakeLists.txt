@@ -3,4 +3,5 @@ pirc_library(passes
     assign_layouts.cpp blocks.cpp buffers.cpp complete_control_flow.cpp copies.cpp decompose.cpp
     eliminate.cpp fold_constants.cpp fold_scales.cpp fuse.cpp fusion_plan.cpp layout.cpp
     lower_conv_transpose.cpp memory_plan.cpp pack_weights.cpp simplify.cpp split_reductions.cpp
+    chain_kernels.cpp kernel_op.cpp use_winograd.cpp widen_late.cpp
   USES ops)

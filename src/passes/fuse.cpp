@@ -4,6 +4,7 @@
 #include "passes/blocks.h"
 #include "passes/copies.h"
 #include "passes/fusion_plan.h"
+#include "passes/kernel_op.h"
 #include "passes/passes.h"
 #include "support/text.h"
 
@@ -17,15 +18,7 @@ class KernelMaker {
 
   void make() {
     collect(root_);
-    Operation& kernel = root_.block().insert(
-        {&program_.registry().at(kKernelOp), inputs_, {}, {root_.result()->type}, location_},
-        &root_);
-    Block& body = kernel.regions.emplace_back().emplace_back();
-    ValueMap mapping;
-    for (Value* input : inputs_) mapping[input] = body.addArgument(input->type);
-    for (const Operation* member : members_) body.clone(*member, mapping);
-    body.insert(
-        {&program_.registry().at(kYieldOp), {mapping.at(root_.result())}, {}, {}, location_});
+    Operation& kernel = makeKernel(program_, root_, inputs_, members_, location_);
     plan_.stored.erase(root_.result());
     plan_.stored.insert(kernel.result());
     replaceOp(root_, kernel.results());

@@ -35,6 +35,12 @@ void eliminateDeadCode(Program& program);
 //   (conv(x, w) + b) * s + t  ->  conv(x, w * s) + (b * s + t)
 void foldScales(Program& program);
 
+// Where a pointwise convolution adds channels, sums over pixels and broadcasts that only the run
+// decides go before it. They then move less, and do not stand between it and its tail.
+//   sum(conv(x, w))  ->  conv(sum(x), w)       broadcast(relu(conv(x, w)))  ->
+//   relu(conv(broadcast(x), w))
+void widenLate(Program& program);
+
 // Each phase of a transposed convolution's output is an ordinary convolution over some of the taps.
 //   conv_transpose(x, w), stride 2  ->  four phases, interleaved by reshape and transpose
 void lowerConvTranspose(Program& program);
@@ -43,6 +49,11 @@ void lowerConvTranspose(Program& program);
 // then folded; others are packed by a kernel.
 //   conv(x, w)  ->  packed_conv(copy(x), pack(w)), or depthwise_conv
 void packWeights(Program& program);
+
+// Gives dense 3x3 convolutions to Winograd's algorithm where that is faster, which makes their
+// weights up to four times as large. Assumes folded weights. For the CPU alone.
+//   packed_conv(x, w)  ->  winograd_conv(x, transform(w))
+void useWinograd(Program& program);
 
 // Chooses the order of each value's axes in memory: channels last around convolutions, row-major
 // at the outputs. Copies that then change nothing are dropped.
@@ -58,5 +69,11 @@ void splitReductions(Program& program);
 void fuse(Program& program);
 // The same form without fusion: a kernel for each op.
 void outline(Program& program);
+
+// Joins kernels where one reads another's result only at its own pixel, so that the result can stay
+// in cache: a pointwise convolution or a concat of channels, and what leads up to it. For the CPU
+// alone.
+//   kernel(depthwise), kernel(pointwise)  ->  kernel(kernel(depthwise), kernel(pointwise))
+void chainKernels(Program& program);
 
 }  // namespace pirc

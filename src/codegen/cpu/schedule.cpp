@@ -1,17 +1,29 @@
 #include "codegen/cpu/schedule.h"
 
+#include "codegen/chain.h"
+#include "ops/prim/winograd.h"
+
 namespace pirc::cpu {
+namespace {
+
+DimExpr buildLoops(const Operation& kernel, std::span<const View> views, const VectorUnit& unit,
+                   loop::Builder& builder) {
+  if (kernel.result()->type.count() == 0) return 0;
+  if (isChain(kernel)) return scheduleChain(kernel, views, unit, builder);
+  Scheduling scheduling = {kernel, views, unit, scalarBodyOf(kernel, views), builder};
+  const Operation* contraction = scheduling.body.contraction;
+  if (contraction == nullptr) return scheduleMap(scheduling);
+  return contraction->is(prim::kWinogradConv) ? scheduleWinograd(scheduling)
+                                              : scheduleContraction(scheduling);
+}
+
+}  // namespace
 
 ScheduledKernel schedule(const Operation& kernel, std::span<const View> views,
                          const VectorUnit& unit) {
-  Scheduling scheduling = {kernel, views, unit, scalarBodyOf(kernel, views),
-                           loop::Builder(static_cast<int>(views.size()))};
-  DimExpr tasks = 0;
-  if (kernel.result()->type.count() != 0) {
-    tasks = scheduling.body.contraction != nullptr ? scheduleContraction(scheduling)
-                                                   : scheduleMap(scheduling);
-  }
-  return {scheduling.builder.finish(), scheduling.builder.sizes(), tasks};
+  loop::Builder builder(static_cast<int>(views.size()));
+  const DimExpr tasks = buildLoops(kernel, views, unit, builder);
+  return {builder.finish(), builder.sizes(), tasks};
 }
 
 }  // namespace pirc::cpu

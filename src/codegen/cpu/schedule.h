@@ -24,7 +24,7 @@ struct Scheduling {
   std::span<const View> views;
   VectorUnit unit;
   ScalarBody body;
-  loop::Builder builder;
+  loop::Builder& builder;
 
   int resultBuffer() const { return static_cast<int>(views.size()) - 1; }
 };
@@ -33,5 +33,8 @@ struct Scheduling {
 DimExpr scheduleMap(Scheduling& scheduling);
 // A packed contraction and its tail.
 DimExpr scheduleContraction(Scheduling& scheduling);
+DimExpr scheduleWinograd(Scheduling& scheduling);
+DimExpr scheduleChain(const Operation& kernel, std::span<const View> views, const VectorUnit& unit,
+                      loop::Builder& builder);
 
 }  // namespace pirc::cpu

@@ -1,8 +1,8 @@
-// The loops around a contraction's tiles. Tiles follow one another along a run of pixels, and a
-// task is a chunk of that run for one block of channels. The blocks change fastest, so a chunk's
-// input stays in cache while the weights pass by.
-#include "codegen/cpu/schedule.h"
-#include "codegen/cpu/tile_emitter.h"
+// The loops around a contraction's tiles. Tiles follow one another along a run of pixels, which is
+// cut into chunks. The blocks of channels take turns at a chunk, so its input stays in cache while
+// the weights pass by. Where one block's weights are too many for that, the chunk is gone through
+// once for each slice of the depth. A task is a stint, a few tiles of a chunk, for one block.
+#include "codegen/cpu/stage.h"
 #include "codegen/cpu/tile_shape.h"
 #include "codegen/index_symbols.h"
 #include "ops/prim.h"
@@ -12,45 +12,106 @@ namespace pirc::cpu {
 namespace {
 
 using loop::Ref;
+using loop::Refs;
 using loop::Slot;
 
-class ContractionSchedule {
+class ContractionSchedule : public Stage {
  public:
-  explicit ContractionSchedule(Scheduling& scheduling)
-      : body_(scheduling.body),
+  ContractionSchedule(Scheduling& scheduling, bool isStage)
+      : scheduling_(scheduling),
+        body_(scheduling.body),
         builder_(scheduling.builder),
         tail_(builder_, body_, scheduling.unit, scheduling.resultBuffer()),
         it_(scheduling.kernel, body_, scheduling.views),
-        addend_(body_.absorbAddend(it_.channelAxis)) {
-    chooseRun();
+        addend_(body_.absorbAddend(it_.channelAxis)),
+        weightsComeFromAfar_(!isStage && weightBytes(it_.channels) > kCachedWeightBytes) {
+    // A band lies within one image.
+    chooseRun(isStage ? 1 : 0);
     runLength_ = product(mapTo(runAxes_, std::mem_fn(&Axis::extent)));
     const bool scattered = runAxes_.size() > 1 || !hasFixedPixelStride();
-    shape_ = chooseTile(it_, runLength_, scattered, scheduling.unit);
+    const bool runIsBand = isStage && outerAxes_.size() == 1;
+    shape_ = chooseTile(it_, runIsBand ? 2 * kBandGrain : runLength_, scattered, scheduling.unit);
+    slice_ = chooseSlice();
+    if (slice_) {
+      parked_ = builder_.addScratch(stintsInChunk() * stintLength() * bytesOf(shape_.channels()));
+    }
   }
 
   DimExpr build() {
-    const DimExpr tiles = ceilDiv(runLength_, shape_.pixels);
-    const int64_t chunk = tilesInChunk();
+    const int64_t stint = stintLength();
+    const EvenPieces chunks(ceilDiv(runLength_, stint), stintsInChunk());
     Dims extents = mapTo(outerAxes_, std::mem_fn(&Axis::extent));
-    extents.insert(extents.end(),
-                   {it_.groups, ceilDiv(tiles, chunk), ceilDiv(it_.channels, shape_.channels())});
-    return builder_.forTasks(extents, [&](const Dims& task) {
-      Point outer;
-      for (size_t i = 0; i < outerAxes_.size(); ++i) outer = outer.at(outerAxes_[i].index, task[i]);
-      const DimExpr firstTile = task.end()[-2] * chunk;
-      forBlock(task.back(), [&](const std::vector<Slot>& channels) {
-        const auto tileAt = [&](DimExpr number, DimExpr first, int pixels) {
-          emitTile(builder_, tail_, it_, addend_,
-                   {pixelsFrom(outer, first, pixels), runAxes_.size() == 1, task.end()[-3],
-                    channels, comingWeights(task.back(), number - firstTile)});
-        };
-        coverRun(firstTile, min(firstTile + chunk, tiles), tileAt);
-      });
+    extents.insert(extents.end(), {it_.groups, chunks.count, blocks(), chunks.size});
+    return builder_.forTaskRuns(extents, [&](const Dims& task, DimExpr end) {
+      const DimExpr before = task.end()[-3] * chunks.size;
+      Work work = {.outer = outerPoint(task),
+                   .group = task.end()[-4],
+                   .block = task.end()[-2],
+                   .length = runLength_,
+                   .firstTile = builder_.name((before + task.back()) * tilesInStint()),
+                   .endTile = builder_.name(
+                       min((before + end) * tilesInStint(), ceilDiv(runLength_, shape_.pixels)))};
+      if (!weightsComeFromAfar_ && runLength_.range().max > stint) {
+        work.toPrefetch = sweepsFrom(work.outer.at(runAxes_[0].index, (before + 1) * stint));
+      }
+      coverBlock(work);
     });
   }
 
+  int64_t prefetchTime() const override { return weightBytes(it_.channels); }
+
+  std::vector<Sweep> sweepsAfter(const Band& band) override {
+    if (it_.isDepthwise) return {inputSweep(band)};
+    const DimExpr pixel = outerAxes_.size() == 1 ? band.end : band.nextColumn;
+    return sweepsFrom(outerPoint({band.image, band.nextRow}).at(runAxes_[0].index, pixel));
+  }
+
+  void cover(const Band& band, const std::vector<Sweep>& toPrefetch) override {
+    const auto coverPart = [&](DimExpr row, DimExpr begin, DimExpr end) {
+      Work work = {
+          .outer = outerPoint({band.image, row}),
+          .origin = begin,
+          .length = builder_.name(builder_.index(end - begin), {1, runLength_.range().max})};
+      work.endTile = builder_.name(ceilDiv(work.length, shape_.pixels));
+      const DimExpr done = outerAxes_.size() == 1 ? 0 : row * band.width + begin - band.begin;
+      for (const Sweep& sweep : toPrefetch) {
+        work.toPrefetch.push_back(
+            {builder_.advance(sweep.start, it_.dtype, done * sweep.perPixel), sweep.perPixel});
+      }
+      builder_.loop(0, blocks(), 1, [&](DimExpr block) {
+        work.block = block;
+        coverBlock(work);
+      });
+    };
+    if (outerAxes_.size() == 1) return coverPart(0, band.begin, band.end);
+    band.forRows(builder_, coverPart);
+  }
+
  private:
-  void chooseRun() {
+  // Some tiles of the `length` pixels from `origin` along the run, for one block.
+  struct Work {
+    Point outer;
+    DimExpr group, block, origin, length, firstTile, endTile;
+    // For as many pixels as these, shared among the tiles of all blocks.
+    std::vector<Sweep> toPrefetch;
+  };
+
+  DimExpr blocks() const { return ceilDiv(it_.channels, shape_.channels()); }
+  int64_t stintLength() const { return tilesInStint() * shape_.pixels; }
+
+  Point outerPoint(const Dims& indices) const {
+    Point point;
+    for (size_t i = 0; i < outerAxes_.size(); ++i) {
+      point = point.at(outerAxes_[i].index, indices[i]);
+    }
+    return point;
+  }
+
+  int64_t bytesOf(int64_t elements) const {
+    return elements * static_cast<int64_t>(sizeOf(it_.dtype));
+  }
+
+  void chooseRun(size_t fewestOuterAxes) {
     // With less depth, working out where each scattered pixel's taps are would take too long.
     constexpr int64_t kDeep = 16;
     outerAxes_ = it_.pixelAxes;
@@ -59,7 +120,7 @@ class ContractionSchedule {
     }
     runAxes_ = {outerAxes_.back()};
     outerAxes_.pop_back();
-    while (it_.windows.empty() && !outerAxes_.empty() &&
+    while (it_.windows.empty() && outerAxes_.size() > fewestOuterAxes &&
            !contains(it_.weightOffset.symbols(), outerAxes_.back().index)) {
       const auto merged = body_.merge(outerAxes_.back(), runAxes_[0], {&it_.inputOffset, 1});
       if (!merged) break;
@@ -75,31 +136,142 @@ class ContractionSchedule {
     return linear && linear->coefficient.constant();
   }
 
-  // Whether they are too many to stay in the second-level cache.
-  bool weightsComeFromAfar() const {
-    constexpr int64_t kCachedWeightBytes = int64_t{400} << 10;
-    const DimExpr bytes = it_.products() * it_.channels * static_cast<int64_t>(sizeOf(it_.dtype));
-    return !it_.isDepthwise && bytes.constant() > kCachedWeightBytes;
+  // Of so many channels; 0 if only the run knows.
+  int64_t weightBytes(DimExpr channels) const {
+    return it_.isDepthwise ? 0 : bytesOf((it_.products() * channels).constant().value_or(0));
   }
 
-  // Short chunks share out the work best. But if each must fetch all the weights, it is as long as
-  // the cache allows.
-  int64_t tilesInChunk() const {
-    constexpr int64_t kChunkInputBytes = int64_t{256} << 10;
-    constexpr int64_t kShortChunk = 48;
-    constexpr int64_t kDepthwiseChunk = 256;
-    if (it_.isDepthwise) return kDepthwiseChunk / shape_.pixels;
-    if (!weightsComeFromAfar()) return kShortChunk / shape_.pixels;
-    const int64_t pixelBytes = it_.depth.range().max * static_cast<int64_t>(sizeOf(it_.dtype));
-    return std::max(kChunkInputBytes / pixelBytes, kShortChunk) / shape_.pixels;
+  // The second-level cache must hold the weights in use, those being prefetched, and the input.
+  std::optional<int64_t> chooseSlice() const {
+    constexpr int64_t kWholeBlockBytes = int64_t{256} << 10;
+    // From 64 to 192 kB, the size matters little.
+    constexpr int64_t kSliceBytes = int64_t{128} << 10;
+    const int64_t bytes = weightBytes(shape_.channels());
+    // Half floats would be rounded between slices.
+    if (bytes <= kWholeBlockBytes || isHalf(it_.dtype) || !weightsComeFromAfar_ || it_.groups > 1 ||
+        runLength_.range().max <= shape_.pixels) {
+      return std::nullopt;
+    }
+    const DimExpr slices = ceilDiv(bytes, kSliceBytes);
+    return (ceilDiv(ceilDiv(it_.depth, prim::kPanelWidth), slices) * prim::kPanelWidth).constant();
   }
 
-  // The first tiles of a chunk take turns at prefetching the weights that follow their block's.
-  std::optional<DimExpr> comingWeights(DimExpr block, DimExpr tileInChunk) {
-    if (!weightsComeFromAfar()) return std::nullopt;
-    const int64_t width = std::max(shape_.channels(), prim::kPanelWidth);
-    const DimExpr turn = builder_.name(min(tileInChunk, width / kPrefetchedPerStep - 1));
-    return (block * shape_.channels() + width + turn * kPrefetchedPerStep) * it_.products();
+  int64_t tilesInStint() const {
+    constexpr int64_t kDenseStint = 48;
+    constexpr int64_t kDepthwiseStint = 256;
+    return (it_.isDepthwise ? kDepthwiseStint : kDenseStint) / shape_.pixels;
+  }
+
+  // If each chunk must fetch all the weights, it is as long as the cache allows.
+  int64_t stintsInChunk() const {
+    constexpr int64_t kChunkInputBytes = int64_t{448} << 10;
+    constexpr int64_t kLongestSlicedChunk = 6;
+    if (!weightsComeFromAfar_) return 1;
+    if (slice_) return kLongestSlicedChunk;
+    return std::max<int64_t>(kChunkInputBytes / (bytesOf(it_.depth.range().max) * stintLength()),
+                             1);
+  }
+
+  // The first tiles take turns at prefetching the weights of the next slice, or of the next block.
+  std::vector<Stream> comingWeights(const Work& work, const Tile& tile, const Contraction& slice,
+                                    DimExpr start, DimExpr turn) {
+    const DimExpr end = start + slice.depth;
+    const DimExpr wraps = builder_.name(floorDiv(end, it_.depth));
+    const DimExpr panel = floorDiv((work.block + wraps) * shape_.channels(), prim::kPanelWidth);
+    const DimExpr offset = substitute(it_.weightOffset, tile.pixels[0].indices) +
+                           work.group * it_.weightGroupStride + panel * it_.panelStride +
+                           (end - wraps * it_.depth) * prim::kPanelWidth;
+    const int64_t panels = *ceilDiv(shape_.channels(), prim::kPanelWidth).constant();
+    // A run of unknown length may be as short as one stint.
+    const int64_t usualTiles =
+        std::min(tilesInStint() * (runLength_.constant() ? stintsInChunk() : 1),
+                 ceilDiv(runLength_, shape_.pixels).range().max);
+    const DimExpr turns =
+        runLength_.constant() ? usualTiles : max(work.endTile - work.firstTile, usualTiles);
+    return shareOfWeights(builder_, slice, offset, panels, turn, turns);
+  }
+
+  // What a dense contraction reads and writes in order, from this pixel on.
+  std::vector<Sweep> sweepsFrom(const Point& pixel) {
+    const std::optional<int64_t> channels = it_.channels.constant();
+    const int64_t depth = it_.depth.constant().value_or(0);
+    if (it_.isDepthwise || runAxes_.size() > 1 || it_.groups > 1 || !channels || depth == 0) {
+      return {};
+    }
+    const Point from = pixel.at(it_.channelAxis.index, 0);
+    std::vector<Sweep> sweeps = sweepsOfBody(scheduling_, runAxes_[0], *channels, from);
+    const auto input =
+        sweepOf(scheduling_, it_.inputBuffer, it_.inputOffset, runAxes_[0], depth, from);
+    if (input) sweeps.push_back(*input);
+    return sweeps;
+  }
+
+  // Each row of a depthwise convolution is the first to read some rows of the input. If those are
+  // several, a sweep through them must be a whole row ahead.
+  Sweep inputSweep(const Band& band) {
+    const WindowAxis& down = it_.windows[0];
+    const WindowAxis& across = it_.windows[1];
+    const int64_t perPixel = down.step * across.step * *it_.channels.constant();
+    const DimExpr row = down.start(band.nextRow) + down.reach() + (down.step > 1 ? 1 : 0);
+    const DimExpr image = substitute(it_.inputOffset, outerPoint({band.image, 0}).indices);
+    return {builder_.address(builder_.buffer(it_.inputBuffer), it_.dtype,
+                             image + row * down.inputStride + band.nextColumn * perPixel),
+            perPixel};
+  }
+
+  std::vector<Stream> comingPixels(const Work& work, DimExpr turn) {
+    // More prefetches than this in a step would only wait for one another.
+    constexpr int64_t kMostPerStep = 128;
+    return mapTo(work.toPrefetch, [&](const Sweep& sweep) {
+      const DimExpr perStep =
+          min(ceilDiv(sweep.perPixel * shape_.pixels, blocks() * it_.products()), kMostPerStep);
+      const DimExpr turns = work.block * builder_.name(work.endTile - work.firstTile) + turn;
+      return Stream{builder_.advance(sweep.start, it_.dtype, turns * it_.products() * perStep),
+                    perStep};
+    });
+  }
+
+  void coverBlock(const Work& work) {
+    forBlock(work.block, [&](const std::vector<Slot>& channels) {
+      if (!slice_) return coverSlice(work, channels, 0, it_.depth);
+      forSlices(builder_, it_.depth, *slice_,
+                [&](DimExpr start, DimExpr depth) { coverSlice(work, channels, start, depth); });
+    });
+  }
+
+  // Adds the products of `depth` steps from `start` to the sums of all the tiles.
+  void coverSlice(const Work& work, const std::vector<Slot>& channels, DimExpr start,
+                  DimExpr depth) {
+    // Half of the first-level cache.
+    constexpr int64_t kNearWeightBytes = int64_t{16} << 10;
+    const Contraction slice = sliceOf(it_, start, depth);
+    coverRun(work, [&](DimExpr number, DimExpr first, int pixels) {
+      Tile tile = {pixelsFrom(work.outer, first, pixels), runAxes_.size() == 1, work.group,
+                   channels, pixels == 1 || weightBytes(shape_.channels()) <= kNearWeightBytes};
+      const DimExpr turn = number - work.firstTile;
+      tile.streams = weightsComeFromAfar_ ? comingWeights(work, tile, slice, start, turn)
+                                          : comingPixels(work, turn);
+      const std::vector<Point> results = tile.results(it_);
+      const ParkedSums parked = {parked_, it_.dtype, turn * pixels * shape_.channels(),
+                                 shape_.channels()};
+      const Refs before = builder_.choose(
+          equal(start, 0), [&] { return startingSums(results); },
+          [&] { return parked.load(builder_, tile); });
+      const Refs sums = addProducts(builder_, slice, tile, before);
+      const auto finish = [&] {
+        for (size_t i = 0; i < sums.size(); ++i) tail_.store(results[i], sums[i]);
+      };
+      if (!slice_) return finish();
+      builder_.when(equal(start + depth, it_.depth), finish,
+                    [&] { parked.store(builder_, tile, sums); });
+    });
+  }
+
+  Refs startingSums(const std::vector<Point>& results) {
+    return mapTo(results, [&](const Point& point) {
+      return builder_.splat(addend_ ? tail_.evaluate(*addend_, point) : builder_.zero({it_.dtype}),
+                            point.lanes);
+    });
   }
 
   void forBlock(DimExpr block, const std::function<void(const std::vector<Slot>&)>& body) {
@@ -123,19 +295,20 @@ class ContractionSchedule {
   }
 
   // The last tile moves back until it fits, and computes some results a second time, alike.
-  void coverRun(DimExpr firstTile, DimExpr endTile,
+  void coverRun(const Work& work,
                 const std::function<void(DimExpr number, DimExpr first, int pixels)>& tileAt) {
     const int pixels = shape_.pixels;
     const auto byTiles = [&] {
-      builder_.loop(firstTile, endTile, 1, [&](DimExpr tile) {
-        if (mod(runLength_, pixels) == 0) return tileAt(tile, tile * pixels, pixels);
-        const Ref first = builder_.index(min(tile * pixels, runLength_ - pixels));
+      builder_.loop(work.firstTile, work.endTile, 1, [&](DimExpr tile) {
+        if (mod(work.length, pixels) == 0) return tileAt(tile, work.origin + tile * pixels, pixels);
+        const Ref first = builder_.index(work.origin + min(tile * pixels, work.length - pixels));
         tileAt(tile, builder_.name(first, rangeBetween(0, max(runLength_, 2))), pixels);
       });
     };
     if (pixels == 1) return byTiles();
-    builder_.when(atLeast(runLength_, pixels), byTiles, [&] {
-      builder_.loop(0, runLength_, 1, [&](DimExpr pixel) { tileAt(pixel, pixel, 1); });
+    builder_.when(atLeast(work.length, pixels), byTiles, [&] {
+      builder_.loop(0, work.length, 1,
+                    [&](DimExpr pixel) { tileAt(pixel, work.origin + pixel, 1); });
     });
   }
 
@@ -174,20 +347,28 @@ class ContractionSchedule {
     }
   }
 
+  Scheduling& scheduling_;
   ScalarBody& body_;
   loop::Builder& builder_;
   BodyEmitter tail_;
   Contraction it_;
   std::optional<int> addend_;
+  bool weightsComeFromAfar_;
   std::vector<Axis> outerAxes_, runAxes_;
   DimExpr runLength_;
   TileShape shape_ = {};
+  std::optional<int64_t> slice_;
+  int parked_ = 0;  // the scratch buffer for sums between slices
 };
 
 }  // namespace
 
 DimExpr scheduleContraction(Scheduling& scheduling) {
-  return ContractionSchedule(scheduling).build();
+  return ContractionSchedule(scheduling, false).build();
+}
+
+std::unique_ptr<Stage> contractionStage(Scheduling& scheduling) {
+  return std::make_unique<ContractionSchedule>(scheduling, true);
 }
 
 }  // namespace pirc::cpu

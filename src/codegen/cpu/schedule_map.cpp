@@ -3,6 +3,7 @@
 // inside all others.
 #include "codegen/cpu/body_emitter.h"
 #include "codegen/cpu/schedule.h"
+#include "codegen/index_symbols.h"
 #include "support/text.h"
 
 namespace pirc::cpu {
@@ -69,10 +70,6 @@ class MapSchedule {
   // A task is a block of the vector axis, unless that is short.
   static constexpr int64_t kVectorsInBlock = 64;
   static constexpr int64_t kShortAxis = 128;
-
-  static int64_t commonFactor(DimExpr size) {
-    return std::gcd(size.congruence().modulus, size.congruence().remainder);
-  }
 
   bool isInRow(const Axis& axis) const {
     const auto isShared = [&](const ScalarNode* node) {

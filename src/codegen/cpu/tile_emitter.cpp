@@ -3,6 +3,7 @@
 // turned to a run of zeros.
 #include "codegen/cpu/tile_emitter.h"
 
+#include "codegen/index_symbols.h"
 #include "ops/prim.h"
 #include "support/text.h"
 
@@ -12,6 +13,7 @@ namespace {
 using loop::Address;
 using loop::kNone;
 using loop::Ref;
+using loop::Refs;
 using loop::Slot;
 
 class TileEmitter {
@@ -19,24 +21,18 @@ class TileEmitter {
   TileEmitter(loop::Builder& builder, const Contraction& contraction, const Tile& tile)
       : builder_(builder), it_(contraction), tile_(tile) {}
 
-  void emit(BodyEmitter& tail, std::optional<int> addend) {
-    std::vector<Point> points;
-    for (const Point& pixel : tile_.pixels) {
-      for (Slot slot : tile_.channels) {
-        slot.first = slot.first + tile_.group * it_.channels;
-        points.push_back(pixel.across(it_.channelAxis.index, slot));
-        const Ref start =
-            addend ? tail.evaluate(*addend, points.back()) : builder_.zero({it_.dtype});
-        sums_.push_back(builder_.variable(builder_.splat(start, slot.lanes)));
-      }
-    }
+  Refs add(const Refs& sums) {
+    sums_ = mapTo(sums, [&](Ref sum) { return builder_.variable(sum); });
     forTaps({});
-    for (size_t i = 0; i < points.size(); ++i) tail.store(points[i], builder_.get(sums_[i]));
+    return mapTo(sums_, [&](Ref sum) { return builder_.get(sum); });
   }
 
  private:
   // Beyond this many, the weights of a depthwise row would not fit in registers.
   static constexpr int64_t kMostUnrolledTaps = 11;
+  // The hardware's own prefetching leaves a tile that reads the second-level cache a tenth slower.
+  // From 4 to 16 steps, the distance matters little.
+  static constexpr int64_t kStepsAhead = 6;
 
   int64_t pixelCount() const { return std::ssize(tile_.pixels); }
   bool isLast(size_t axis) const { return axis + 1 == it_.windows.size(); }
@@ -63,11 +59,16 @@ class TileEmitter {
 
   Address weightsAt(const Dims& taps, DimExpr offset) {
     offset = offset + substitute(it_.weightOffset, tile_.pixels[0].indices) +
-             tile_.group * it_.weightGroupStride;
+             tile_.group * it_.weightGroupStride + weightsBefore(taps);
+    return builder_.address(builder_.buffer(it_.weightBuffer), it_.dtype, offset);
+  }
+
+  DimExpr weightsBefore(const Dims& taps) const {
+    DimExpr offset = 0;
     for (size_t axis = 0; axis < taps.size(); ++axis) {
       offset = offset + taps[axis] * it_.windows[axis].weightStride;
     }
-    return builder_.address(builder_.buffer(it_.weightBuffer), it_.dtype, offset);
+    return offset;
   }
 
   Address orZeros(Address address, Ref inside, int64_t elements) {
@@ -140,6 +141,12 @@ class TileEmitter {
         const Address row = builder_.advance(panels[vector], it_.dtype, step * prim::kPanelWidth);
         const int lanes = tile_.channels[vector].lanes;
         weights.push_back(builder_.load(row, it_.dtype, lanes, lanes));
+        if (tile_.weightsAreNear ||
+            vector * lanes * sizeOf(it_.dtype) % loop::kCacheLineBytes != 0) {
+          continue;
+        }
+        builder_.prefetch(builder_.advance(row, it_.dtype, kStepsAhead * prim::kPanelWidth),
+                          loop::Cache::First);
       }
       for (size_t pixel = 0; pixel < inputs.size(); ++pixel) {
         const Address at = builder_.advance(inputs[pixel], it_.dtype, step * it_.inputDepthStride);
@@ -155,26 +162,28 @@ class TileEmitter {
   void forDepth(const Dims& taps, const std::function<void(DimExpr)>& body) {
     constexpr int64_t kShallow = 4;
     constexpr int64_t kDeep = 32;
-    const int64_t depth = it_.depth.constant().value_or(0);
-    const int64_t productsInLoop = depth >= kDeep ? 48 : 24;
+    const int64_t productsInLoop = it_.depth.range().max >= kDeep ? 48 : 24;
     int64_t unroll = std::clamp<int64_t>(productsInLoop / std::ssize(sums_), 1, kShallow);
-    while (depth % unroll != 0) --unroll;
-    if (depth <= kShallow) unroll = std::max<int64_t>(depth, 1);
+    while (commonFactor(it_.depth) % unroll != 0) --unroll;
+    if (it_.depth.constant() && it_.depth.range().max <= kShallow) {
+      unroll = std::max<int64_t>(it_.depth.range().max, 1);
+    }
     builder_.loop(0, it_.depth, unroll, [&](DimExpr first) {
-      for (int64_t i = 0; i < unroll; ++i) {
-        if (i * kPrefetchedPerStep % prim::kPanelWidth == 0) prefetch(taps, first + i);
-        body(first + i);
-      }
+      prefetchStreams(taps, first, unroll);
+      for (int64_t i = 0; i < unroll; ++i) body(first + i);
     });
   }
 
-  void prefetch(const Dims& taps, DimExpr step) {
-    if (!tile_.comingWeights) return;
-    DimExpr tap = 0;
-    for (size_t axis = 0; axis < taps.size(); ++axis)
-      tap = tap * it_.windows[axis].taps + taps[axis];
-    const DimExpr done = tap * it_.depth + step;
-    builder_.prefetch(weightsAt({}, *tile_.comingWeights + done * kPrefetchedPerStep));
+  void prefetchStreams(const Dims& taps, DimExpr firstStep, int64_t steps) {
+    for (const Stream& stream : tile_.streams) {
+      const DimExpr offset =
+          firstStep * stream.perStep +
+          (stream.followsTaps ? weightsBefore(taps)
+                              : floorDiv(weightsBefore(taps), prim::kPanelWidth) * stream.perStep);
+      builder_.prefetch(
+          builder_.advance(stream.start, it_.dtype, offset), loop::Cache::Second,
+          steps * stream.perStep.range().max * static_cast<int64_t>(sizeOf(it_.dtype)));
+    }
   }
 
   // Takes `count` taps along the last axis. Each input is loaded once, for all that need it.
@@ -218,9 +227,20 @@ class TileEmitter {
 
 }  // namespace
 
-void emitTile(loop::Builder& builder, BodyEmitter& tail, const Contraction& contraction,
-              std::optional<int> addend, const Tile& tile) {
-  TileEmitter(builder, contraction, tile).emit(tail, addend);
+std::vector<Point> Tile::results(const Contraction& contraction) const {
+  std::vector<Point> points;
+  for (const Point& pixel : pixels) {
+    for (Slot slot : channels) {
+      slot.first = slot.first + group * contraction.channels;
+      points.push_back(pixel.across(contraction.channelAxis.index, slot));
+    }
+  }
+  return points;
+}
+
+Refs addProducts(loop::Builder& builder, const Contraction& contraction, const Tile& tile,
+                 const Refs& sums) {
+  return TileEmitter(builder, contraction, tile).add(sums);
 }
 
 }  // namespace pirc::cpu

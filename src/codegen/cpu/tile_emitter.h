@@ -1,4 +1,4 @@
-// Computes one register tile of a contraction, applies the kernel's tail to it, and stores it.
+// Computes one register tile of a contraction.
 #pragma once
 
 #include "codegen/contraction.h"
@@ -6,8 +6,13 @@
 
 namespace pirc::cpu {
 
-// About as much as distant memory delivers in that time.
-inline constexpr int64_t kPrefetchedPerStep = 8;
+// Memory that a dense tile prefetches into the second-level cache, on behalf of later tiles.
+struct Stream {
+  loop::Address start;
+  DimExpr perStep;  // elements, for each step along the depth
+  // Whether each tap has a run of its own, where the weights do.
+  bool followsTaps = false;
+};
 
 struct Tile {
   std::vector<Point> pixels;
@@ -15,13 +20,16 @@ struct Tile {
   bool isRow = true;
   DimExpr group;
   std::vector<loop::Slot> channels;  // counted within the group
-  // If set, the tile prefetches `kPrefetchedPerStep` weights for each of its steps, from this
-  // offset on.
-  std::optional<DimExpr> comingWeights;
+  // If not, the tile fetches them into the first-level cache a few steps ahead.
+  bool weightsAreNear = true;
+  std::vector<Stream> streams;
+
+  // Where the sums belong: by pixel, and then by vector.
+  std::vector<Point> results(const Contraction& contraction) const;
 };
 
-// The sums start from the body's node `addend`, if there is one.
-void emitTile(loop::Builder& builder, BodyEmitter& tail, const Contraction& contraction,
-              std::optional<int> addend, const Tile& tile);
+// The sums, after all of the contraction's products have been added to them.
+loop::Refs addProducts(loop::Builder& builder, const Contraction& contraction, const Tile& tile,
+                       const loop::Refs& sums);
 
 }  // namespace pirc::cpu

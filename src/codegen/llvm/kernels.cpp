@@ -2,6 +2,7 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include <bit>
@@ -77,15 +78,17 @@ class KernelLowering {
       case Opcode::Within: return ir_.CreateICmpULT(in[0], in[1]);
       case Opcode::Offset: return ir_.CreateGEP(ir_.getIntNTy(8 * it.immediate), in[0], in[1]);
       case Opcode::Zeros: return zeros(it.immediate);
+      case Opcode::Scratch: return scratch(it.immediate);
       case Opcode::Splat: return ir_.CreateVectorSplat(it.type.lanes, in[0]);
       case Opcode::Pack: return pack(it, in);
       case Opcode::Extract: return extract(in[0], it.immediate, it.type.lanes);
       case Opcode::Load: return load(it, in);
       case Opcode::Store: return store(it, in);
       case Opcode::Prefetch:
-        // For reading, with middling locality, as data.
-        return ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
-                                   {in[0], ir_.getInt32(0), ir_.getInt32(2), ir_.getInt32(1)});
+        // For reading, as data. A locality of 3 means the first level.
+        return ir_.CreateIntrinsic(
+            llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+            {in[0], ir_.getInt32(0), ir_.getInt32(4 - it.immediate), ir_.getInt32(1)});
       case Opcode::Require: return require(it, in);
       case Opcode::Variable: return variable(typeOf(it.type));
       case Opcode::Get: return ir_.CreateLoad(typeOf(it.type), in[0]);
@@ -96,9 +99,19 @@ class KernelLowering {
     bug("unknown opcode");
   }
 
-  Value* variable(llvm::Type* type) {
+  llvm::AllocaInst* onStack(llvm::Type* type) {
     BasicBlock& entry = function_.getEntryBlock();
-    return variables_.emplace_back(IrBuilder(&entry, entry.begin()).CreateAlloca(type));
+    return IrBuilder(&entry, entry.begin()).CreateAlloca(type);
+  }
+
+  Value* variable(llvm::Type* type) { return variables_.emplace_back(onStack(type)); }
+
+  // A stack that is too small then faults at its guard page, and does not reach past it.
+  Value* scratch(int64_t bytes) {
+    function_.addFnAttr("probe-stack", "inline-asm");
+    llvm::AllocaInst* memory = onStack(llvm::ArrayType::get(ir_.getInt8Ty(), bytes));
+    memory->setAlignment(llvm::Align(loop::kCacheLineBytes));
+    return memory;
   }
 
   Value* require(const Instruction& it, const std::vector<Value*>& in) {
@@ -189,6 +202,19 @@ class KernelLowering {
     return ir_.CreateMaskedStore(value, address, kUnaligned, maskFor(in[2], it.type.lanes));
   }
 
+  // Left to guess, LLVM takes the deepest loop for the hottest, and spills a tile's sums for it.
+  llvm::MDNode* likelyPasses(Value* begin, Value* end, int64_t step) {
+    constexpr int64_t kGuessedPasses = 4;
+    constexpr int64_t kManyPasses = 1024;
+    const auto* first = llvm::dyn_cast<llvm::ConstantInt>(begin);
+    const auto* limit = llvm::dyn_cast<llvm::ConstantInt>(end);
+    const int64_t passes = first != nullptr && limit != nullptr
+                               ? (limit->getSExtValue() - first->getSExtValue()) / step
+                               : kGuessedPasses;
+    return llvm::MDBuilder(ir_.getContext())
+        .createBranchWeights(std::clamp<int64_t>(passes - 1, 1, kManyPasses), 1);
+  }
+
   // Tested at its end, and once before its start unless the bounds are constant.
   Value* lowerLoop(Ref ref, Value* begin, Value* end) {
     const Instruction& it = kernel_.instructions[ref];
@@ -205,7 +231,7 @@ class KernelLowering {
     BasicBlock* after = newBlock();
     const bool endsExactly = it.immediate == 1;
     ir_.CreateCondBr(endsExactly ? ir_.CreateICmpNE(next, end) : ir_.CreateICmpSLT(next, end), body,
-                     after);
+                     after, likelyPasses(begin, end, it.immediate));
     ir_.SetInsertPoint(before);
     if (runs == ir_.getTrue()) {
       ir_.CreateBr(body);

@@ -1,4 +1,5 @@
 #include "ops/prim/define.h"
+#include "ops/prim/winograd.h"
 #include "support/text.h"
 
 namespace pirc::prim {
@@ -90,6 +91,26 @@ Type convType(const Operation& op, DimExpr inputChannels, DimExpr outputChannels
   return Type::tensor(input.dtype, shape);
 }
 
+Type inferPackedConv(const Operation& op, const ShapeRules& rules) {
+  const Dims& filter = filterShape(op, 4);
+  const int64_t groups = ConvGeometry::of(op).groups;
+  const int64_t channels = op.attr("channels").asInt();
+  if (filter[0] != groups) fail("the filter is not packed in {}", counted(groups, "group"));
+  requirePanels(rules, op.operand(1)->type, filter[1], channels / groups);
+  return convType(op, filter.end()[-2] * groups, channels, rules);
+}
+
+Type inferWinogradConv(const Operation& op, const ShapeRules& rules) {
+  const Dims& filter = filterShape(op, 4);
+  const ConvGeometry geometry = ConvGeometry::of(op);
+  const Ints ones = {1, 1};
+  if (geometry.strides != ones || geometry.dilations != ones || geometry.groups != 1 ||
+      filter[2] != filter[3] || !contains(kWinogradPatches, filter[2] + 1 - kWinogradTaps)) {
+    fail("there is no Winograd convolution with this geometry and the filter {}", str(filter));
+  }
+  return inferPackedConv(op, rules);
+}
+
 }  // namespace
 
 void defineContractions(OpRegistry& registry) {
@@ -107,14 +128,8 @@ void defineContractions(OpRegistry& registry) {
     const Dims& filter = filterShape(op, 1);
     return convType(op, filter.back(), filter.back(), rules);
   });
-  define(registry, kPackedConv, 2, [](const Operation& op, const ShapeRules& rules) {
-    const Dims& filter = filterShape(op, 4);
-    const int64_t groups = ConvGeometry::of(op).groups;
-    const int64_t channels = op.attr("channels").asInt();
-    if (filter[0] != groups) fail("the filter is not packed in {}", counted(groups, "group"));
-    requirePanels(rules, op.operand(1)->type, filter[1], channels / groups);
-    return convType(op, filter.end()[-2] * groups, channels, rules);
-  });
+  define(registry, kPackedConv, 2, inferPackedConv);
+  define(registry, kWinogradConv, 2, inferWinogradConv);
 }
 
 ConvGeometry ConvGeometry::of(const Operation& op) {
@@ -152,11 +167,13 @@ Tensor convTranspose(Tensor x, Tensor filter, const ConvGeometry& geometry) {
 }
 
 bool isConvolution(const Operation& op) {
-  return op.is(kConv) || op.is(kConvTranspose) || op.is(kPackedConv) || op.is(kDepthwiseConv);
+  return op.is(kConv) || op.is(kConvTranspose) || op.is(kPackedConv) || op.is(kDepthwiseConv) ||
+         op.is(kWinogradConv);
 }
 
 bool isPackedContraction(const Operation& op) {
-  return op.is(kPackedMatmul) || op.is(kPackedConv) || op.is(kDepthwiseConv);
+  return op.is(kPackedMatmul) || op.is(kPackedConv) || op.is(kDepthwiseConv) ||
+         op.is(kWinogradConv);
 }
 
 bool isContraction(const Operation& op) {

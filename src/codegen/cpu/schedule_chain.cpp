@@ -1,0 +1,174 @@
+// The stages of a chain take turns at a band of pixels, and pass their results on in scratch
+// memory. The one with the most arithmetic meanwhile prefetches for the next band of all.
+#include <list>
+
+#include "codegen/chain.h"
+#include "codegen/cpu/stage.h"
+#include "codegen/index_symbols.h"
+#include "ops/builtin.h"
+#include "ops/prim.h"
+#include "support/text.h"
+
+namespace pirc::cpu {
+namespace {
+
+constexpr int64_t kChainElementBytes = sizeof(float);
+
+// Elementwise ops and index maps, with vectors along the channels.
+class MapStage : public Stage {
+ public:
+  explicit MapStage(Scheduling& scheduling)
+      : scheduling_(scheduling),
+        emitter_(scheduling.builder, scheduling.body, scheduling.unit, scheduling.resultBuffer()),
+        axes_(scheduling.body.axes) {}
+
+  int64_t prefetchTime() const override { return 1; }
+
+  std::vector<Sweep> sweepsAfter(const Band& band) override {
+    const Point next = pixelAt(band, band.nextRow, band.nextColumn).at(axes_[1].index, 0);
+    return sweepsOfBody(scheduling_, axes_[3], *axes_[1].extent.constant(), next);
+  }
+
+  void cover(const Band& band, const std::vector<Sweep>& toPrefetch) override {
+    constexpr int kUnrolledVectors = 4;
+    loop::Builder& builder = scheduling_.builder;
+    const int lanes = scheduling_.unit.lanesFor(scheduling_.views.back().dtype, axes_[1].extent);
+    band.forRows(builder, [&](DimExpr row, DimExpr begin, DimExpr end) {
+      builder.loop(begin, end, 1, [&](DimExpr column) {
+        const DimExpr done = row * band.width + column - band.begin;
+        for (const Sweep& sweep : toPrefetch) {
+          builder.prefetch(builder.advance(sweep.start, DType::Float32, done * sweep.perPixel),
+                           loop::Cache::Second, sweep.perPixel * kChainElementBytes);
+        }
+        builder.forSlots(
+            0, axes_[1].extent, lanes, kUnrolledVectors, [&](const std::vector<loop::Slot>& slots) {
+              for (const loop::Slot& slot : slots) {
+                emitter_.store(pixelAt(band, row, column).across(axes_[1].index, slot));
+              }
+            });
+      });
+    });
+  }
+
+ private:
+  Point pixelAt(const Band& band, DimExpr row, DimExpr column) const {
+    return Point()
+        .at(axes_[0].index, band.image)
+        .at(axes_[2].index, row)
+        .at(axes_[3].index, column);
+  }
+
+  Scheduling& scheduling_;
+  BodyEmitter emitter_;
+  const std::vector<Axis>& axes_;
+};
+
+class ChainSchedule {
+ public:
+  ChainSchedule(const Operation& kernel, std::span<const View> views, const VectorUnit& unit,
+                loop::Builder& builder)
+      : chain_(kernel, views),
+        builder_(builder),
+        result_(views.back()),
+        endsInConcat_(definedBy(kernelBody(kernel).back().operand(0), prim::kConcat) != nullptr),
+        outerBuffers_(static_cast<int>(views.size())),
+        bandLength_(chooseBandLength()) {
+    for (const int64_t pixel : chain_.intermediates) {
+      builder_.addScratch(bandLength_ * pixel * kChainElementBytes);
+    }
+    for (const Chain::Stage& stage : chain_.stages) {
+      Scheduling& it = schedulings_.emplace_back(Scheduling{
+          *stage.kernel, stage.views, unit, scalarBodyOf(*stage.kernel, stage.views), builder_});
+      stages_.push_back(it.body.contraction != nullptr ? contractionStage(it)
+                                                       : std::make_unique<MapStage>(it));
+    }
+  }
+
+  DimExpr build() {
+    const DimExpr pixels = chain_.height * chain_.width;
+    return builder_.forTaskRuns(
+        {chain_.images, ceilDiv(pixels, kBandGrain)}, [&](const Dims& task, DimExpr endTask) {
+          const DimExpr last = builder_.name(min(endTask * kBandGrain, pixels));
+          builder_.loop(task[1] * kBandGrain, last, bandLength_, [&](DimExpr begin) {
+            const DimExpr end = builder_.name(min(begin + bandLength_, last));
+            const DimExpr row = builder_.name(floorDiv(end, max(chain_.width, 1)));
+            cover({task[0], chain_.width, begin, end, row,
+                   builder_.name(builder_.index(end - row * chain_.width))});
+          });
+        });
+  }
+
+ private:
+  // A short band stays in the first-level cache, but cuts more rows in two. Four times as many
+  // bytes make the detectors 1% slower.
+  int64_t chooseBandLength() const {
+    constexpr int64_t kBandBytes = int64_t{32} << 10;
+    const int64_t pixelBytes =
+        std::accumulate(chain_.intermediates.begin(), chain_.intermediates.end(), int64_t{0}) *
+        kChainElementBytes;
+    return std::clamp<int64_t>(kBandBytes / std::max<int64_t>(pixelBytes * kBandGrain, 1), 2, 8) *
+           kBandGrain;
+  }
+
+  // An intermediate's pointer is to where its image would start.
+  void asStage(size_t stage, const Band& band, const loop::Builder::Body& body) {
+    const loop::Refs buffers = mapTo(chain_.stages[stage].views, [&](const View& view) {
+      const DimExpr missing = view.buffer < outerBuffers_
+                                  ? 0
+                                  : band.begin * chain_.intermediates[view.buffer - outerBuffers_];
+      return builder_.pointer(
+          builder_.address(builder_.buffer(view.buffer), view.dtype, view.offset - missing));
+    });
+    builder_.withBuffers(buffers, body);
+  }
+
+  void cover(const Band& band) {
+    const auto busiest = std::ranges::max_element(stages_, {}, &Stage::prefetchTime);
+    std::vector<Sweep> sweeps;
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      asStage(i, band, [&] {
+        std::ranges::copy(stages_[i]->sweepsAfter(band), std::back_inserter(sweeps));
+      });
+    }
+    // Each part of a concat has gaps, but the whole has none.
+    if (const auto channels = result_.strides[3].constant(); endsInConcat_ && channels) {
+      const DimExpr offset = band.image * result_.strides[0] + band.end * *channels;
+      sweeps.push_back(
+          {builder_.address(builder_.buffer(outerBuffers_ - 1), result_.dtype, offset), *channels});
+    }
+    std::erase_if(sweeps,
+                  [&](const Sweep& sweep) { return builder_.isInScratch(sweep.start.pointer); });
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      asStage(i, band, [&] {
+        stages_[i]->cover(band, stages_[i] == *busiest ? sweeps : std::vector<Sweep>());
+      });
+    }
+  }
+
+  Chain chain_;
+  loop::Builder& builder_;
+  const View& result_;
+  bool endsInConcat_;
+  int outerBuffers_;
+  int64_t bandLength_;
+  std::list<Scheduling> schedulings_;
+  std::vector<std::unique_ptr<Stage>> stages_;
+};
+
+}  // namespace
+
+void Band::forRows(loop::Builder& builder,
+                   const std::function<void(DimExpr row, DimExpr begin, DimExpr end)>& body) const {
+  const DimExpr firstRow = builder.name(floorDiv(begin, max(width, 1)));
+  builder.loop(firstRow, nextRow + min(nextColumn, 1), 1, [&](DimExpr row) {
+    body(row, builder.name(max(begin - row * width, 0)),
+         builder.name(builder.index(min(end - row * width, width)), rangeBetween(0, width + 1)));
+  });
+}
+
+DimExpr scheduleChain(const Operation& kernel, std::span<const View> views, const VectorUnit& unit,
+                      loop::Builder& builder) {
+  return ChainSchedule(kernel, views, unit, builder).build();
+}
+
+}  // namespace pirc::cpu

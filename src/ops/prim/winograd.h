@@ -1,0 +1,25 @@
+// Winograd's convolution F(m x m, 3 x 3). It makes a patch of m x m outputs from (m + 2)^2 products
+// for each pair of channels, where the definition takes 9 m^2.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace pirc::prim {
+
+// A packed_conv of 3 x 3 taps, without strides, dilations or groups, whose filter has been
+// evaluated at m + 2 points along both axes: [1, panels, m + 2, m + 2, C, kPanelWidth].
+inline constexpr std::string_view kWinogradConv = "prim.winograd_conv";
+inline constexpr int64_t kWinogradTaps = 3;
+inline constexpr int64_t kWinogradPatches[] = {2, 4};
+
+// The points are 0, each of these and its negative in turn, and infinity. For m = 4 they lie closer
+// to 1 than the textbook's 1 and 2, which makes the rounding errors smaller.
+inline std::span<const double> winogradRoots(int64_t patch) {
+  static constexpr double kForTwo[] = {1};
+  static constexpr double kForFour[] = {0.625, 1.5};
+  return patch == 2 ? std::span<const double>(kForTwo) : kForFour;
+}
+
+}  // namespace pirc::prim

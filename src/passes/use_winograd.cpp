@@ -1,0 +1,136 @@
+#include <array>
+#include <cmath>
+
+#include "ops/prim.h"
+#include "ops/prim/winograd.h"
+#include "passes/blocks.h"
+#include "passes/cache_budget.h"
+#include "passes/memory_plan.h"
+#include "passes/passes.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+using namespace prim;
+
+// Times, in multiply-adds.
+class ConvolutionCosts {
+ public:
+  ConvolutionCosts(const Operation& conv, const SymbolValues& sizes)
+      : shape_(
+            mapTo(conv.result()->type.shape, [&](DimExpr size) { return evaluate(size, sizes); })),
+        inputs_(*conv.operand(1)->type.shape.end()[-2].constant()),
+        outputs_(*conv.operand(1)->type.shape[1].constant() * kPanelWidth) {}
+
+  double direct() const { return products(patches(1), kWinogradTaps * kWinogradTaps); }
+
+  double winograd(int64_t patch) const {
+    // For one element. The input is transformed anew for each group of output channels.
+    constexpr int64_t kTransformCost = 6;
+    constexpr int64_t kGroup = 64;
+    const int64_t side = patch + kWinogradTaps - 1;
+    const int64_t transformed = inputs_ * ((outputs_ + kGroup - 1) / kGroup) + outputs_;
+    return products(patches(patch), side * side) +
+           patches(patch) * static_cast<double>(side * side * transformed * kTransformCost);
+  }
+
+ private:
+  double patches(int64_t patch) const {
+    const auto along = [&](int64_t size) {
+      return std::ceil(static_cast<double>(size) / static_cast<double>(patch));
+    };
+    return static_cast<double>(shape_[0]) * along(shape_[2]) * along(shape_[3]);
+  }
+
+  // A weight from beyond the second-level cache takes as long to come as 26 uses of it.
+  double products(double uses, int64_t weightsForPair) const {
+    constexpr double kFetchCost = 26;
+    const int64_t weights = weightsForPair * inputs_ * outputs_;
+    return static_cast<double>(weights) * (weights * int64_t{sizeof(float)} > kCachedWeightBytes
+                                               ? std::max(uses, kFetchCost)
+                                               : uses);
+  }
+
+  Ints shape_;
+  int64_t inputs_, outputs_;
+};
+
+std::optional<int64_t> choosePatch(const ConvolutionCosts& costs) {
+  // A smaller gain is not worth the larger weights and rounding errors.
+  constexpr double kWorthwhile = 0.75;
+  const int64_t best =
+      std::ranges::min(kWinogradPatches, {}, [&](int64_t patch) { return costs.winograd(patch); });
+  return costs.winograd(best) < kWorthwhile * costs.direct() ? std::optional(best) : std::nullopt;
+}
+
+// For each point, what each tap counts in the filter's value there, over Lagrange's denominator.
+std::vector<std::array<double, kWinogradTaps>> filterTransform(int64_t patch) {
+  std::vector<double> points = {0};
+  for (const double root : winogradRoots(patch)) points.insert(points.end(), {root, -root});
+  auto rows = mapTo(points, [&](double point) {
+    double denominator = 1;
+    for (const double other : points) denominator *= other == point ? 1 : point - other;
+    return std::array{1 / denominator, point / denominator, point * point / denominator};
+  });
+  rows.push_back({0, 0, 1});
+  return rows;
+}
+
+// [outer, 3, inner] to [outer, patch + 2, inner].
+std::vector<double> transformAxis(const std::vector<double>& taps, size_t inner, int64_t patch) {
+  const auto rows = filterTransform(patch);
+  std::vector<double> values;
+  values.reserve(taps.size() / kWinogradTaps * rows.size());
+  for (size_t first = 0; first < taps.size(); first += kWinogradTaps * inner) {
+    for (const auto& [a, b, c] : rows) {
+      for (size_t i = first; i < first + inner; ++i) {
+        values.push_back(a * taps[i] + b * taps[i + inner] + c * taps[i + 2 * inner]);
+      }
+    }
+  }
+  return values;
+}
+
+Literal transformFilter(const Literal& filter, int64_t patch) {
+  Ints shape = filter.shape();
+  const size_t inner = shape[4] * shape[5];
+  shape[2] = shape[3] = patch + kWinogradTaps - 1;
+  const std::vector<double> rows = transformAxis(filter.reals(), kWinogradTaps * inner, patch);
+  return Literal::ofReals(filter.dtype(), shape, transformAxis(rows, inner, patch));
+}
+
+bool suitsWinograd(const Operation& op) {
+  // With fewer, most lanes of the input's transform would be idle.
+  constexpr int64_t kFewestInputs = 16;
+  if (!op.is(kPackedConv) || op.result()->type.dtype != DType::Float32 ||
+      definedBy(op.operand(1), kConstant) == nullptr) {
+    return false;
+  }
+  const ConvGeometry geometry = ConvGeometry::of(op);
+  const Dims& filter = op.operand(1)->type.shape;
+  const Ints ones = {1, 1};
+  return geometry.strides == ones && geometry.dilations == ones && geometry.groups == 1 &&
+         filter[2] == kWinogradTaps && filter[3] == kWinogradTaps &&
+         filter[4].constant() >= kFewestInputs;
+}
+
+Value* toWinograd(Program& program, Operation& op) {
+  if (!suitsWinograd(op)) return nullptr;
+  const std::optional<int64_t> patch = choosePatch(ConvolutionCosts(op, typicalSizes(program)));
+  if (!patch) return nullptr;
+  Builder builder(program, op);
+  const Operation& filter = *op.operand(1)->definingOp();
+  const Tensor transformed = (isLearned(filter) ? learned : constant)(
+      builder, transformFilter(filter.attr("value").asLiteral(), *patch));
+  return builder.create(kWinogradConv, {builder(op.operand(0)), transformed}, op.attributes)
+      .value();
+}
+
+}  // namespace
+
+void useWinograd(Program& program) {
+  rewriteEverywhere(program, {std::bind_front(toWinograd, std::ref(program))});
+}
+
+}  // namespace pirc
