@@ -50,8 +50,8 @@ void lowerConvTranspose(Program& program);
 //   conv(x, w)  ->  packed_conv(copy(x), pack(w)), or depthwise_conv
 void packWeights(Program& program);
 
-// Gives dense 3x3 convolutions to Winograd's algorithm where that is faster, which makes their
-// weights up to four times as large. Assumes folded weights. For the CPU alone.
+// Gives dense 3x3 convolutions to Winograd's algorithm where that is faster. A large filter is
+// stored transformed, at up to four times its size. Assumes folded weights. For the CPU alone.
 //   packed_conv(x, w)  ->  winograd_conv(x, transform(w))
 void useWinograd(Program& program);
 

@@ -23,7 +23,11 @@ class ConvolutionCosts {
         inputs_(*conv.operand(1)->type.shape.end()[-2].constant()),
         outputs_(*conv.operand(1)->type.shape[1].constant() * kPanelWidth) {}
 
-  double direct() const { return products(patches(1), kWinogradTaps * kWinogradTaps); }
+  double direct() const { return products(patches(1), kWinogradTaps); }
+
+  // Transforming weights that then stay in cache takes no longer than fetching them would, and
+  // keeps the object small.
+  bool transformsInEachRun(int64_t patch) const { return staysInCache(patch + kWinogradTaps - 1); }
 
   double winograd(int64_t patch) const {
     // For one element. The input is transformed anew for each group of output channels.
@@ -31,11 +35,14 @@ class ConvolutionCosts {
     constexpr int64_t kGroup = 64;
     const int64_t side = patch + kWinogradTaps - 1;
     const int64_t transformed = inputs_ * ((outputs_ + kGroup - 1) / kGroup) + outputs_;
-    return products(patches(patch), side * side) +
+    return products(patches(patch) + (transformsInEachRun(patch) ? kFetchCost : 0), side) +
            patches(patch) * static_cast<double>(side * side * transformed * kTransformCost);
   }
 
  private:
+  // A weight from beyond the second-level cache takes as long to come as this many uses of it.
+  static constexpr double kFetchCost = 26;
+
   double patches(int64_t patch) const {
     const auto along = [&](int64_t size) {
       return std::ceil(static_cast<double>(size) / static_cast<double>(patch));
@@ -43,13 +50,14 @@ class ConvolutionCosts {
     return static_cast<double>(shape_[0]) * along(shape_[2]) * along(shape_[3]);
   }
 
-  // A weight from beyond the second-level cache takes as long to come as 26 uses of it.
-  double products(double uses, int64_t weightsForPair) const {
-    constexpr double kFetchCost = 26;
-    const int64_t weights = weightsForPair * inputs_ * outputs_;
-    return static_cast<double>(weights) * (weights * int64_t{sizeof(float)} > kCachedWeightBytes
-                                               ? std::max(uses, kFetchCost)
-                                               : uses);
+  int64_t weights(int64_t side) const { return side * side * inputs_ * outputs_; }
+  bool staysInCache(int64_t side) const {
+    return weights(side) * int64_t{sizeof(float)} <= kCachedWeightBytes;
+  }
+
+  double products(double uses, int64_t side) const {
+    return static_cast<double>(weights(side)) *
+           (staysInCache(side) ? uses : std::max(uses, kFetchCost));
   }
 
   Ints shape_;
@@ -92,12 +100,31 @@ std::vector<double> transformAxis(const std::vector<double>& taps, size_t inner,
   return values;
 }
 
-Literal transformFilter(const Literal& filter, int64_t patch) {
+Tensor transformNow(Builder& builder, const Operation& stored, int64_t patch) {
+  const Literal& filter = stored.attr("value").asLiteral();
   Ints shape = filter.shape();
   const size_t inner = shape[4] * shape[5];
   shape[2] = shape[3] = patch + kWinogradTaps - 1;
   const std::vector<double> rows = transformAxis(filter.reals(), kWinogradTaps * inner, patch);
-  return Literal::ofReals(filter.dtype(), shape, transformAxis(rows, inner, patch));
+  return (isLearned(stored) ? learned : constant)(
+      builder, Literal::ofReals(filter.dtype(), shape, transformAxis(rows, inner, patch)));
+}
+
+// No pass folds constants after this one.
+Tensor transformInEachRun(Tensor filter, int64_t patch) {
+  const auto rows = filterTransform(patch);
+  for (const int64_t axis : {2, 3}) {
+    const auto term = [&](int64_t tap) {
+      const std::vector<double> column = mapTo(rows, [&](const auto& row) { return row[tap]; });
+      const Tensor factors = constant(
+          filter.builder(), Literal::ofReals(filter.dtype(), {std::ssize(column)}, column));
+      return slice(filter, axis, tap, 1) * alongAxis(factors, axis, filter.rank());
+    };
+    Tensor sum = term(0);
+    for (int64_t tap = 1; tap < kWinogradTaps; ++tap) sum = sum + term(tap);
+    filter = sum;
+  }
+  return filter;
 }
 
 bool suitsWinograd(const Operation& op) {
@@ -117,12 +144,13 @@ bool suitsWinograd(const Operation& op) {
 
 Value* toWinograd(Program& program, Operation& op) {
   if (!suitsWinograd(op)) return nullptr;
-  const std::optional<int64_t> patch = choosePatch(ConvolutionCosts(op, typicalSizes(program)));
+  const ConvolutionCosts costs(op, typicalSizes(program));
+  const std::optional<int64_t> patch = choosePatch(costs);
   if (!patch) return nullptr;
   Builder builder(program, op);
-  const Operation& filter = *op.operand(1)->definingOp();
-  const Tensor transformed = (isLearned(filter) ? learned : constant)(
-      builder, transformFilter(filter.attr("value").asLiteral(), *patch));
+  const Tensor transformed = costs.transformsInEachRun(*patch)
+                                 ? transformInEachRun(builder(op.operand(1)), *patch)
+                                 : transformNow(builder, *op.operand(1)->definingOp(), *patch);
   return builder.create(kWinogradConv, {builder(op.operand(0)), transformed}, op.attributes)
       .value();
 }

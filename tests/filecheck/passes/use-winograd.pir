@@ -5,7 +5,9 @@ program(%x: float32[N, 16, H, W], %tiny: float32[N, 16, 1, 1], %given: float32[1
   %numbers = prim.cast(%positions) {dtype = float32}
   %filter = prim.reshape(%numbers) {shape = [16, 16, 3, 3]}
 
-  // CHECK: %[[POINTS:[^ ]*]] = prim.constant() {{.*}} : float32[1, 1, 6, 6, 16, 16]
+  // So small a filter is transformed in each run.
+  // CHECK: prim.add({{.*}} : float32[1, 1, 6, 6, 16, 16]
+  // CHECK: %[[POINTS:[^ ]*]] = prim.add({{.*}} : float32[1, 1, 6, 6, 16, 16]
   // CHECK-NEXT: %a = prim.winograd_conv(%{{.*}}, %[[POINTS]])
   %a = pd_op.conv2d(%x, %filter) {paddings = [1, 1]}
   // CHECK: %strided = prim.packed_conv
