@@ -2,19 +2,12 @@
 #include <algorithm>
 
 #include "codegen/index_symbols.h"
+#include "codegen/index_terms.h"
 #include "codegen/loop_builder.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace pirc::loop {
-namespace {
-
-Dims partsOf(DimExpr expr, DimExpr::Kind kind) {
-  if (expr.kind() != kind) return {expr};
-  return {expr.operands().begin(), expr.operands().end()};
-}
-
-}  // namespace
 
 Ref Builder::index(DimExpr expr) {
   if (expr.constant()) return integer(DType::Int64, *expr.constant());
@@ -41,32 +34,16 @@ Ref Builder::sizeArgument(DimExpr size) {
 }
 
 Builder::Sum Builder::sumOf(DimExpr expr) {
-  Sum sum;
-  DimExpr fixed = 0;
-  for (const DimExpr term : partsOf(expr, DimExpr::Kind::Add)) {
-    if (term.constant()) {
-      sum.constant = *term.constant();
-    } else if (!usesIndices(term)) {
-      fixed = fixed + term;
-    } else {
-      Term made = {kNone, 1};
-      for (const DimExpr factor : partsOf(term, DimExpr::Kind::Mul)) {
-        if (!usesIndices(factor)) {
-          made.coefficient = made.coefficient * factor;
-        } else {
-          const Ref value = index(factor);
-          made.factor = made.factor == kNone ? value : apply(ScalarOp::Mul, {made.factor, value});
-        }
-      }
-      const auto same = std::ranges::find(sum.terms, made.factor, &Term::factor);
-      if (same == sum.terms.end()) {
-        sum.terms.push_back(made);
-      } else {
-        same->coefficient = same->coefficient + made.coefficient;
-      }
+  const IndexSum parts = splitByIndices(expr);
+  Sum sum = {.constant = parts.constant};
+  for (const auto& [factors, coefficient] : parts.terms) {
+    Ref product = index(factors[0]);
+    for (const DimExpr factor : std::span(factors).subspan(1)) {
+      product = apply(ScalarOp::Mul, {product, index(factor)});
     }
+    sum.terms.push_back({product, coefficient});
   }
-  if (fixed != 0) sum.terms.push_back({index(fixed), 1});
+  if (parts.fixed != 0) sum.terms.push_back({index(parts.fixed), 1});
   std::ranges::sort(sum.terms, {}, [&](const Term& term) {
     return std::pair(homes_[term.factor].depth, term.factor);
   });

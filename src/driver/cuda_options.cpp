@@ -50,6 +50,9 @@ std::optional<cuda::Toolchain> chooseToolchain(const CompileOptions& options) {
 }
 
 void adaptToGpu(Optimizations& optimizations, const TargetOptions& options) {
+  // These two suit the CPU's caches, and make kernels of kinds that a GPU has no schedule for.
+  optimizations.disabledPasses.insert(optimizations.disabledPasses.end(),
+                                      {"use-winograd", "chain-kernels"});
   if (!options.usesCudaLibraries) return;
   optimizations.libraryFactors = options.precision == "fp16"   ? DType::Float16
                                  : options.precision == "bf16" ? DType::BFloat16

@@ -3,6 +3,7 @@
 // inside all others.
 #include "codegen/cpu/body_emitter.h"
 #include "codegen/cpu/schedule.h"
+#include "codegen/index_symbols.h"
 #include "support/text.h"
 
 namespace pirc::cpu {
@@ -51,10 +52,6 @@ class MapSchedule {
   // A task is a block of the vector axis, unless that is short.
   static constexpr int64_t kVectorsInBlock = 64;
   static constexpr int64_t kShortAxis = 128;
-
-  static int64_t commonFactor(DimExpr size) {
-    return std::gcd(size.congruence().modulus, size.congruence().remainder);
-  }
 
   // Whether the results along the vector axis are better reduced one at a time.
   bool wantsScalars(const ScalarNode& reduction) const {
