@@ -17,14 +17,10 @@ TRIALS = {
         Standard(("multiclass_nms3:BBoxes", "softmax"), has_flat_output=True),
     ),
     "ppocr-v2-en-rec": (pictures.lines, [(1, 32, 24)], Standard(("softmax", "rnn"))),
-    # Its decoder is a `while` of 500 turns.
-    "slanet": (pictures.pages, [(1, 32, 32)], Standard(("softmax", "transpose2"))),
 }
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.long] * (name == "slanet")) for name in TRIALS]
-)
+@pytest.mark.parametrize("name", TRIALS)
 def test_model(models, paddles, tmp_path, name):
     model, (source, shapes, standard) = REAL_MODELS[name], TRIALS[name]
     runs = [

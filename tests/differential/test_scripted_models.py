@@ -38,18 +38,18 @@ RUNS = {
 ONLY_IN_LEGACY = (scripted.BoxesOfEachImage, scripted.EarlyReturn)
 
 
-@pytest.mark.parametrize(
-    ("kind", "format"),
-    [
-        (kind, format)
-        for kind in RUNS
-        for format in (["legacy"] if kind in ONLY_IN_LEGACY else FORMATS)
-    ],
-)
-def test_scripted_model(paddles, tmp_path, kind, format):
+def checks():
+    for kind in RUNS:
+        for format in ["legacy"] if kind in ONLY_IN_LEGACY else FORMATS:
+            yield kind, format, "native"
+        yield pytest.param(kind, "legacy", "cuda_planned", marks=pytest.mark.cuda)
+
+
+@pytest.mark.parametrize(("kind", "format", "configuration"), list(checks()))
+def test_scripted_model(paddles, tmp_path, kind, format, configuration):
     program = paddles[format].call(architectures.save_own, kind, tmp_path)
     expected = paddles[format].call(reference_outputs, program, RUNS[kind])
-    results = run_guarded(tool.compile_library(program, tmp_path), RUNS[kind])
+    results = run_guarded(tool.compile_library(program, tmp_path, configuration), RUNS[kind])
     for actual, references in zip(results, expected, strict=True):
         assert not isinstance(actual, Refusal), actual.message
         assert not any(difference(*pair) for pair in zip(actual, references, strict=True))

@@ -78,6 +78,22 @@ void dumpSources(const Path& folder, const ModuleAssembler& modules) {
   writeFile(folder / "cuda.launches", modules.listing());
 }
 
+// The assembler may spill a few registers so that one more block fits a multiprocessor. A kernel
+// where it does is told that one block is enough.
+CompiledSource compileModule(const Nvrtc& nvrtc, const std::string& name, std::string source,
+                             Architecture architecture) {
+  const auto compile = [&] {
+    return nvrtc.compile({name.c_str(), source.c_str()}, kDeviceHeaders, architecture);
+  };
+  CompiledSource first = compile();
+  if (first.spilling.empty()) return first;
+  for (const std::string& kernel : first.spilling) {
+    const size_t endOfBounds = source.find(fmt::format(") {}(", kernel));
+    if (endOfBounds != std::string::npos) source.insert(endOfBounds, ", 1");
+  }
+  return compile();
+}
+
 void compileModules(DeviceCode& device, const std::vector<std::string>& sources,
                     const Toolchain& toolchain, Progress& progress) {
   const std::vector<Architecture>& architectures = toolchain.target.architectures;
@@ -85,8 +101,8 @@ void compileModules(DeviceCode& device, const std::vector<std::string>& sources,
   progress.stage("compiling kernels", compiled.size());
   parallelFor(compiled.size(), [&](size_t i) {
     const size_t module = i % sources.size();
-    compiled[i] = toolchain.nvrtc.compile({moduleName(module).c_str(), sources[module].c_str()},
-                                          kDeviceHeaders, architectures[i / sources.size()]);
+    compiled[i] = compileModule(toolchain.nvrtc, moduleName(module), sources[module],
+                                architectures[i / sources.size()]);
     progress.advance();
   });
 
