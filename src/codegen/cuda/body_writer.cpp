@@ -220,18 +220,24 @@ void BodyWriter::forLanes(int node, const Point& point,
 
 void BodyWriter::store(const Point& point, const std::string& accumulator) {
   if (!accumulator.empty()) accumulator_ = accumulator + (point.lanes > 1 ? "[lane]" : "[0]");
+  storeEach(body_.result, point, std::identity());
+}
+
+void BodyWriter::storeEach(int node, const Point& point,
+                           const std::function<std::string(const std::string&)>& finish) {
   const View& view = out_.view(out_.resultBuffer());
   const std::optional<DimExpr> offset =
       point.lanes > 1 ? resolveForAllLanes(body_.destination, point) : std::nullopt;
   if (!offset || !accepts(isVector(view, *offset, point))) {
-    return forLanes(body_.result, point, [&](const std::string& result) {
+    return forLanes(node, point, [&](const std::string& value) {
+      const std::string result = finish(value);
       out_.line("store({}, {});", destination(withoutLanes(point)), result);
     });
   }
   const std::string results = out_.freshName("results");
   out_.line("Vec<{}, {}> {};", computedType(view.dtype), point.lanes, results);
-  forLanes(body_.result, point,
-           [&](const std::string& result) { out_.line("{}[lane] = {};", results, result); });
+  forLanes(node, point,
+           [&](const std::string& value) { out_.line("{}[lane] = {};", results, finish(value)); });
   const DimExpr first = substitute(*offset, {{point.lane, 0}});
   out_.line("store({}, {});", out_.address(out_.resultBuffer(), first), results);
   storedVector_ = true;
@@ -239,29 +245,45 @@ void BodyWriter::store(const Point& point, const std::string& accumulator) {
 
 // ---- Reductions
 
+BodyWriter::Total BodyWriter::declareTotal(const std::string& combiner, int lanes) {
+  const std::string name = out_.freshName("total");
+  if (lanes == 1) {
+    out_.line("auto {} = {}::identity();", name, combiner);
+    return {name, name};
+  }
+  out_.line("auto {} = splat<{}>({}::identity());", name, lanes, combiner);
+  return {name, name + "[lane]"};
+}
+
+void BodyWriter::scan(const Point& point, std::span<const ReductionLoop> row) {
+  const int term = body_.accumulation->term;
+  const std::string combiner = combinerText(body_.accumulation->combiner, body_.nodes[term].dtype);
+  const std::string total = declareTotal(combiner, point.lanes).element;
+  nestLoops(point, row, 1, [&](const Point& inside, const std::string&) {
+    storeEach(term, inside, [&](const std::string& value) {
+      out_.line("{0} = {1}::of({0}, {2});", total, combiner, value);
+      return total;
+    });
+  });
+}
+
 void BodyWriter::reduce(int node, const Point& point, const Team& team) {
   const ScalarNode& it = body_.nodes[node];
   const bool forEachLane = point.varies(it.indices);
   const std::string combiner = combinerText(it.op, it.dtype);
-  const std::string total = out_.freshName("total");
-  const std::string element = forEachLane ? total + "[lane]" : total;
-  if (forEachLane) {
-    out_.line("auto {} = splat<{}>({}::identity());", total, point.lanes, combiner);
-  } else {
-    out_.line("auto {} = {}::identity();", total, combiner);
-  }
+  const Total total = declareTotal(combiner, forEachLane ? point.lanes : 1);
   const auto addTerm = [&](const Point& inside, const std::string& isInside) {
     forLanes(it.operands[0], inside, [&](const std::string& term) {
       out_.line("{0}{1} = {2}::of({1}, {3});", isInside.empty() ? "" : "if (" + isInside + ") ",
-                element, combiner, term);
+                total.element, combiner, term);
     });
   };
   spread(forEachLane ? point : withoutLanes(point), it.loops, team, addTerm);
   if (team.members != 1) {
-    out_.line("{0} = reduceTeam<{1}>({0}, {2}, {3});", total, combiner, team.spacing,
+    out_.line("{0} = reduceTeam<{1}>({0}, {2}, {3});", total.name, combiner, team.spacing,
               out_.index(team.members));
   }
-  remember(node, point, element);
+  remember(node, point, total.element);
 }
 
 void BodyWriter::nestLoops(const Point& point, std::span<const ReductionLoop> box, int lanes,

@@ -46,6 +46,8 @@ class BodyWriter {
   // `accumulator` names a vector.
   void store(const Point& point, const std::string& accumulator = "");
   void reduce(int node, const Point& point, const Team& team);
+  // One thread goes along the row, and keeps the running total in registers.
+  void scan(const Point& point, std::span<const ReductionLoop> row);
 
   // `isInside` is a condition, or empty; where it fails, the point is a repeat.
   using Visit = std::function<void(const Point& point, const std::string& isInside)>;
@@ -66,6 +68,10 @@ class BodyWriter {
     int scope;
   };
 
+  struct Total {
+    std::string name, element;  // the second within a loop over the lanes
+  };
+
   Key keyOf(int node, const Point& point) const;
   const std::string* known(int node, const Point& point) const;
   const std::string& remember(int node, const Point& point, std::string text);
@@ -82,6 +88,10 @@ class BodyWriter {
   void prepareIndices(DimExpr expr, const Point& point);
   void prepareLoad(int node, const Point& point);
   void forLanes(int node, const Point& point, const std::function<void(const std::string&)>& use);
+  // Stores what `finish` makes of the node's value.
+  void storeEach(int node, const Point& point,
+                 const std::function<std::string(const std::string&)>& finish);
+  Total declareTotal(const std::string& combiner, int lanes);
   void nestLoops(const Point& point, std::span<const ReductionLoop> box, int lanes,
                  const Visit& visit);
 

@@ -209,6 +209,7 @@ class MapSchedule {
 
   void writeRow(KernelWriter& out, BodyWriter& body, const Point& point, const Team& team,
                 const std::string& stores) const {
+    if (body_.accumulation && body_.accumulation->isScan) return body.scan(point, row_);
     for (const int node : together_) body.reduce(node, point, team);
     out.when(stores, [&] {
       if (row_.empty()) return body.store(point);
