@@ -24,8 +24,7 @@ void checkFlagsFitTarget(const TargetOptions& options) {
 // A cubin runs on every driver of its toolkit's major version. PTX needs the toolkit's own.
 std::string oldestDriver(const DeviceCode& code) {
   const int major = code.toolkit / 1000;
-  const std::string forPtx =
-      fmt::format("one for CUDA {} or newer", cuda::versionText(code.toolkit));
+  std::string forPtx = fmt::format("one for CUDA {} or newer", cuda::versionText(code.toolkit));
   if (std::ranges::all_of(code.images, &DeviceImage::isPtx)) return forPtx;
   const char* release = major == 12 ? "525 " : major == 13 ? "580 " : "";
   return fmt::format("{}(CUDA {}.0) or newer{}", release, major,

@@ -7,7 +7,7 @@ namespace pirc {
 namespace {
 
 // Below these, a kernel that has its tail fused costs less than the library's and one more.
-constexpr int64_t kLeastLibraryWeights = 256 * 256;
+constexpr int64_t kLeastLibraryWeights = int64_t{256} * 256;
 constexpr int64_t kLeastLibraryChannels = 64;
 
 Tensor callLibrary(std::string_view function, const Tensors& operands, DType result,

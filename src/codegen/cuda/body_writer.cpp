@@ -258,7 +258,7 @@ BodyWriter::Total BodyWriter::declareTotal(const std::string& combiner, int lane
 void BodyWriter::scan(const Point& point, std::span<const ReductionLoop> row) {
   const int term = body_.accumulation->term;
   const std::string combiner = combinerText(body_.accumulation->combiner, body_.nodes[term].dtype);
-  const std::string total = declareTotal(combiner, point.lanes).element;
+  std::string total = declareTotal(combiner, point.lanes).element;
   nestLoops(point, row, 1, [&](const Point& inside, const std::string&) {
     storeEach(term, inside, [&](const std::string& value) {
       out_.line("{0} = {1}::of({0}, {2});", total, combiner, value);

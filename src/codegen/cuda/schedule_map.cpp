@@ -167,7 +167,7 @@ class MapSchedule {
   }
 
   Point pointAt(const Dims& position, int lanes) const {
-    const Point point = Point().at(taskAxes_, position);
+    Point point = Point().at(taskAxes_, position);
     if (lanes == 1) return point;
     return point.across(taskAxes_.back().index, position.back() * lanes, lanes);
   }

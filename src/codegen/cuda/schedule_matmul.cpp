@@ -76,7 +76,7 @@ class MatmulSchedule {
 
   // The width that wastes least, counting the left operand's loads as 16 columns.
   TileSize smallTile() const {
-    constexpr int64_t kSums = 64 * 64;
+    constexpr int64_t kSums = int64_t{64} * 64;
     const int64_t channels = std::min<int64_t>(it_.channels.range().max, kSums);
     const auto cost = [&](int64_t width) { return (channels + width - 1) / width * (width + 16); };
     // Taller tiles of wider elements would not fit in shared memory.
