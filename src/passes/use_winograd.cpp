@@ -29,6 +29,11 @@ class ConvolutionCosts {
   // keeps the object small.
   bool transformsInEachRun(int64_t patch) const { return staysInCache(patch + kWinogradTaps - 1); }
 
+  int64_t addedBytes(int64_t patch) const {
+    if (transformsInEachRun(patch)) return 0;
+    return (weights(patch + kWinogradTaps - 1) - weights(kWinogradTaps)) * int64_t{sizeof(float)};
+  }
+
   double winograd(int64_t patch) const {
     // For one element. The input is transformed anew for each group of output channels.
     constexpr int64_t kTransformCost = 6;
@@ -64,12 +69,22 @@ class ConvolutionCosts {
   int64_t inputs_, outputs_;
 };
 
-std::optional<int64_t> choosePatch(const ConvolutionCosts& costs) {
+struct Choice {
+  const Operation* conv;
+  int64_t patch, addedBytes;
+  double gain;
+  bool transformsInEachRun;
+};
+
+std::optional<Choice> choosePatch(const Operation& conv, const SymbolValues& sizes) {
   // A smaller gain is not worth the larger weights and rounding errors.
   constexpr double kWorthwhile = 0.75;
+  const ConvolutionCosts costs(conv, sizes);
   const int64_t best =
       std::ranges::min(kWinogradPatches, {}, [&](int64_t patch) { return costs.winograd(patch); });
-  return costs.winograd(best) < kWorthwhile * costs.direct() ? std::optional(best) : std::nullopt;
+  if (costs.winograd(best) >= kWorthwhile * costs.direct()) return std::nullopt;
+  return Choice{&conv, best, costs.addedBytes(best), costs.direct() - costs.winograd(best),
+                costs.transformsInEachRun(best)};
 }
 
 // For each point, what each tap counts in the filter's value there, over Lagrange's denominator.
@@ -142,15 +157,37 @@ bool suitsWinograd(const Operation& op) {
          filter[4].constant() >= kFewestInputs;
 }
 
-Value* toWinograd(Program& program, Operation& op) {
-  if (!suitsWinograd(op)) return nullptr;
-  const ConvolutionCosts costs(op, typicalSizes(program));
-  const std::optional<int64_t> patch = choosePatch(costs);
-  if (!patch) return nullptr;
+// Those that gain the most for each byte come first, until the weights have grown enough.
+std::vector<Choice> chooseConvolutions(const Program& program) {
+  constexpr int64_t kMostAddedBytes = int64_t{128} << 20;
+  const SymbolValues sizes = typicalSizes(program);
+  std::vector<Choice> candidates;
+  walk(program.body(), [&](const Operation& op) {
+    if (!suitsWinograd(op)) return;
+    if (const std::optional<Choice> choice = choosePatch(op, sizes)) candidates.push_back(*choice);
+  });
+  std::ranges::stable_sort(candidates, {}, [](const Choice& it) {
+    return static_cast<double>(it.addedBytes) / it.gain;
+  });
+  std::vector<Choice> chosen;
+  int64_t added = 0;
+  for (const Choice& candidate : candidates) {
+    if (added + candidate.addedBytes > kMostAddedBytes) continue;
+    added += candidate.addedBytes;
+    chosen.push_back(candidate);
+  }
+  return chosen;
+}
+
+Value* toWinograd(Program& program, const std::vector<Choice>& choices, Operation& op) {
+  if (!op.is(kPackedConv)) return nullptr;
+  const auto choice = std::ranges::find(choices, &op, &Choice::conv);
+  if (choice == choices.end()) return nullptr;
   Builder builder(program, op);
-  const Tensor transformed = costs.transformsInEachRun(*patch)
-                                 ? transformInEachRun(builder(op.operand(1)), *patch)
-                                 : transformNow(builder, *op.operand(1)->definingOp(), *patch);
+  const Tensor transformed =
+      choice->transformsInEachRun
+          ? transformInEachRun(builder(op.operand(1)), choice->patch)
+          : transformNow(builder, *op.operand(1)->definingOp(), choice->patch);
   return builder.create(kWinogradConv, {builder(op.operand(0)), transformed}, op.attributes)
       .value();
 }
@@ -158,7 +195,8 @@ Value* toWinograd(Program& program, Operation& op) {
 }  // namespace
 
 void useWinograd(Program& program) {
-  rewriteEverywhere(program, {std::bind_front(toWinograd, std::ref(program))});
+  rewriteEverywhere(program,
+                    {std::bind_front(toWinograd, std::ref(program), chooseConvolutions(program))});
 }
 
 }  // namespace pirc
