@@ -42,6 +42,8 @@ def runs_on_gpu(family, position, case, format, check):
         return False
     if check == "cuda" and family.name in ("long_axes", "large_product"):
         return format == case.formats[0]
+    if family.name == "cache_blocking" and not LONG:
+        return False
     draw = zlib.crc32(f"{check} {case.name}".encode())
     return format == case.formats[0] and draw % GPU_SAMPLED[check][LONG] == 0
 
