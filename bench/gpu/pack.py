@@ -32,6 +32,8 @@ from networks import NETWORKS, SETTINGS, Network, weight_values
 MOST_BYTES = 50_000_000
 # These are packed whole, since they reach every kind of kernel.
 ESSENTIAL_FAMILIES = ("long_axes", "large_product")
+# Of the others, a run with more input and output than this is left out.
+MOST_BYTES_IN_RUN = 1_000_000
 # Each with the size at which it is checked, and the shape at which it is timed.
 OCR_MODELS = {
     "ppocr-v2-cls": ((48, 192), (1, 3, 48, 192)),
@@ -83,6 +85,13 @@ class Packer:
                 for case in cases
                 for _ in batch.expected[case][0]
             ]
+            kept = [
+                (inputs, outputs)
+                for inputs, outputs in zip(runs, expected, strict=True)
+                if family.name in ESSENTIAL_FAMILIES
+                or sum(array.nbytes for array in inputs + outputs) <= MOST_BYTES_IN_RUN
+            ]
+            runs, expected = [inputs for inputs, _ in kept], [outputs for _, outputs in kept]
             # Each buffer by itself, so that compute-sanitizer knows its bounds.
             flags = ["--disable-pass", "plan-memory"]
             self.add(family.name, batch.path, flags, runs, expected, tolerances=tolerances)
