@@ -32,8 +32,9 @@ from networks import NETWORKS, SETTINGS, Network, weight_values
 MOST_BYTES = 50_000_000
 # These are packed whole, since they reach every kind of kernel.
 ESSENTIAL_FAMILIES = ("long_axes", "large_product")
-# Of the others, a run with more input and output than this is left out.
-MOST_BYTES_IN_RUN = 1_000_000
+# Of the others, only a sample is, at this many of their sizes.
+SAMPLED_RUNS = 2
+FAMILY_FOR_CPUS = "cache_blocking"
 # Each with the size at which it is checked, and the shape at which it is timed.
 OCR_MODELS = {
     "ppocr-v2-cls": ((48, 192), (1, 3, 48, 192)),
@@ -71,12 +72,13 @@ class Packer:
         exporter = Exporter(self.paddles, cache)
         for family in all_families():
             cases = [case for case in family.by_name.values() if "json" in case.formats]
-            if family.name not in ESSENTIAL_FAMILIES:
+            is_essential = family.name in ESSENTIAL_FAMILIES
+            if not is_essential:
                 cases = cases[:: self._options.sample]
-            if not cases or not self._wants(family.name):
+            if not cases or family.name == FAMILY_FOR_CPUS or not self._wants(family.name):
                 continue
             batch = exporter.export(cases, "json")
-            runs = batch.runs()
+            runs = batch.runs()[: None if is_essential else SAMPLED_RUNS]
             expected = [
                 [y for case in cases for y in batch.expected[case][run]] for run in range(len(runs))
             ]
@@ -85,13 +87,6 @@ class Packer:
                 for case in cases
                 for _ in batch.expected[case][0]
             ]
-            kept = [
-                (inputs, outputs)
-                for inputs, outputs in zip(runs, expected, strict=True)
-                if family.name in ESSENTIAL_FAMILIES
-                or sum(array.nbytes for array in inputs + outputs) <= MOST_BYTES_IN_RUN
-            ]
-            runs, expected = [inputs for inputs, _ in kept], [outputs for _, outputs in kept]
             # Each buffer by itself, so that compute-sanitizer knows its bounds.
             flags = ["--disable-pass", "plan-memory"]
             self.add(family.name, batch.path, flags, runs, expected, tolerances=tolerances)
