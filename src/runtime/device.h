@@ -15,10 +15,18 @@ typedef enum { PIRC_TO_DEVICE, PIRC_TO_HOST, PIRC_WITHIN_DEVICE } pirc_direction
 /* Kernels read and write vectors of this many bytes. */
 enum { PIRC_DEVICE_ALIGNMENT = 16 };
 
+/* The context's message. A shared library's backend may serve another runtime than its own, as in
+ * `pirc run`, so it must not call its own functions on the context. */
+typedef struct pirc_voice {
+  pirc_context* context;
+  __attribute__((format(printf, 2, 3))) void (*say)(pirc_context* context, const char* format, ...);
+  const char* (*said)(const pirc_context* context);
+} pirc_voice;
+
 /* Launches and copies are queued, and happen in order. A failure words itself in the context. */
 typedef struct pirc_backend {
   /* Unless `*device` is NULL it must be closed, even after a failure. */
-  pirc_status (*open)(pirc_context* context, const pirc_model* model, const pirc_options* options,
+  pirc_status (*open)(pirc_voice voice, const pirc_model* model, const pirc_options* options,
                       pirc_device** device);
   void (*close)(pirc_device* device);
   /* Of the code that was loaded, such as "sm_80". */
@@ -42,10 +50,6 @@ typedef struct pirc_backend {
   /* Nothing may be queued. */
   void (*set_stream)(pirc_device* device, void* stream);
 } pirc_backend;
-
-/* Adds to the context's message. */
-__attribute__((format(printf, 2, 3))) void pirc_say(pirc_context* context, const char* format, ...);
-#define PIRC_FAIL(context, status, ...) (pirc_say(context, __VA_ARGS__), (status))
 
 #pragma GCC visibility pop
 

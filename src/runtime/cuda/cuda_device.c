@@ -9,8 +9,8 @@ enum { LONGEST_BATCH = 2048 };
 
 pirc_status pirc_cuda_fail(pirc_device* device, pirc_status status, const char* function,
                            const char* reason) {
-  if (*pirc_error(device->context) != '\0') return status;
-  return PIRC_FAIL(device->context, status, "%s failed: %s", function, reason);
+  if (*device->voice.said(device->voice.context) != '\0') return status;
+  return PIRC_CUDA_FAIL(device, status, "%s failed: %s", function, reason);
 }
 
 pirc_status pirc_cuda_check(pirc_device* device, int result, const char* function) {
@@ -25,8 +25,8 @@ pirc_status pirc_cuda_check(pirc_device* device, int result, const char* functio
 pirc_status pirc_cuda_allocate_host(pirc_device* device, size_t bytes, void** memory) {
   *memory = device->allocator.allocate(device->allocator.user, bytes, _Alignof(int64_t));
   if (*memory == NULL) {
-    return PIRC_FAIL(device->context, PIRC_OUT_OF_MEMORY,
-                     "cannot allocate %zu bytes of host memory for the GPU's work", bytes);
+    return PIRC_CUDA_FAIL(device, PIRC_OUT_OF_MEMORY,
+                          "cannot allocate %zu bytes of host memory for the GPU's work", bytes);
   }
   memset(*memory, 0, bytes);
   return PIRC_OK;
@@ -67,11 +67,11 @@ static pirc_status prepare(pirc_device* device) {
   return status == PIRC_OK ? pirc_cuda_load_code(device) : status;
 }
 
-static pirc_status open_device(pirc_context* context, const pirc_model* model,
+static pirc_status open_device(pirc_voice voice, const pirc_model* model,
                                const pirc_options* options, pirc_device** result) {
   const pirc_device_code* code = model->device;
   pirc_device start = {
-      .context = context,
+      .voice = voice,
       .model = model,
       .allocator = options->allocator,
       .bytes = sizeof start + (code->module_count + code->function_count) * sizeof(void*)};
@@ -117,8 +117,7 @@ static pirc_status allocate(pirc_device* device, uint64_t bytes, const char* pur
   const int result = device->driver.cuMemAlloc_v2(&address, bytes);
   if (result == 0) memcpy((void*)memory, &address, sizeof address);
   if (result == PIRC_CUDA_ERROR_OUT_OF_MEMORY) {
-    pirc_say(device->context, "cannot allocate %" PRIu64 " bytes of GPU memory for %s", bytes,
-             purpose);
+    PIRC_CUDA_SAY(device, "cannot allocate %" PRIu64 " bytes of GPU memory for %s", bytes, purpose);
   }
   return leave(device, pirc_cuda_check(device, result, "cuMemAlloc_v2"));
 }

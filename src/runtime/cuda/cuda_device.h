@@ -44,7 +44,7 @@ typedef struct pirc_queue {
 } pirc_queue;
 
 struct pirc_device {
-  pirc_context* context;
+  pirc_voice voice;
   const pirc_model* model;
   pirc_allocator allocator;
   size_t bytes; /* of this, with the arrays that follow it */
@@ -68,6 +68,9 @@ struct pirc_device {
 };
 
 extern const pirc_backend pirc_cuda_backend;
+
+#define PIRC_CUDA_SAY(device, ...) (device)->voice.say((device)->voice.context, __VA_ARGS__)
+#define PIRC_CUDA_FAIL(device, status, ...) (PIRC_CUDA_SAY(device, __VA_ARGS__), (status))
 
 /* cuda_device.c */
 

@@ -17,8 +17,8 @@ pirc_status pirc_cuda_load_library(pirc_device* device, const char* file, const 
     names += strlen(names) + 1;
   }
   if (problem != NULL) {
-    pirc_say(device->context, "model \"%s\" needs %s, which cannot be loaded: %s",
-             device->model->name, purpose, problem);
+    PIRC_CUDA_SAY(device, "model \"%s\" needs %s, which cannot be loaded: %s", device->model->name,
+                  purpose, problem);
   }
   if (library != NULL) dlclose(library);
   return problem == NULL ? PIRC_OK : PIRC_UNSUPPORTED;
@@ -32,10 +32,11 @@ pirc_status pirc_cuda_connect(pirc_device* device, int64_t index) {
   if (status != PIRC_OK) return status;
   const int result = device->driver.cuInit(0);
   if (result == PIRC_CUDA_ERROR_STUB_LIBRARY) {
-    return PIRC_FAIL(device->context, PIRC_UNSUPPORTED,
-                     "model \"%s\" needs the NVIDIA driver, but the libcuda.so.1 that was found is "
-                     "the CUDA Toolkit's stub",
-                     name);
+    return PIRC_CUDA_FAIL(
+        device, PIRC_UNSUPPORTED,
+        "model \"%s\" needs the NVIDIA driver, but the libcuda.so.1 that was found is "
+        "the CUDA Toolkit's stub",
+        name);
   }
   int count = 0;
   if (result != PIRC_CUDA_ERROR_NO_DEVICE) {
@@ -44,13 +45,13 @@ pirc_status pirc_cuda_connect(pirc_device* device, int64_t index) {
     if (status != PIRC_OK) return status;
   }
   if (count == 0) {
-    return PIRC_FAIL(device->context, PIRC_UNSUPPORTED,
-                     "model \"%s\" needs an NVIDIA GPU, but the driver sees none", name);
+    return PIRC_CUDA_FAIL(device, PIRC_UNSUPPORTED,
+                          "model \"%s\" needs an NVIDIA GPU, but the driver sees none", name);
   }
   if (index < 0 || index >= count) {
-    return PIRC_FAIL(device->context, PIRC_INVALID_ARGUMENT,
-                     "the options' device_index is %" PRId64 ", but the driver sees %d GPU%s",
-                     index, count, count == 1 ? "" : "s");
+    return PIRC_CUDA_FAIL(device, PIRC_INVALID_ARGUMENT,
+                          "the options' device_index is %" PRId64 ", but the driver sees %d GPU%s",
+                          index, count, count == 1 ? "" : "s");
   }
   void* primary_context = NULL;
   status = PIRC_CUDA(device, cuDeviceGet, &device->handle, (int)index);
@@ -80,13 +81,13 @@ static pirc_status refuse_card(pirc_device* device, int card) {
   char name[128];
   const pirc_status status = PIRC_CUDA(device, cuDeviceGetName, name, sizeof name, device->handle);
   if (status != PIRC_OK) return status;
-  pirc_say(device->context, "the GPU (%.*s) is sm_%d, but model \"%s\" has code only for ",
-           (int)sizeof name, name, card, device->model->name);
+  PIRC_CUDA_SAY(device, "the GPU (%.*s) is sm_%d, but model \"%s\" has code only for ",
+                (int)sizeof name, name, card, device->model->name);
   for (int64_t i = 0; i < code->image_count; ++i) {
     name_image(&code->images[i], name, sizeof name);
-    pirc_say(device->context, "%s%s", i == 0 ? "" : ", ", name);
+    PIRC_CUDA_SAY(device, "%s%s", i == 0 ? "" : ", ", name);
   }
-  return PIRC_FAIL(device->context, PIRC_UNSUPPORTED, "; compile it with --arch sm_%d", card);
+  return PIRC_CUDA_FAIL(device, PIRC_UNSUPPORTED, "; compile it with --arch sm_%d", card);
 }
 
 static pirc_status choose_image(pirc_device* device, const pirc_device_image** image) {
@@ -107,11 +108,12 @@ static pirc_status choose_image(pirc_device* device, const pirc_device_image** i
 
   const int needed = (int)((*image)->is_ptx ? code->toolkit : code->toolkit / 1000 * 1000);
   if (version >= needed) return PIRC_OK;
-  return PIRC_FAIL(device->context, PIRC_UNSUPPORTED,
-                   "the %s code of model \"%s\" needs a driver for CUDA %d.%d, but this one is for "
-                   "%d.%d; update it, or compile with an older toolkit",
-                   device->architecture, device->model->name, needed / 1000, needed % 1000 / 10,
-                   version / 1000, version % 1000 / 10);
+  return PIRC_CUDA_FAIL(
+      device, PIRC_UNSUPPORTED,
+      "the %s code of model \"%s\" needs a driver for CUDA %d.%d, but this one is for "
+      "%d.%d; update it, or compile with an older toolkit",
+      device->architecture, device->model->name, needed / 1000, needed % 1000 / 10, version / 1000,
+      version % 1000 / 10);
 }
 
 static pirc_status open_library(pirc_device* device, const pirc_cuda_library* library,

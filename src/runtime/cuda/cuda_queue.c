@@ -34,8 +34,8 @@ static pirc_status make_room(pirc_device* device, size_t more) {
 pirc_status pirc_cuda_record(pirc_device* device, const pirc_launch* launch) {
   const int64_t parameters = 1 + launch->argument_count;
   if (launch->tasks > INT32_MAX || parameters > MOST_PARAMETERS) {
-    return PIRC_FAIL(device->context, PIRC_INVALID_INPUT, "%s: this is too large for one launch",
-                     device->model->steps[launch->step].source);
+    return PIRC_CUDA_FAIL(device, PIRC_INVALID_INPUT, "%s: this is too large for one launch",
+                          device->model->steps[launch->step].source);
   }
   const pirc_status status = make_room(device, PARAMETERS + parameters);
   if (status != PIRC_OK) return status;
