@@ -1,7 +1,6 @@
 #include "commands.h"
 
 #include "ir/text.h"
-#include "ops/inference.h"
 #include "ops/registry.h"
 #include "support/text.h"
 
@@ -30,7 +29,7 @@ int optCommand(const OptOptions& options) {
   registerOps(registry);
   Program program = passes.empty() ? translateModel(options.model, registry)
                                    : analyzeModel(options.model, registry);
-  const auto rewrites = [](const Pass& pass) { return pass.run != inferShapes; };
+  const auto rewrites = [](const Pass& pass) { return pass.name != kInferShapes; };
   if (std::ranges::any_of(passes, rewrites)) checkSupported(program);
   {
     Progress progress(true);

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "driver/cuda_options.h"
 #include "driver/data_object.h"
 #include "driver/link.h"
 #include "support/npy.h"
@@ -35,6 +36,7 @@ void checkLoadable(const Path& library) {
 void checkNoCompilerFlags(const CompileOptions& options) {
   const auto& [model, shapes, assumptions, outputs] = options.model;
   const Optimizations& optimizations = options.lowering.optimizations;
+  const std::optional<std::string_view> gpuFlag = firstGpuFlag(options.target);
   const std::pair<bool, std::string_view> flags[] = {
       {!shapes.empty(), "--shape"},
       {!assumptions.empty(), "--assume"},
@@ -46,11 +48,7 @@ void checkNoCompilerFlags(const CompileOptions& options) {
       {!optimizations.disabledPasses.empty(), "--disable-pass"},
       {!options.target.cpus.empty(), "--cpu"},
       {!options.target.triple.empty(), "--triple"},
-      {!options.target.gpuArchitectures.empty(), "--arch"},
-      {options.target.precision != "fp32", "--precision"},
-      {options.target.usesCudaLibraries, "--cuda-libs"},
-      {options.target.nvrtc.has_value(), "--nvrtc"},
-      {!options.target.nvrtcFlags.empty(), "--nvrtc-flag"},
+      {gpuFlag.has_value(), gpuFlag.value_or("")},
       {options.target.isCuda(), "--target"}};
   for (const auto& [given, flag] : flags) {
     if (!given) continue;

@@ -73,7 +73,10 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
   OpRegistry registry;
   registerOps(registry);
   LoweringOptions lowering = options.lowering;
-  if (toolchain) adaptToGpu(lowering.optimizations, options.target);
+  lowering.optimizations.forGpu = toolchain.has_value();
+  if (toolchain && options.target.usesCudaLibraries) {
+    lowering.optimizations.libraryFactors = factorTypeOf(toolchain->target.precision);
+  }
   const auto [program, sources] = lowerModel(options.model, lowering, registry, progress);
   const GeneratedCode code =
       generateCode(program,

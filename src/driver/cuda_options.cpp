@@ -7,14 +7,8 @@ namespace pirc {
 namespace {
 
 void checkFlagsFitTarget(const TargetOptions& options) {
-  const std::pair<bool, std::string_view> gpuFlags[] = {
-      {!options.gpuArchitectures.empty(), "--arch"},
-      {options.precision != "fp32", "--precision"},
-      {options.usesCudaLibraries, "--cuda-libs"},
-      {options.nvrtc.has_value(), "--nvrtc"},
-      {!options.nvrtcFlags.empty(), "--nvrtc-flag"}};
-  for (const auto& [given, flag] : gpuFlags) {
-    if (given && !options.isCuda()) throw UsageError(fmt::format("{} needs --target cuda", flag));
+  if (const auto flag = firstGpuFlag(options); flag && !options.isCuda()) {
+    throw UsageError(fmt::format("{} needs --target cuda", *flag));
   }
   if (options.isCuda() && !options.cpus.empty()) {
     throw UsageError("--cpu does not apply to --target cuda, whose host code runs on any CPU");
@@ -33,6 +27,15 @@ std::string oldestDriver(const DeviceCode& code) {
 
 }  // namespace
 
+std::optional<std::string_view> firstGpuFlag(const TargetOptions& options) {
+  if (!options.gpuArchitectures.empty()) return "--arch";
+  if (options.precision != "fp32") return "--precision";
+  if (options.usesCudaLibraries) return "--cuda-libs";
+  if (options.nvrtc) return "--nvrtc";
+  if (!options.nvrtcFlags.empty()) return "--nvrtc-flag";
+  return std::nullopt;
+}
+
 std::optional<cuda::Toolchain> chooseToolchain(const CompileOptions& options) {
   const TargetOptions& target = options.target;
   checkFlagsFitTarget(target);
@@ -48,14 +51,9 @@ std::optional<cuda::Toolchain> chooseToolchain(const CompileOptions& options) {
   return toolchain;
 }
 
-void adaptToGpu(Optimizations& optimizations, const TargetOptions& options) {
-  // These two suit the CPU's caches, and make kernels of kinds that a GPU has no schedule for.
-  optimizations.disabledPasses.insert(optimizations.disabledPasses.end(),
-                                      {"use-winograd", "chain-kernels"});
-  if (!options.usesCudaLibraries) return;
-  optimizations.libraryFactors = options.precision == "fp16"   ? DType::Float16
-                                 : options.precision == "bf16" ? DType::BFloat16
-                                                               : DType::Float32;
+DType factorTypeOf(cuda::Precision precision) {
+  if (precision == cuda::Precision::Fp16) return DType::Float16;
+  return precision == cuda::Precision::Bf16 ? DType::BFloat16 : DType::Float32;
 }
 
 std::vector<std::pair<std::string, std::string>> describeDeviceCode(const DeviceCode& code) {

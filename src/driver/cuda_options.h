@@ -6,10 +6,13 @@
 
 namespace pirc {
 
+// Of those that were given and are for `--target cuda` alone.
+std::optional<std::string_view> firstGpuFlag(const TargetOptions& options);
+
 // Nothing for the CPU. Flags that do not fit the target are a UsageError.
 std::optional<cuda::Toolchain> chooseToolchain(const CompileOptions& options);
 
-void adaptToGpu(Optimizations& optimizations, const TargetOptions& options);
+DType factorTypeOf(cuda::Precision precision);
 
 // Labels, each with its text.
 std::vector<std::pair<std::string, std::string>> describeDeviceCode(const DeviceCode& code);

@@ -8,53 +8,54 @@
 namespace pirc {
 namespace {
 
+enum class Need : uint8_t { Optional, Required, OptionalOnCpu };
+
 struct Stage {
   Pass pass;
-  bool required = false;
+  Need need = Need::Optional;
   // Runs in its place where it is turned off.
   std::optional<Pass> substitute;
+
+  bool runsUnder(const Optimizations& optimizations) const {
+    if (need == Need::OptionalOnCpu && optimizations.forGpu) return false;
+    return need == Need::Required || optimizations.allows(pass.name);
+  }
 };
 
-constexpr bool kRequired = true;
-
-constexpr Stage kStages[] = {
-    {{"decompose", decompose}, kRequired},
-    {{"complete-control-flow", completeControlFlow}, kRequired},
-    // Before folding, while it still shows that two ops read one weight.
-    {{"cse", eliminateCommonSubexpressions}},
-    {{"fold-constants", foldConstants}},
-    {{"simplify", simplify}},
-    {{"cse", eliminateCommonSubexpressions}},
-    {{"dce", eliminateDeadCode}},
-    {{"fold-scales", foldScales}},
-    {{"widen-late", widenLate}},
-    {{"lower-conv-transpose", lowerConvTranspose}, kRequired},
-    {{"pack-weights", packWeights}},
-    {{"cse", eliminateCommonSubexpressions}},
-    {{"fold-constants", foldConstants}},
-    {{"use-winograd", useWinograd}},
-    {{"assign-layouts", assignLayouts}},
-    {{"split-reductions", splitReductions}},
-    {.pass = {"fuse", fuse}, .substitute = Pass{"outline", outline}},
-    {{"chain-kernels", chainKernels}},
-};
+std::vector<Stage> stages(std::optional<DType> libraryFactors = std::nullopt) {
+  std::vector<Stage> list = {{{"decompose", decompose}, Need::Required},
+                             {{"complete-control-flow", completeControlFlow}, Need::Required},
+                             // Before folding, while it still shows that two ops read one weight.
+                             {{"cse", eliminateCommonSubexpressions}},
+                             {{"fold-constants", foldConstants}},
+                             {{"simplify", simplify}},
+                             {{"cse", eliminateCommonSubexpressions}},
+                             {{"dce", eliminateDeadCode}},
+                             {{"fold-scales", foldScales}},
+                             {{"widen-late", widenLate}},
+                             {{"lower-conv-transpose", lowerConvTranspose}, Need::Required}};
+  if (libraryFactors) {
+    const auto run = [factors = *libraryFactors](Program& it) { callLibraries(it, factors); };
+    list.push_back({{"call-libraries", run}, Need::Required});
+  }
+  list.insert(list.end(), {{{"pack-weights", packWeights}},
+                           {{"cse", eliminateCommonSubexpressions}},
+                           {{"fold-constants", foldConstants}},
+                           {{"use-winograd", useWinograd}, Need::OptionalOnCpu},
+                           {{"assign-layouts", assignLayouts}},
+                           {{"split-reductions", splitReductions}},
+                           {.pass = {"fuse", fuse}, .substitute = Pass{"outline", outline}},
+                           {{"chain-kernels", chainKernels}, Need::OptionalOnCpu}});
+  return list;
+}
 
 std::vector<Pass> runnablePasses() {
-  std::vector<Pass> passes = {{"infer-shapes", inferShapes}};
-  for (const Stage& stage : kStages) {
+  std::vector<Pass> passes = {{kInferShapes, inferShapes}};
+  for (const Stage& stage : stages()) {
     passes.push_back(stage.pass);
     if (stage.substitute) passes.push_back(*stage.substitute);
   }
   return passes;
-}
-
-Pass libraryPass(DType factors) {
-  constexpr std::string_view kName = "call-libraries";
-  if (factors == DType::Float16)
-    return {kName, [](Program& it) { callLibraries(it, DType::Float16); }};
-  if (factors == DType::BFloat16)
-    return {kName, [](Program& it) { callLibraries(it, DType::BFloat16); }};
-  return {kName, [](Program& it) { callLibraries(it, DType::Float32); }};
 }
 
 void addOnce(std::vector<std::string>& names, std::string_view name) {
@@ -76,14 +77,11 @@ std::vector<Pass> choosePasses(const Optimizations& optimizations) {
                     join(optionalPassNames(), ", ")));
   }
   std::vector<Pass> passes;
-  for (const Stage& stage : kStages) {
-    if (stage.required || optimizations.allows(stage.pass.name)) {
+  for (const Stage& stage : stages(optimizations.libraryFactors)) {
+    if (stage.runsUnder(optimizations)) {
       passes.push_back(stage.pass);
     } else if (stage.substitute) {
       passes.push_back(*stage.substitute);
-    }
-    if (stage.pass.run == lowerConvTranspose && optimizations.libraryFactors) {
-      passes.push_back(libraryPass(*optimizations.libraryFactors));
     }
   }
   return passes;
@@ -105,8 +103,8 @@ std::vector<std::string> runnablePassNames() {
 
 std::vector<std::string> optionalPassNames() {
   std::vector<std::string> names;
-  for (const Stage& stage : kStages) {
-    if (!stage.required) addOnce(names, stage.pass.name);
+  for (const Stage& stage : stages()) {
+    if (stage.need != Need::Required) addOnce(names, stage.pass.name);
   }
   names.emplace_back(kPlanMemory);
   return names;

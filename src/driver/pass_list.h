@@ -1,6 +1,7 @@
 // The passes by name, and the order in which `compile` runs them.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -10,19 +11,21 @@ namespace pirc {
 
 struct Pass {
   std::string_view name;
-  void (*run)(Program&);
+  std::function<void(Program&)> run;
 };
 
 struct Optimizations {
   // False at -O0.
   bool enabled = true;
   std::vector<std::string> disabledPasses;
+  bool forGpu = false;
   // If set, NVIDIA's libraries get the contractions that suit them, with factors of this type.
   std::optional<DType> libraryFactors;
 
   bool allows(std::string_view pass) const;
 };
 
+inline constexpr std::string_view kInferShapes = "infer-shapes";
 // Not a pass over the IR: the code generator carries it out.
 inline constexpr std::string_view kPlanMemory = "plan-memory";
 

@@ -4,6 +4,7 @@
 #include "ops/builtin.h"
 #include "ops/prim.h"
 #include "passes/blocks.h"
+#include "passes/buffers.h"
 #include "passes/cache_budget.h"
 #include "passes/kernel_op.h"
 #include "passes/layout.h"
@@ -71,9 +72,8 @@ class Chain {
           *conv->operand(1)->type.count().constant() * static_cast<int64_t>(sizeof(float));
       if (weightBytes_ + bytes > kCachedWeightBytes) return false;
       weightBytes_ += bytes;
-      const Values& arguments = kernelBody(op).arguments();
-      const auto input = std::ranges::find(arguments, conv->operand(0));
-      if ((*input)->users().size() == 1) tryToAdd(*op.operand(input - arguments.begin()));
+      const Value* input = conv->operand(0);
+      if (input->users().size() == 1) tryToAdd(*op.operand(operandPosition(op, input).value()));
     } else if (op.is(prim::kConcat)) {
       if (op.attr("axis").asInt() != 1 ||
           !std::ranges::all_of(op.operands(), [&](Value* part) { return tryToAdd(*part); })) {

@@ -29,29 +29,31 @@ pirc_status pirc_check_device(pirc_context* context, const char* noun, const cha
                    name, index, context->options.device_index);
 }
 
-pirc_status pirc_stage_input(pirc_context* context, const pirc_tensor* input, int64_t index) {
-  const uint64_t bytes = pirc_tensor_bytes(input);
-  context->input_data[index] = input->data;
-  if (context->device == NULL || bytes == 0 || serves_kernels(input)) return PIRC_OK;
-  pirc_block* stage = &context->staged_inputs[index];
+/* Sets `data` to where the kernels will find the tensor: in its own memory, or else in `stage`. */
+static pirc_status place(pirc_context* context, const pirc_tensor* tensor, pirc_block* stage,
+                         const char* purpose, void** data) {
+  const uint64_t bytes = pirc_tensor_bytes(tensor);
+  *data = tensor->data;
+  if (context->device == NULL || bytes == 0 || serves_kernels(tensor)) return PIRC_OK;
   const pirc_status status =
-      pirc_reserve_for_kernels(context, stage, bytes, PIRC_DEVICE_ALIGNMENT, "an input");
-  if (status != PIRC_OK) return status;
-  context->input_data[index] = stage->memory;
+      pirc_reserve_for_kernels(context, stage, bytes, PIRC_DEVICE_ALIGNMENT, purpose);
+  *data = stage->memory;
+  return status;
+}
+
+pirc_status pirc_stage_input(pirc_context* context, const pirc_tensor* input, int64_t index) {
+  void** data = &context->input_data[index];
+  const pirc_status status =
+      place(context, input, &context->staged_inputs[index], "an input", data);
+  if (status != PIRC_OK || *data == input->data) return status;
   return context->backend->copy(
-      context->device, stage->memory, input->data, bytes,
+      context->device, *data, input->data, pirc_tensor_bytes(input),
       input->device == PIRC_DEVICE_HOST ? PIRC_TO_DEVICE : PIRC_WITHIN_DEVICE);
 }
 
 pirc_status pirc_stage_output(pirc_context* context, const pirc_tensor* output, int64_t index) {
-  const uint64_t bytes = pirc_tensor_bytes(output);
-  context->output_data[index] = output->data;
-  if (context->device == NULL || bytes == 0 || serves_kernels(output)) return PIRC_OK;
-  pirc_block* stage = &context->staged_outputs[index];
-  const pirc_status status =
-      pirc_reserve_for_kernels(context, stage, bytes, PIRC_DEVICE_ALIGNMENT, "an output");
-  context->output_data[index] = stage->memory;
-  return status;
+  return place(context, output, &context->staged_outputs[index], "an output",
+               &context->output_data[index]);
 }
 
 pirc_status pirc_await_device(pirc_context* context) {
