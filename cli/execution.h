@@ -1,6 +1,7 @@
 // The commands that execute a model. Each returns its exit status, or throws.
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,11 @@ struct ExecutionOptions {
   std::vector<std::string> inputs;
   // 0 for one on each usable CPU.
   int threads = 0;
+  // The longest wait for another rank or stage, in seconds. 0 for no limit.
+  double timeout = 60;
+
+  // As `pirc_options` takes it.
+  int64_t timeoutMs() const { return timeout > 0 ? std::llround(std::ceil(timeout * 1000)) : -1; }
 };
 
 struct RunOptions {

@@ -176,6 +176,10 @@ void addExecutionFlags(Command& command, ExecutionOptions& options) {
   command.repeated("--input", "NAME=FILE.npy", options.inputs, "An input tensor; repeatable");
   command.number("--threads", "N", options.threads, "How many threads (default: one for each CPU)")
       ->check(CLI::Range(0, 4096));
+  command
+      .number("--timeout", "SECONDS", options.timeout,
+              "The longest wait for another rank or stage; 0 for none (default: 60)")
+      ->check(CLI::Range(0.0, 1e9));
 }
 
 void addRun(CLI::App& app, RunOptions& options, Action& chosen) {

@@ -105,6 +105,7 @@ Session::Session(const ExecutionOptions& options) : library_(nullptr, dlclose) {
   }
   Options runtime;
   runtime.threads = options.threads;
+  runtime.timeout_ms = options.timeoutMs();
   context_.emplace(model_, runtime);
   if (pirc_model_needs_weights(model_) != 0) context_->loadWeights(weightsPathOf(given));
 }

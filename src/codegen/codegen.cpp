@@ -6,6 +6,7 @@
 #include "codegen/host_program.h"
 #include "codegen/llvm/host.h"
 #include "codegen/llvm/kernels.h"
+#include "ops/external.h"
 #include "ops/prim.h"
 #include "support/parallel.h"
 #include "support/text.h"
@@ -29,7 +30,7 @@ std::vector<NamedKernel> scheduleSteps(HostProgram& host, const InstructionSet& 
   std::vector<std::string> texts(host.steps.size());
   parallelFor(host.steps.size(), [&](size_t i) {
     progress.advance();
-    if (host.steps[i].kernel->is(prim::kCall)) return;
+    if (host.steps[i].kernel->is(prim::kCall) || isExternal(*host.steps[i].kernel)) return;
     scheduled[i] = cpu::schedule(*host.steps[i].kernel, host.steps[i].views, unit);
     texts[i] = scheduled[i].code.str();
   });
@@ -39,6 +40,10 @@ std::vector<NamedKernel> scheduleSteps(HostProgram& host, const InstructionSet& 
   StepCalls& calls = host.calls.emplace_back();
   std::string listing;
   for (size_t i = 0; i < scheduled.size(); ++i) {
+    if (isExternal(*host.steps[i].kernel)) {
+      calls.push_back({externalLaunch(host.steps[i])});
+      continue;
+    }
     if (const Operation& op = *host.steps[i].kernel; op.is(prim::kCall)) {
       calls.push_back(
           {{op.attr("function").asString(), op.attr("sizes").asDims(), op.attr("tasks").asDim()}});
@@ -116,6 +121,9 @@ GeneratedCode generateCode(const Program& program, const CodegenOptions& options
     code.typicalWorkspaceBytes = offsetsAt(*host.memoryPlan, typical).back();
   }
   host.steps = mapTo(assignment.kernels, [&](const auto* op) { return stepFor(*op, assignment); });
+  code.usesParts = options.cuda != nullptr || std::ranges::any_of(assignment.kernels, [](auto* op) {
+                     return isExternal(*op);
+                   });
   code.weights = std::move(assignment.weights);
 
   std::vector<Piece> pieces;

@@ -37,6 +37,8 @@ struct GeneratedCode {
   size_t launches = 0;
   size_t distinctKernels = 0;
   std::optional<DeviceCode> device;
+  // Whether it may need more of the runtime than all models do.
+  bool usesParts = false;
   // The constants, which the code reaches through the frame.
   std::string weights;
   // At `typicalSizes`.

@@ -10,7 +10,7 @@ namespace pirc {
 // One kernel or call of the program.
 struct Step {
   const Operation* kernel;
-  // Those of its operands, and then of its result.
+  // Those of its operands, and then of its results.
   std::vector<View> views;
   // For profiles and messages.
   std::string kind, source;
@@ -29,6 +29,9 @@ struct KernelCall {
   int64_t function = 0;
   DimExpr threads;
 };
+
+// How a step that calls out is launched. The host code numbers the sites.
+KernelCall externalLaunch(const Step& step);
 
 // For each step, its alternatives. The first whose condition holds is launched, or else the last.
 using StepCalls = std::vector<std::vector<KernelCall>>;

@@ -2,6 +2,7 @@
 #include "codegen/contraction.h"
 #include "codegen/host_program.h"
 #include "ops/builtin.h"
+#include "ops/external.h"
 #include "ops/prim.h"
 #include "ops/prim/winograd.h"
 #include "support/text.h"
@@ -32,7 +33,7 @@ std::string kindOf(const Block& body) {
 }
 
 std::string sourceOf(const Operation& kernel) {
-  if (kernel.is(prim::kCall)) return kernel.location.str();
+  if (!kernel.is(kKernelOp)) return kernel.location.str();
   std::vector<std::string> places;
   walk(kernelBody(kernel), [&](const Operation& op) {
     // Constants are shared, and may come from anywhere.
@@ -71,12 +72,14 @@ void addWork(Step& step, const Operation& kernel, std::span<const View> views) {
 Step stepFor(const Operation& kernel, const BufferAssignment& assignment) {
   Step step = {.kernel = &kernel, .source = sourceOf(kernel)};
   Values values = kernel.operands();
-  values.push_back(kernel.result());
+  values.insert(values.end(), kernel.results().begin(), kernel.results().end());
   for (const Value* value : values) {
     step.views.push_back(assignment.views.at(value));
     step.bytes = step.bytes + value->type.count() * static_cast<int64_t>(sizeOf(value->type.dtype));
   }
-  if (kernel.is(prim::kCall)) {
+  if (isExternal(kernel)) {
+    step.kind = kernel.location.opType;
+  } else if (kernel.is(prim::kCall)) {
     // Only a guess, by which the work is shared among threads.
     constexpr int64_t kWorkForElement = 64;
     step.kind = kernel.attr("function").asString();
@@ -88,6 +91,16 @@ Step stepFor(const Operation& kernel, const BufferAssignment& assignment) {
     addWork(step, kernel, step.views);
   }
   return step;
+}
+
+KernelCall externalLaunch(const Step& step) {
+  KernelCall call = {.tasks = 1};
+  for (const Values* values : {&step.kernel->operands(), &step.kernel->results()}) {
+    for (const Value* value : *values) {
+      call.sizes.insert(call.sizes.end(), value->type.shape.begin(), value->type.shape.end());
+    }
+  }
+  return call;
 }
 
 }  // namespace pirc

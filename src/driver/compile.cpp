@@ -98,7 +98,7 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
       weightsObject(code, name, hash, external ? WeightsPlace::External : WeightsPlace::Embedded));
 
   std::vector<OutputFile> files;
-  files.push_back({options.output, linkModel(objects, name, kind, toolchain.has_value())});
+  files.push_back({options.output, linkModel(objects, name, kind, code.usesParts)});
   files.push_back({Path(options.output).replace_extension(".h"), generateHeader(program, name)});
   if (external) {
     files.push_back({weightsPathOf(options.output), weightsFile(code, hashOfFiles(sources))});

@@ -11,6 +11,8 @@
 #include <llvm/Object/ArchiveWriter.h>
 #include <llvm/Object/ELF.h>
 
+#include <map>
+
 #include "driver/data_object.h"
 #include "driver/embedded_runtime.h"
 #include "support/error.h"
@@ -89,34 +91,35 @@ std::string linkObject(std::span<const std::string> inputs) {
   return linker.link();
 }
 
-// The members of the runtime's library: those of its CUDA part, or else all the others.
-std::vector<std::string> runtimeObjects(uint16_t machine, bool ofCuda) {
+constexpr const char* kCorePart = "runtime";
+
+// The members of the runtime's library, by part. That is the start of a name with an underscore.
+std::map<std::string, std::vector<std::string>> runtimeObjects(uint16_t machine) {
   using llvm::cantFail;
   const auto archive =
       cantFail(llvm::object::Archive::create({embeddedRuntime(machine), "runtime"}));
-  std::vector<std::string> objects;
+  std::map<std::string, std::vector<std::string>> parts;
   llvm::Error error = llvm::Error::success();
   for (const llvm::object::Archive::Child& member : archive->children(error)) {
-    if (cantFail(member.getName()).starts_with("cuda_") != ofCuda) continue;
-    objects.push_back(cantFail(member.getBuffer()).str());
+    const auto [part, rest] = cantFail(member.getName()).split('_');
+    parts[rest.empty() ? kCorePart : part.str()].push_back(cantFail(member.getBuffer()).str());
   }
   cantFail(std::move(error));
-  return objects;
+  return parts;
 }
 
 // Each part of the runtime is one member, so that a program with several such archives takes all of
 // it from one.
 std::string linkArchive(std::span<const std::string> objects, const std::string& modelName,
-                        bool usesCuda) {
-  const uint16_t machine = machineOf(objects.front());
-  const std::string runtime = linkObject(runtimeObjects(machine, false));
-  const std::string cuda = usesCuda ? linkObject(runtimeObjects(machine, true)) : "";
-  const std::string model = linkObject(objects);
-  const std::string modelMember = modelName + ".o";
+                        bool usesParts) {
+  std::vector<std::pair<std::string, std::string>> files = {
+      {modelName + ".o", linkObject(objects)}};
+  for (const auto& [part, itsObjects] : runtimeObjects(machineOf(objects.front()))) {
+    if (!usesParts && part != kCorePart) continue;
+    files.emplace_back(fmt::format("pirc_{}.o", part), linkObject(itsObjects));
+  }
   std::vector<llvm::NewArchiveMember> members;
-  members.emplace_back(llvm::MemoryBufferRef(model, modelMember));
-  if (usesCuda) members.emplace_back(llvm::MemoryBufferRef(cuda, "pirc_cuda.o"));
-  members.emplace_back(llvm::MemoryBufferRef(runtime, "pirc_runtime.o"));
+  for (const auto& [name, bytes] : files) members.emplace_back(llvm::MemoryBufferRef(bytes, name));
   auto archive = llvm::writeArchiveToBuffer(members, llvm::SymtabWritingMode::NormalSymtab,
                                             llvm::object::Archive::K_GNU, /*Deterministic=*/true,
                                             /*Thin=*/false);
@@ -139,7 +142,7 @@ std::string withOrdinaryExports(std::string library) {
 }
 
 std::string linkSharedLibrary(std::span<const std::string> objects, const std::string& modelName,
-                              bool usesCuda) {
+                              bool usesParts) {
   const uint16_t machine = machineOf(objects.front());
   Linker linker;
   // Bound to itself, a library keeps its own runtime whatever else the process has loaded.
@@ -147,9 +150,10 @@ std::string linkSharedLibrary(std::span<const std::string> objects, const std::s
                    "--hash-style=gnu",
                    fmt::format("--defsym={}={}_model", kModelAlias, modelName)});
   for (const std::string& object : objects) linker.addInput(object);
-  for (const std::string& object : runtimeObjects(machine, false)) linker.addInput(object);
-  if (usesCuda) {
-    // The linker takes from it only the libraries that the model calls.
+  const auto runtime = runtimeObjects(machine);
+  for (const std::string& object : runtime.at(kCorePart)) linker.addInput(object);
+  if (usesParts) {
+    // The linker takes from it only what the model calls.
     linker.addInput(embeddedRuntime(machine));
     linker.addSystemLibrary("libdl.so.2", machine);
   }
@@ -169,10 +173,10 @@ OutputKind outputKindOf(const Path& path) {
 }
 
 std::string linkModel(std::span<const std::string> objects, const std::string& modelName,
-                      OutputKind kind, bool usesCuda) {
+                      OutputKind kind, bool usesParts) {
   if (kind == OutputKind::Object) return linkObject(objects);
-  if (kind == OutputKind::Archive) return linkArchive(objects, modelName, usesCuda);
-  return linkSharedLibrary(objects, modelName, usesCuda);
+  if (kind == OutputKind::Archive) return linkArchive(objects, modelName, usesParts);
+  return linkSharedLibrary(objects, modelName, usesParts);
 }
 
 }  // namespace pirc

@@ -16,9 +16,9 @@ OutputKind outputKindOf(const Path& path);
 // Every shared library exports `NAME_model` under this name too.
 inline constexpr const char* kModelAlias = "pirc_library_model";
 
-// The bytes of the file. An archive and a shared library include the runtime, and its CUDA part
-// if the model `usesCuda`.
+// The bytes of the file. An archive and a shared library include the runtime. If the model
+// `usesParts`, an archive holds all its parts, and a shared library those that the model needs.
 std::string linkModel(std::span<const std::string> objects, const std::string& modelName,
-                      OutputKind kind, bool usesCuda);
+                      OutputKind kind, bool usesParts);
 
 }  // namespace pirc

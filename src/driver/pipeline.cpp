@@ -5,6 +5,7 @@
 #include "frontend/weights.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
+#include "ops/external.h"
 #include "ops/inference.h"
 #include "ops/registry.h"
 
@@ -103,7 +104,7 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
   nameInputSizes(program, options);
   inferDespiteMissingOps(program, options);
   checkSupported(program);
-  if (program.outputs().empty()) {
+  if (program.outputs().empty() && std::ranges::none_of(program.body(), hasEffects)) {
     fail("{}: the program has no outputs; choose some with --outputs", program.sourceName);
   }
   for (const std::string& name : lowering.argmaxOutputs) appendArgmax(program, name);

@@ -2,6 +2,7 @@
 
 #include "driver/model.h"
 #include "ops/builtin.h"
+#include "ops/external.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -38,8 +39,9 @@ void prune(Block& body) {
   ops.pop_back();
   bool beforeAnOutput = false;
   for (Operation* op : std::views::reverse(ops)) {
-    beforeAnOutput |= !op->isUnused();
-    if (op->isUnused() && !(beforeAnOutput && mayOverwriteLiveValue(*op))) op->erase();
+    const bool isNeeded = !op->isUnused() || hasEffects(*op);
+    beforeAnOutput |= isNeeded;
+    if (!isNeeded && !(beforeAnOutput && mayOverwriteLiveValue(*op))) op->erase();
   }
 }
 

@@ -3,7 +3,7 @@ pirc_library(ops
     builder.cpp builtin.cpp control_flow.cpp control_flow_builders.cpp inference.cpp
     registry.cpp scalar_fold.cpp
     scalar_op.cpp
-    prim/call.cpp prim/concat.cpp prim/indexing.cpp
+    prim/call.cpp prim/concat.cpp prim/external.cpp prim/indexing.cpp
     prim/contractions.cpp prim/define.cpp prim/elementwise.cpp
     prim/float_sizes.cpp prim/index_maps.cpp prim/reductions.cpp prim/sources.cpp
     paddle/activations.cpp

@@ -1,3 +1,4 @@
+#include "ops/external.h"
 #include "ops/prim.h"
 #include "passes/blocks.h"
 #include "passes/layout.h"
@@ -38,7 +39,8 @@ Ints chooseOrder(const Operation& op) {
   if (prim::isConvolution(op) || op.is(prim::kWindowReduce)) {
     return channelsLast(type.rank());
   }
-  if (op.operands().empty() || prim::isContraction(op) || op.is(prim::kCall)) return {};
+  if (op.operands().empty() || prim::isContraction(op) || op.is(prim::kCall) || isExternal(op))
+    return {};
   const Type& first = op.operand(0)->type;
   if (op.is(prim::kReshape)) return reshapedOrder(first, type.shape);
   if (op.is(prim::kTranspose)) {

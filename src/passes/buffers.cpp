@@ -2,6 +2,7 @@
 
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
+#include "ops/external.h"
 #include "ops/prim.h"
 #include "passes/known_sizes.h"
 #include "passes/layout.h"
@@ -49,12 +50,12 @@ class Assigner {
 
   void assignWithin(const Block& block) {
     for (const Operation& op : block) {
-      const bool launches = op.is(kKernelOp) || op.is(prim::kCall);
+      const bool launches = op.is(kKernelOp) || op.is(prim::kCall) || isExternal(op);
       if (!launches && !op.is(prim::kSize) && !op.is(kYieldOp) && !isControlFlow(op)) continue;
       ++time_;
       for (const Value* operand : op.operands()) touch(viewOf(operand).buffer, op);
       if (launches) {
-        touch(viewOf(op.result()).buffer, op);
+        for (const Value* result : op.results()) touch(viewOf(result).buffer, op);
         result_.kernels.push_back(&op);
       }
       if (op.is(kYieldOp)) handOver(op, *enclosures_.back().op);
@@ -116,7 +117,7 @@ class Assigner {
       return result_.views[value] = {source.buffer, source.dtype, source.offset,
                                      value->type.strides(), value->type.axisOrder()};
     }
-    invariant(op.is(kKernelOp) || op.is(prim::kConcat) || op.is(prim::kCall),
+    invariant(op.is(kKernelOp) || op.is(prim::kConcat) || op.is(prim::kCall) || isExternal(op),
               "an op is outside every kernel");
     const Operation* user = value->soleUser();
     if (user == nullptr || !user->is(prim::kConcat)) {

@@ -5,6 +5,7 @@
 #include "ir/rewriter.h"
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
+#include "ops/external.h"
 #include "ops/prim.h"
 #include "passes/known_sizes.h"
 #include "passes/layout.h"
@@ -24,10 +25,11 @@ bool needsCopy(const Program& program, const Operation& op, size_t index, bool i
     return !canBePlaced(value) || std::ranges::count(op.operands(), value) > 1 || isLate(value);
   }
   if (op.is(prim::kConcat)) {
-    return !canBePlaced(value) || value->users().size() > 1 ||
+    return !canBePlaced(value) || isExternal(*value->definingOp()) || value->users().size() > 1 ||
            &value->definingOp()->block() != &op.block() || isLate(op.result());
   }
-  if (op.is(prim::kCall)) return !isStoredAs(value->type, sequence(0, value->type.rank()));
+  if (op.is(prim::kCall) || isExternal(op))
+    return !isStoredAs(value->type, sequence(0, value->type.rank()));
   if (prim::isUpdate(op)) return index == 0;
   if (op.is(kYieldOp)) return index > 0 || !inLoop;
   return op.is(kWhileOp) && index > 0;
@@ -69,7 +71,8 @@ void dropLastCopies(Program& program, Block& block) {
   if (&block != &program.body()) owned.insert(block.arguments().begin(), block.arguments().end());
   std::unordered_set<const Operation*> pastReaders;
   for (Operation* op : block.snapshot()) {
-    if (op->is(kKernelOp) || op->is(prim::kCall) || op->is(prim::kSize)) pastReaders.insert(op);
+    if (op->is(kKernelOp) || op->is(prim::kCall) || op->is(prim::kSize) || isExternal(*op))
+      pastReaders.insert(op);
     const auto isPast = [&](const Operation* user) { return pastReaders.contains(user); };
     const auto places = [](const Operation* user) {
       return user->is(prim::kConcat) || user->is(kOutputOp) || isAlias(*user);

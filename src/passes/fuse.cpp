@@ -1,5 +1,6 @@
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
+#include "ops/external.h"
 #include "ops/prim.h"
 #include "passes/blocks.h"
 #include "passes/copies.h"
@@ -65,7 +66,7 @@ void makeKernels(Program& program, bool fusing) {
     FusionPlan plan = planFusion(block, fusing);
     for (Operation* op : block.snapshot()) {
       if (!op->info().has(Trait::Pure) || op->is(prim::kConcat) || op->is(prim::kCall) ||
-          isWeight(*op)) {
+          isExternal(*op) || isWeight(*op)) {
         continue;
       }
       if (plan.stored.contains(op->result()) && !plan.aliases.contains(op->result())) {

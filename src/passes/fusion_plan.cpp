@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ops/builtin.h"
+#include "ops/external.h"
 #include "ops/prim.h"
 #include "passes/copies.h"
 #include "passes/layout.h"
@@ -62,7 +63,8 @@ std::optional<Ints> spreadAxes(const Operation& op) {
 class Planner {
  public:
   explicit Planner(Block& block) : block_(block), ops_(block.snapshot()) {
-    std::erase_if(ops_, [](const Operation* op) { return !op->info().has(Trait::Pure); });
+    std::erase_if(
+        ops_, [](const Operation* op) { return !op->info().has(Trait::Pure) || isExternal(*op); });
     for (const Operation* op : ops_) classify(*op);
   }
 

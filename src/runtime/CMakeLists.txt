@@ -4,9 +4,10 @@ cmake_minimum_required(VERSION 3.25)
 project(pirc_runtime LANGUAGES C)
 
 add_library(pirc_runtime STATIC
-  context.c cpu.c describe.c inputs.c linux.c memory.c message.c pool.c rules.c run.c staging.c
-  weights.c kernels/random.c kernels/sort.c kernels/suppress.c
-  # The compiler tells the CUDA part's members by their prefix.
+  calls.c context.c cpu.c describe.c inputs.c linux.c memory.c message.c pool.c rules.c run.c
+  staging.c weights.c kernels/random.c kernels/sort.c kernels/suppress.c
+  # A file named PART_anything.c belongs to a part, which only the programs that use it link.
+  part_support.c
   cuda/cuda_blas.c cuda/cuda_device.c cuda/cuda_dnn.c cuda/cuda_loading.c cuda/cuda_queue.c)
 target_include_directories(pirc_runtime PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/include")
 target_link_libraries(pirc_runtime INTERFACE m pthread ${CMAKE_DL_LIBS})

@@ -9,6 +9,8 @@
 /* The size of pirc_options in the first release. */
 #define FIRST_OPTIONS_SIZE (offsetof(pirc_options, workspace_limit) + sizeof(uint64_t))
 
+enum { DEFAULT_TIMEOUT_MS = 60000 };
+
 static pirc_status check_options(pirc_context* context, const pirc_options* given) {
   if (given == NULL) return PIRC_OK;
   if (given->struct_size < FIRST_OPTIONS_SIZE) {
@@ -46,6 +48,7 @@ static pirc_options with_defaults(const pirc_options* given) {
     const int cpus = pirc_usable_cpus();
     options.threads = cpus < PIRC_MAX_THREADS ? cpus : PIRC_MAX_THREADS;
   }
+  if (options.timeout_ms == 0) options.timeout_ms = DEFAULT_TIMEOUT_MS;
   return options;
 }
 
@@ -159,12 +162,14 @@ pirc_status pirc_context_create(const pirc_model* model, const pirc_options* opt
   if (status == PIRC_OK && !pirc_model_needs_weights(model)) {
     status = pirc_use_weights(made, model->weights);
   }
+  if (status == PIRC_OK) status = pirc_open_calls(made);
   return made->creation = status;
 }
 
 void pirc_context_destroy(pirc_context* context) {
   if (context == NULL) return;
   if (context->pool.memory != NULL) pirc_pool_stop(context->pool.memory);
+  pirc_close_calls(context);
   pirc_release_memory(context);
   pirc_free_for_kernels(context, &context->device_weights);
   if (context->device != NULL) context->backend->close(context->device);

@@ -9,6 +9,7 @@
 #include "device.h"
 #include "model.h"
 #include "observer.h"
+#include "part.h"
 #include "pool.h"
 #include "system.h"
 #include "weights.h"
@@ -22,6 +23,21 @@ typedef struct pirc_buffer {
   pirc_block block;
   enum { PIRC_ACQUIRED, PIRC_BORROWED, PIRC_SPARE } state;
 } pirc_buffer;
+
+typedef struct pirc_open_part {
+  const pirc_part* part;
+  pirc_block state;
+} pirc_open_part;
+
+/* Of a model that calls out. */
+typedef struct pirc_calls {
+  pirc_host host;
+  pirc_block tables; /* holds the two arrays */
+  pirc_tensor* tensors;
+  pirc_open_part* parts;
+  size_t part_count;
+  pirc_block staged; /* the host's copies of a GPU's tensors */
+} pirc_calls;
 
 struct pirc_context {
   pirc_frame frame; /* first, so that a frame leads to its context */
@@ -37,6 +53,8 @@ struct pirc_context {
   const pirc_backend* backend;
   pirc_device* device;
   pirc_block device_weights;
+
+  pirc_calls calls;
 
   /* Arrays as long as the model needs, all in `tables`. */
   pirc_block tables;
@@ -57,6 +75,7 @@ struct pirc_context {
   uint64_t buffer_bytes;
 
   /* Of the run in progress. */
+  uint64_t callers_mode; /* see cpu.h */
   uint64_t workspace_bytes;
   pirc_tensor* outputs;
   int64_t cramped_output; /* the first that outgrew the caller's buffer, or -1 */
@@ -77,6 +96,14 @@ void pirc_say_shape(pirc_context* context, const int64_t* shape, int64_t rank);
 void pirc_say_declared_shape(pirc_context* context, const pirc_tensor_info* info);
 void pirc_explain_step(pirc_context* context, int64_t step, pirc_status status);
 #define PIRC_FAIL(context, status, ...) (pirc_say(context, __VA_ARGS__), (status))
+
+/* calls.c */
+
+pirc_status pirc_open_calls(pirc_context* context);
+void pirc_close_calls(pirc_context* context);
+pirc_status pirc_call_out(pirc_context* context, const pirc_launch* launch);
+/* Tells the parts how a run has ended. */
+void pirc_end_calls(pirc_context* context, pirc_status status);
 
 /* context.c */
 

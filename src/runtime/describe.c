@@ -29,6 +29,8 @@ const char* pirc_status_text(pirc_status status) {
       [PIRC_CANCELLED] = "cancelled",
       [PIRC_SYSTEM_ERROR] = "system error",
       [PIRC_INVALID_WEIGHTS] = "invalid weights",
+      [PIRC_TIMED_OUT] = "timed out",
+      [PIRC_PEER_ERROR] = "peer error",
   };
   return status >= 0 && status < COUNT_OF(texts) ? texts[status] : "unknown status";
 }

@@ -49,6 +49,8 @@ typedef struct pirc_backend {
   pirc_status (*wait)(pirc_device* device, int64_t* failed_step);
   /* Nothing may be queued. */
   void (*set_stream)(pirc_device* device, void* stream);
+  /* Submits all that is queued, and lets the function add its own work to the stream. */
+  pirc_status (*call)(pirc_device* device, pirc_callee function, pirc_call* call);
 } pirc_backend;
 
 #pragma GCC visibility pop

@@ -5,10 +5,10 @@
 #ifndef PIRC_MODEL_H
 #define PIRC_MODEL_H
 
-#include <pirc/runtime.h>
+#include <pirc/call.h>
 
 #define PIRC_MODEL_MAGIC 0x4c444f4d43524950 /* "PIRCMODL" */
-#define PIRC_MODEL_FORMAT 1
+#define PIRC_MODEL_FORMAT 2
 
 /* Computes the tasks from `begin` up to `end`, where begin < end. Tasks are independent, and no
  * result depends on how they are divided among calls. Neighbours share the most data. */
@@ -22,7 +22,7 @@ typedef struct pirc_launch {
   int64_t flops; /* of all tasks together */
   int64_t bytes; /* read and written, each counted once */
   /* On a GPU these stand in for `kernel`, and a task is a block of threads. */
-  int64_t function; /* an index into the device code's */
+  int64_t function; /* an index into the device code's, or for a call into the model's `sites` */
   int64_t threads;
   int64_t argument_count;
 } pirc_launch;
@@ -50,6 +50,8 @@ typedef struct pirc_frame {
   pirc_status (*reject)(struct pirc_frame* frame, int64_t rule);
   /* On a GPU, where all the memory above is the device's: waits for it, and reads some. */
   pirc_status (*fetch)(struct pirc_frame* frame, void* to, const void* from, int64_t bytes);
+  /* The arguments are the pointers of the site's tensors, and then all their sizes. */
+  pirc_status (*call)(struct pirc_frame* frame, const pirc_launch* launch);
 } pirc_frame;
 
 enum {
@@ -112,6 +114,18 @@ typedef struct pirc_device_code {
   const pirc_device_function* functions;
 } pirc_device_code;
 
+/* A step that calls out of the model's code. */
+typedef struct pirc_site {
+  int64_t step;
+  pirc_callee function;
+  const struct pirc_part* part; /* may be NULL; see part.h */
+  int64_t is_on_device;         /* else a GPU model gives it copies in host memory */
+  int64_t operand_count;
+  int64_t result_count;
+  const pirc_tensor_info* tensors; /* the operands, and then the results */
+  const pirc_attributes* attributes;
+} pirc_site;
+
 enum { PIRC_PLAN_OK = -1, PIRC_PLAN_OVERFLOW = -2 };
 
 struct pirc_model {
@@ -144,6 +158,10 @@ struct pirc_model {
   /* The symbol `NAME.weights`, which is defined when the objects are linked; see weights.h. */
   const struct pirc_packed_weights* weights;
   const pirc_device_code* device; /* NULL for the CPU */
+
+  /* From format 2 on. */
+  int64_t site_count;
+  const pirc_site* sites;
 };
 
 #endif

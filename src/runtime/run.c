@@ -235,17 +235,36 @@ static pirc_status launch_on_device(pirc_context* context, const pirc_launch* la
                              : context->backend->launch(context->device, launch);
 }
 
-static pirc_status launch_kernel(pirc_frame* frame, const pirc_launch* launch) {
-  pirc_context* context = (pirc_context*)frame;
+/* On a GPU, the time includes the work that the function has put on the stream. */
+static pirc_status launch_call(pirc_context* context, const pirc_launch* launch,
+                               int64_t* nanoseconds) {
+  if (nanoseconds == NULL) return pirc_call_out(context, launch);
+  const int64_t start = pirc_nanoseconds();
+  pirc_status status = pirc_call_out(context, launch);
+  if (status == PIRC_OK && context->device != NULL) status = pirc_await_device(context);
+  *nanoseconds = pirc_nanoseconds() - start;
+  return status;
+}
+
+static pirc_status take_step(pirc_context* context, const pirc_launch* launch,
+                             pirc_status (*how)(pirc_context*, const pirc_launch*, int64_t*)) {
   if (context->activity == PIRC_CANCELLING) {
     return PIRC_FAIL(context, PIRC_CANCELLED, "the run was cancelled");
   }
   int64_t nanoseconds = 0;
   int64_t* timing = context->observer != NULL ? &nanoseconds : NULL;
-  const pirc_status status = context->device != NULL ? launch_on_device(context, launch, timing)
-                                                     : launch_on_cpu(context, launch, timing);
+  const pirc_status status = how(context, launch, timing);
   if (timing != NULL) context->observer(context->observer_user, launch, nanoseconds);
   return status;
+}
+
+static pirc_status launch_kernel(pirc_frame* frame, const pirc_launch* launch) {
+  pirc_context* context = (pirc_context*)frame;
+  return take_step(context, launch, context->device != NULL ? launch_on_device : launch_on_cpu);
+}
+
+static pirc_status call_out(pirc_frame* frame, const pirc_launch* launch) {
+  return take_step((pirc_context*)frame, launch, launch_call);
 }
 
 static pirc_status reject(pirc_frame* frame, int64_t rule) {
@@ -272,9 +291,11 @@ static pirc_status execute(pirc_context* context, pirc_tensor* outputs) {
   context->frame.place_output = place_late_output;
   context->frame.reject = reject;
   context->frame.fetch = pirc_fetch;
-  const uint64_t mode = pirc_cpu_enter_kernel_mode();
+  context->frame.call = call_out;
+  context->callers_mode = pirc_cpu_enter_kernel_mode();
   const pirc_status status = context->variant->run(&context->frame);
-  pirc_cpu_restore_mode(mode);
+  pirc_cpu_restore_mode(context->callers_mode);
+  pirc_end_calls(context, status);
   pirc_close_scratch(context);
   if (status != PIRC_OK && context->message_length == 0) {
     pirc_say(context, "%s", pirc_status_text(status));

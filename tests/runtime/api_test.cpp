@@ -77,9 +77,9 @@ TEST_CASE("models that cannot run here are refused") {
   CHECK_FAILS(Context(nullptr), PIRC_INVALID_ARGUMENT,
               "the model is NULL; pass the result of NAME_model()");
   FakeModel newer;
-  newer.format = 2;
+  newer.format = 3;
   CHECK_FAILS(Context{&newer}, PIRC_UNSUPPORTED,
-              "model \"fake\" has format 2, but this runtime reads only up to 1; link the runtime "
+              "model \"fake\" has format 3, but this runtime reads only up to 2; link the runtime "
               "of pirc 9.9.9");
   FakeModel foreign;
   foreign.variant.isa = 40;

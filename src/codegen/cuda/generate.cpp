@@ -4,6 +4,7 @@
 
 #include "codegen/cuda/schedule.h"
 #include "device_headers.h"
+#include "ops/external.h"
 #include "ops/prim.h"
 #include "passes/library_calls.h"
 #include "support/parallel.h"
@@ -21,6 +22,7 @@ class ModuleAssembler {
 
   std::vector<KernelCall> addStep(const Step& step, const std::vector<Variant>& variants) {
     listing_ += fmt::format("step {}: {}, from {}\n", steps_++, step.kind, step.source);
+    if (isExternal(*step.kernel)) return {externalLaunch(step)};
     if (isLibraryCall(*step.kernel)) {
       const std::string& name = step.kernel->attr("function").asString();
       return {{.sizes = step.kernel->attr("sizes").asDims(),
@@ -131,7 +133,7 @@ void generate(HostProgram& host, const Toolchain& toolchain,
   progress.stage("scheduling", variants.size());
   parallelFor(variants.size(), [&](size_t i) {
     const Step& step = host.steps[i];
-    if (!isLibraryCall(*step.kernel))
+    if (!isLibraryCall(*step.kernel) && !isExternal(*step.kernel))
       variants[i] = schedule(*step.kernel, step.views, toolchain.target);
     progress.advance();
   });

@@ -2,10 +2,12 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include <bit>
 #include <map>
 
 #include "codegen/llvm/host_run.h"
 #include "codegen/llvm/size_emitter.h"
+#include "ops/external.h"
 #include "runtime/model.h"
 #include "support/text.h"
 
@@ -83,6 +85,9 @@ class Describer {
                     defineRun(object_, host_, host_.calls[i], name, rules, programRules)};
     });
 
+    Ints sites = sequence(0, std::ssize(host_.steps));
+    std::erase_if(sites, [&](int64_t step) { return !isExternal(*host_.steps[step].kernel); });
+
     const Fields model = {
         number(PIRC_MODEL_MAGIC),
         number(PIRC_MODEL_FORMAT),
@@ -105,6 +110,8 @@ class Describer {
         runs,
         declared(host_.name + ".weights"),
         host_.device ? deviceCode(*host_.device) : number(0),
+        number(std::ssize(sites)),
+        table<pirc_site>(sites, [&](int64_t step) { return site(step); }),
     };
     return table<pirc_model>(std::array{model}, std::identity());
   }
@@ -170,6 +177,37 @@ class Describer {
         llvm::cast<llvm::GlobalVariable>(object_.module().getOrInsertGlobal(name, ir_.getInt8Ty()));
     global->setVisibility(llvm::GlobalValue::HiddenVisibility);
     return global;
+  }
+
+  Fields site(int64_t step) {
+    const Operation& op = *host_.steps[step].kernel;
+    const ExternalCall call = externalCallOf(op);
+    const bool isOnDevice = host_.device && !call.device.function.empty();
+    const Callee& callee = isOnDevice ? call.device : call.host;
+    if (callee.function.empty()) {
+      fail("{}: this op works only on a GPU; compile it with --target cuda", program_.describe(op));
+    }
+    Values values = op.operands();
+    values.insert(values.end(), op.results().begin(), op.results().end());
+    const auto describeValue = [&](const Value* it) {
+      return tensor(it->name, it->type.dtype, it->type.shape);
+    };
+    const Fields attributes = {
+        number(std::ssize(call.integers)),
+        data(mapTo(call.integers, [&](int64_t it) { return number(it); })),
+        number(std::ssize(call.reals)),
+        data(mapTo(call.reals, [&](double it) { return number(std::bit_cast<int64_t>(it)); })),
+        number(std::ssize(call.strings)),
+        data(mapTo(call.strings, [&](const std::string& it) { return text(it); }))};
+    // A user's function may be in another library, so it is not hidden.
+    return {number(step),
+            object_.module().getOrInsertGlobal(callee.function, ir_.getInt8Ty()),
+            callee.part.empty() ? number(0) : declared(callee.part),
+            number(isOnDevice ? 1 : 0),
+            number(std::ssize(op.operands())),
+            number(std::ssize(op.results())),
+            table<pirc_tensor_info>(values, describeValue),
+            table<pirc_attributes>(std::array{attributes}, std::identity())};
   }
 
   // The driver reads a cubin in place, as the ELF file that it is.

@@ -3,6 +3,7 @@
 #include "codegen/llvm/size_emitter.h"
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
+#include "ops/external.h"
 #include "ops/prim.h"
 #include "runtime/model.h"
 #include "support/text.h"
@@ -50,6 +51,7 @@ class RunEmitter {
     size_t mostArguments = PIRC_MAX_RANK;
     for (size_t i = 0; i < calls_.size(); ++i) {
       steps_.emplace(host_.steps[i].kernel, i);
+      if (isExternal(*host_.steps[i].kernel)) sites_.emplace(i, sites_.size());
       for (const KernelCall& call : calls_[i]) {
         mostArguments = std::max(mostArguments, host_.steps[i].views.size() + call.sizes.size());
       }
@@ -208,7 +210,10 @@ class RunEmitter {
     const auto set = [&](size_t member, Llvm value) {
       ir_.CreateStore(value, at(ir_, launch_, member));
     };
-    if (host_.device) {
+    const bool callsOut = sites_.contains(index);
+    if (callsOut) {
+      set(offsetof(pirc_launch, function), ir_.getInt64(sites_.at(index)));
+    } else if (host_.device) {
       set(offsetof(pirc_launch, function), chooseSize(&KernelCall::function));
       set(offsetof(pirc_launch, threads), chooseSize(&KernelCall::threads));
       set(offsetof(pirc_launch, argument_count), ir_.getInt64(arguments.size()));
@@ -219,7 +224,7 @@ class RunEmitter {
     set(offsetof(pirc_launch, tasks), chooseSize(&KernelCall::tasks));
     set(offsetof(pirc_launch, flops), sizes_.size(step.flops));
     set(offsetof(pirc_launch, bytes), sizes_.size(step.bytes));
-    callChecked(offsetof(pirc_frame, launch), {launch_});
+    callChecked(callsOut ? offsetof(pirc_frame, call) : offsetof(pirc_frame, launch), {launch_});
   }
 
   // ---- Sizes from data
@@ -392,6 +397,8 @@ class RunEmitter {
   // By buffer.
   std::vector<Llvm> held_, offsets_;
   std::unordered_map<const Operation*, size_t> steps_;
+  // By step.
+  std::map<size_t, size_t> sites_;
   std::multimap<const Operation*, size_t> deadAfter_;
   // The rules in force that wait for a size from data.
   std::vector<Rule> unchecked_;

@@ -172,6 +172,12 @@ std::string Call::text(std::string_view name) const {
   return readAttribute(name, &Attribute::asString);
 }
 
+std::vector<std::string> Call::texts(std::string_view name) const {
+  return readAttribute(name, [](const Attribute& list) {
+    return mapTo(list.asList(), std::mem_fn(&Attribute::asString));
+  });
+}
+
 std::string Call::oneOf(std::string_view name,
                         std::initializer_list<std::string_view> choices) const {
   std::string value = text(name);

@@ -46,6 +46,7 @@ class Call {
   bool flag(std::string_view name) const;
   DType dtype(std::string_view name) const;
   std::string text(std::string_view name) const;
+  std::vector<std::string> texts(std::string_view name) const;
   std::string oneOf(std::string_view name, std::initializer_list<std::string_view> choices) const;
 
  private:

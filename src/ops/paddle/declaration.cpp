@@ -1,6 +1,7 @@
 #include "ops/paddle/declaration.h"
 
 #include "ir/verifier.h"
+#include "ops/external.h"
 #include "ops/prim.h"
 #include "support/text.h"
 
@@ -55,6 +56,10 @@ Tensors Declaration::decompose(const Operation& op, Builder& builder) const {
     }
   }
   return results;
+}
+
+Declarer::Draft Declarer::defineEffect(std::string_view name, std::string_view signature) {
+  return {dialect_.define(name, {}).attach(Effect{}), signature};
 }
 
 Declarer::Draft::Draft(OpInfo& info, std::string_view signature)

@@ -28,6 +28,7 @@ struct LegacyForm {
 
 // The leading results of an op. Those left out exist only in training.
 struct Results : Tensors {
+  Results() = default;
   Results(Tensor only) : Tensors(1, only) {}
   Results(std::initializer_list<Tensor> all) : Tensors(all) {}
 };
@@ -64,6 +65,8 @@ class Declarer {
     return {signature.ends_with("->") ? dialect_.define(name, {}) : dialect_.define(name),
             signature};
   }
+  // One that is seen from outside the program; see `Effect`.
+  [[nodiscard]] Draft defineEffect(std::string_view name, std::string_view signature);
 
  private:
   Dialect dialect_;

@@ -12,7 +12,8 @@ Argument::Kind kindNamed(std::string_view type) {
   if (type == "IntArray") return Argument::Kind::IntArray;
   if (type == "Scalar") return Argument::Kind::Scalar;
   if (type == "DataType") return Argument::Kind::DataType;
-  constexpr std::string_view kPlainTypes[] = {"bool", "int", "int[]", "float", "float[]", "str"};
+  constexpr std::string_view kPlainTypes[] = {"bool",    "int", "int[]", "float",
+                                              "float[]", "str", "str[]"};
   if (!contains(kPlainTypes, type)) bug(fmt::format("unknown type {} in a signature", type));
   return Argument::Kind::Plain;
 }

@@ -1,8 +1,29 @@
 #include "ops/prim/define.h"
 
 #include "ir/verifier.h"
+#include "ops/inference.h"
+#include "support/text.h"
 
 namespace pirc::prim {
+
+namespace {
+
+OpInfo& defineChecked(OpRegistry& registry, std::string_view name, Verify check,
+                      std::function<std::vector<Type>(Operation&, const ShapeRules&)> rule,
+                      std::vector<Trait> traits) {
+  const auto infer = [typeRule = std::move(rule)](Operation& op, const ShapeRules& rules) {
+    for (const Value* operand : op.operands()) {
+      if (!operand->type.isTensor()) fail("expected a tensor, but found {}", operand->type.str());
+    }
+    return typeRule(op, rules);
+  };
+  return registry.dialect("prim")
+      .define(name.substr(name.find('.') + 1), std::move(traits))
+      .attach(std::move(check))
+      .attach(InferSymbolicShape{infer});
+}
+
+}  // namespace
 
 OpInfo& define(OpRegistry& registry, std::string_view name, int arity, TypeRule rule,
                std::vector<Trait> traits) {
@@ -11,15 +32,23 @@ OpInfo& define(OpRegistry& registry, std::string_view name, int arity, TypeRule 
     if (op.results().size() != 1) fail("a primitive has one result");
   };
   const auto infer = [typeRule = std::move(rule)](Operation& op, const ShapeRules& rules) {
-    for (const Value* operand : op.operands()) {
-      if (!operand->type.isTensor()) fail("expected a tensor, but found {}", operand->type.str());
-    }
     return std::vector{typeRule(op, rules)};
   };
-  return registry.dialect("prim")
-      .define(name.substr(name.find('.') + 1), std::move(traits))
-      .attach(Verify{check})
-      .attach(InferSymbolicShape{infer});
+  return defineChecked(registry, name, {check}, infer, std::move(traits));
+}
+
+OpInfo& defineVariadic(OpRegistry& registry, std::string_view name,
+                       std::function<std::vector<Type>(Operation&, const ShapeRules&)> rule,
+                       std::vector<Trait> traits) {
+  const auto check = [](const Operation& op) { expectOperands(op, op.operands().size()); };
+  return defineChecked(registry, name, {check}, std::move(rule), std::move(traits));
+}
+
+Tensors createVariadic(Builder& builder, std::string_view name, const Tensors& operands,
+                       Attributes attributes) {
+  Operation& op = builder.insert(name, operands, std::move(attributes));
+  inferOp(builder.rules().program(), op);
+  return mapTo(op.results(), std::ref(builder));
 }
 
 void registerPrimitives(OpRegistry& registry) {
@@ -29,6 +58,7 @@ void registerPrimitives(OpRegistry& registry) {
   defineConcat(registry);
   defineIndexing(registry);
   defineCall(registry);
+  defineExternal(registry);
   defineReductions(registry);
   defineContractions(registry);
 }

@@ -11,6 +11,12 @@ using TypeRule = std::function<Type(Operation&, const ShapeRules&)>;
 // An op with `arity` tensor operands and one result.
 OpInfo& define(OpRegistry& registry, std::string_view name, int arity, TypeRule rule,
                std::vector<Trait> traits = {Trait::Pure});
+// One with any number of each, and the function that builds it.
+OpInfo& defineVariadic(OpRegistry& registry, std::string_view name,
+                       std::function<std::vector<Type>(Operation&, const ShapeRules&)> rule,
+                       std::vector<Trait> traits);
+Tensors createVariadic(Builder& builder, std::string_view name, const Tensors& operands,
+                       Attributes attributes);
 
 void defineSources(OpRegistry& registry);
 void defineElementwise(OpRegistry& registry);
@@ -18,6 +24,7 @@ void defineIndexMaps(OpRegistry& registry);
 void defineConcat(OpRegistry& registry);
 void defineIndexing(OpRegistry& registry);
 void defineCall(OpRegistry& registry);
+void defineExternal(OpRegistry& registry);
 void defineReductions(OpRegistry& registry);
 void defineContractions(OpRegistry& registry);
 

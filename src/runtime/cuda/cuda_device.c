@@ -212,6 +212,15 @@ static pirc_status wait_for_stream(pirc_device* device, int64_t* failed_step) {
 
 static void set_stream(pirc_device* device, void* stream) { device->stream = stream; }
 
+static pirc_status call_on_stream(pirc_device* device, pirc_callee function, pirc_call* call) {
+  pirc_status status = enter(device);
+  if (status != PIRC_OK) return status;
+  status = pirc_cuda_flush(device);
+  device->is_busy = true;
+  call->stream = device->stream;
+  return leave(device, status == PIRC_OK ? function(call) : status);
+}
+
 const pirc_backend pirc_cuda_backend = {.open = open_device,
                                         .close = close_device,
                                         .architecture = architecture,
@@ -223,4 +232,5 @@ const pirc_backend pirc_cuda_backend = {.open = open_device,
                                         .time = time_launch,
                                         .submit = submit,
                                         .wait = wait_for_stream,
-                                        .set_stream = set_stream};
+                                        .set_stream = set_stream,
+                                        .call = call_on_stream};

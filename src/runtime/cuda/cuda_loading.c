@@ -1,27 +1,15 @@
 /* Finds the driver and the card, and loads the code that fits them. */
-#include <dlfcn.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "cuda_library.h"
 
 pirc_status pirc_cuda_load_library(pirc_device* device, const char* file, const char* purpose,
                                    const char* names, void* table) {
-  /* NVIDIA's libraries start threads and register handlers, so they are never unloaded. */
-  void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-  const char* problem = library == NULL ? dlerror() : NULL;
-  for (char* slot = table; problem == NULL && *names != '\0'; slot += sizeof(void*)) {
-    void* function = dlsym(library, names);
-    if (function == NULL) problem = dlerror();
-    memcpy(slot, (void*)&function, sizeof function);
-    names += strlen(names) + 1;
-  }
-  if (problem != NULL) {
-    PIRC_CUDA_SAY(device, "model \"%s\" needs %s, which cannot be loaded: %s", device->model->name,
-                  purpose, problem);
-  }
-  if (library != NULL) dlclose(library);
-  return problem == NULL ? PIRC_OK : PIRC_UNSUPPORTED;
+  const char* problem = pirc_load_library(file, names, table);
+  if (problem == NULL) return PIRC_OK;
+  return PIRC_CUDA_FAIL(device, PIRC_UNSUPPORTED,
+                        "model \"%s\" needs %s, which cannot be loaded: %s", device->model->name,
+                        purpose, problem);
 }
 
 pirc_status pirc_cuda_connect(pirc_device* device, int64_t index) {

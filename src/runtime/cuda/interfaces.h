@@ -158,9 +158,4 @@ enum { PIRC_NVIDIA_CONSTANTS(PIRC_DEFINE_CONSTANT) };
 /* A macro in cuda.h. */
 enum { PIRC_CU_MEMHOSTALLOC_DEVICEMAP = 2 };
 
-/* For a table of the functions, and for the list of their names that fills it. */
-/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
-#define PIRC_FUNCTION_POINTER(result, name, ...) result (*name)(__VA_ARGS__);
-#define PIRC_FUNCTION_NAME(result, name, ...) #name "\0"
-
 #endif

@@ -31,7 +31,9 @@ enum {
   PIRC_UNSUPPORTED = 5, /* this CPU, device or runtime cannot run the model */
   PIRC_CANCELLED = 6,
   PIRC_SYSTEM_ERROR = 7,
-  PIRC_INVALID_WEIGHTS = 8 /* the weights are missing, damaged, or those of another program */
+  PIRC_INVALID_WEIGHTS = 8, /* the weights are missing, damaged, or those of another program */
+  PIRC_TIMED_OUT = 9,       /* another rank or stage did not answer in time */
+  PIRC_PEER_ERROR = 10      /* another rank or stage failed, refused, or disagrees with this one */
 };
 
 typedef int32_t pirc_dtype;
@@ -100,6 +102,10 @@ typedef struct pirc_options {
   /* A run that needs more bytes of scratch memory gives PIRC_OUT_OF_MEMORY. 0 means no limit. */
   uint64_t workspace_limit;
   int64_t device_index; /* which GPU runs a model that was compiled for one */
+  /* The longest wait for another rank or stage. 0 means a minute, and a negative one no limit. */
+  int64_t timeout_ms;
+  /* For a model with collectives; see <pirc/world.h>. NULL leaves all to the launcher. */
+  const struct pirc_world* world;
 } pirc_options;
 
 #ifdef __cplusplus

@@ -1,0 +1,50 @@
+// Calls out of generated code, to a C function of the runtime or of the user; see <pirc/call.h>.
+#pragma once
+
+#include "ops/builder.h"
+
+namespace pirc {
+
+// C symbols. `part` is the `pirc_part` whose state the function gets, or is empty.
+struct Callee {
+  std::string function, part;
+};
+
+// On a GPU, `device` is called if it has a function. Otherwise `host` is, on copies of the tensors.
+struct ExternalCall {
+  Callee host, device;
+  Ints integers;
+  std::vector<double> reals;
+  std::vector<std::string> strings;
+};
+
+// The interface of an op that becomes such a call. Its operands and results are row-major.
+struct CallsOut {
+  std::function<ExternalCall(const Operation&)> describe;
+};
+
+inline bool isExternal(const Operation& op) { return op.find<CallsOut>() != nullptr; }
+inline ExternalCall externalCallOf(const Operation& op) {
+  return op.find<CallsOut>()->describe(op);
+}
+
+// The interface of an op that is seen from outside the program. It is not pure, so no pass drops,
+// merges or moves it, and it also stays whatever the outputs are.
+struct Effect {};
+
+// Whether the op, or one inside it, has that interface.
+bool hasEffects(const Operation& op);
+
+namespace prim {
+
+inline constexpr std::string_view kExternal = "prim.external";
+inline constexpr std::string_view kPureExternal = "prim.pure_external";
+
+enum class Purity { Pure, HasEffects };
+
+// `more` are attributes for the caller's own use.
+Tensors callExternal(Builder& builder, const Tensors& operands, const std::vector<Type>& results,
+                     const ExternalCall& call, Purity purity, Attributes more = {});
+
+}  // namespace prim
+}  // namespace pirc

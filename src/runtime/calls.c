@@ -1,0 +1,179 @@
+/* Calls out of a model's code, and the parts whose state they use. */
+#include <string.h>
+
+#include "context.h"
+#include "cpu.h"
+
+static int64_t site_count(const pirc_model* model) {
+  return model->format >= 2 ? model->site_count : 0;
+}
+
+static bool is_cancelled(const pirc_context* context) {
+  return context->activity == PIRC_CANCELLING;
+}
+
+static pirc_open_part* find_part(const pirc_calls* calls, const pirc_part* part) {
+  for (size_t i = 0; i < calls->part_count; ++i) {
+    if (calls->parts[i].part == part) return &calls->parts[i];
+  }
+  return NULL;
+}
+
+static pirc_status open_part(pirc_context* context, const pirc_part* part) {
+  pirc_calls* calls = &context->calls;
+  pirc_block state = {0};
+  const pirc_status status =
+      pirc_reserve(context, &state, part->state_bytes, _Alignof(max_align_t), "the context");
+  if (status != PIRC_OK) return status;
+  calls->parts[calls->part_count++] = (pirc_open_part){part, state};
+  return part->open(&calls->host, memset(state.memory, 0, state.bytes));
+}
+
+pirc_status pirc_open_calls(pirc_context* context) {
+  const pirc_model* model = context->model;
+  const int64_t sites = site_count(model);
+  if (sites == 0) return PIRC_OK;
+  int64_t most_tensors = 0;
+  for (const pirc_site* site = model->sites; site < model->sites + sites; ++site) {
+    const int64_t tensors = site->operand_count + site->result_count;
+    if (tensors > most_tensors) most_tensors = tensors;
+  }
+  pirc_calls* calls = &context->calls;
+  pirc_status status = pirc_reserve(
+      context, &calls->tables, most_tensors * sizeof(pirc_tensor) + sites * sizeof(pirc_open_part),
+      _Alignof(pirc_tensor), "the context");
+  if (status != PIRC_OK) return status;
+  calls->tensors = calls->tables.memory;
+  calls->parts = (pirc_open_part*)(calls->tensors + most_tensors);
+  calls->host = (pirc_host){.voice = {context, pirc_say, pirc_error},
+                            .model = model,
+                            .options = &context->options,
+                            .is_cancelled = is_cancelled,
+                            .backend = context->backend,
+                            .device = context->device};
+  for (int64_t i = 0; i < sites && status == PIRC_OK; ++i) {
+    const pirc_part* part = model->sites[i].part;
+    if (part != NULL && find_part(calls, part) == NULL) status = open_part(context, part);
+  }
+  return status;
+}
+
+void pirc_close_calls(pirc_context* context) {
+  pirc_calls* calls = &context->calls;
+  while (calls->part_count > 0) {
+    pirc_open_part* it = &calls->parts[--calls->part_count];
+    it->part->close(it->state.memory);
+    pirc_free(context, &it->state);
+  }
+  pirc_free(context, &calls->staged);
+  pirc_free(context, &calls->tables);
+}
+
+void pirc_end_calls(pirc_context* context, pirc_status status) {
+  for (size_t i = 0; i < context->calls.part_count; ++i) {
+    const pirc_open_part* it = &context->calls.parts[i];
+    if (it->part->end_run != NULL) it->part->end_run(it->state.memory, status);
+  }
+}
+
+static void* pointer_at(const int64_t* arguments, int64_t index) {
+  void* pointer = NULL;
+  memcpy((void*)&pointer, &arguments[index], sizeof pointer);
+  return pointer;
+}
+
+static void describe_tensors(pirc_context* context, const pirc_site* site,
+                             const int64_t* arguments) {
+  const int64_t count = site->operand_count + site->result_count;
+  const int64_t* sizes = arguments + count;
+  for (int64_t i = 0; i < count; ++i) {
+    pirc_tensor* tensor = &context->calls.tensors[i];
+    *tensor = (pirc_tensor){.data = pointer_at(arguments, i),
+                            .dtype = (pirc_dtype)site->tensors[i].dtype,
+                            .rank = (int32_t)site->tensors[i].rank};
+    memcpy(tensor->shape, sizes, tensor->rank * sizeof *sizes);
+    sizes += tensor->rank;
+    tensor->bytes = pirc_tensor_bytes(tensor);
+    if (site->is_on_device) {
+      tensor->device = PIRC_DEVICE_CUDA;
+      tensor->device_index = (int32_t)context->options.device_index;
+    }
+  }
+}
+
+/* The function computes with floats as the application does, and its failure names the op. */
+static pirc_status invoke(pirc_context* context, const pirc_site* site, pirc_call* call) {
+  pirc_cpu_restore_mode(context->callers_mode);
+  const pirc_status status = site->is_on_device
+                                 ? context->backend->call(context->device, site->function, call)
+                                 : site->function(call);
+  pirc_cpu_enter_kernel_mode();
+  if (status == PIRC_OK) {
+    pirc_clear_message(context);
+    return PIRC_OK;
+  }
+  char said[sizeof context->message];
+  memcpy(said, context->message, sizeof said);
+  pirc_clear_message(context);
+  return PIRC_FAIL(context, status, "%s: %s", context->model->steps[site->step].source,
+                   said[0] != '\0' ? said : pirc_status_text(status));
+}
+
+static uint64_t padded(uint64_t bytes) {
+  return (bytes + PIRC_WORKSPACE_ALIGNMENT - 1) & -(uint64_t)PIRC_WORKSPACE_ALIGNMENT;
+}
+
+/* Moves the operands to the host, or the results from it, and waits. */
+static pirc_status move_tensors(pirc_context* context, const pirc_site* site,
+                                const int64_t* arguments, pirc_direction direction) {
+  const bool to_host = direction == PIRC_TO_HOST;
+  const int64_t end = site->operand_count + (to_host ? 0 : site->result_count);
+  for (int64_t i = to_host ? 0 : site->operand_count; i < end; ++i) {
+    const pirc_tensor* tensor = &context->calls.tensors[i];
+    if (tensor->bytes == 0) continue;
+    void* on_device = pointer_at(arguments, i);
+    const pirc_status status =
+        context->backend->copy(context->device, to_host ? tensor->data : on_device,
+                               to_host ? on_device : tensor->data, tensor->bytes, direction);
+    if (status != PIRC_OK) return status;
+  }
+  return pirc_await_device(context);
+}
+
+static pirc_status invoke_beside_device(pirc_context* context, const pirc_site* site,
+                                        const int64_t* arguments, pirc_call* call) {
+  pirc_calls* calls = &context->calls;
+  const int64_t count = site->operand_count + site->result_count;
+  uint64_t bytes = 1; /* never 0 */
+  for (int64_t i = 0; i < count; ++i) bytes += padded(calls->tensors[i].bytes);
+  pirc_status status =
+      pirc_reserve(context, &calls->staged, bytes, PIRC_WORKSPACE_ALIGNMENT, "a call's tensors");
+  if (status != PIRC_OK) return status;
+  char* place = calls->staged.memory;
+  for (int64_t i = 0; i < count; ++i) {
+    calls->tensors[i].data = place;
+    place += padded(calls->tensors[i].bytes);
+  }
+  status = move_tensors(context, site, arguments, PIRC_TO_HOST);
+  if (status == PIRC_OK) status = invoke(context, site, call);
+  return status == PIRC_OK ? move_tensors(context, site, arguments, PIRC_TO_DEVICE) : status;
+}
+
+pirc_status pirc_call_out(pirc_context* context, const pirc_launch* launch) {
+  const pirc_site* site = &context->model->sites[launch->function];
+  const pirc_open_part* part = find_part(&context->calls, site->part);
+  describe_tensors(context, site, launch->arguments);
+  pirc_call call = {.struct_size = sizeof call,
+                    .operand_count = site->operand_count,
+                    .operands = context->calls.tensors,
+                    .result_count = site->result_count,
+                    .results = context->calls.tensors + site->operand_count,
+                    .attributes = site->attributes,
+                    .context = context,
+                    .say = pirc_say,
+                    .state = part != NULL ? part->state.memory : NULL,
+                    .site = launch->function};
+  return context->device == NULL || site->is_on_device
+             ? invoke(context, site, &call)
+             : invoke_beside_device(context, site, launch->arguments, &call);
+}

@@ -1,0 +1,55 @@
+/* A part of the runtime that only some models link, and that keeps state for each context.
+ *
+ * Its files are named PART_anything.c. Like a backend, it may serve another runtime than its own,
+ * so it must not call the functions of context.h, and these structs only grow. */
+#ifndef PIRC_PART_H
+#define PIRC_PART_H
+
+#include <inttypes.h>
+#include <stdbool.h>
+
+#include "device.h"
+
+#pragma GCC visibility push(hidden)
+
+/* What a part sees of its context. It lasts until the part is closed. */
+typedef struct pirc_host {
+  pirc_voice voice;
+  const pirc_model* model;
+  /* With their defaults. What they point to is the caller's, and may be gone after `open`. */
+  const pirc_options* options;
+  bool (*is_cancelled)(const pirc_context* context);
+  /* Both NULL on the CPU. */
+  const pirc_backend* backend;
+  pirc_device* device;
+} pirc_host;
+
+typedef struct pirc_part {
+  size_t state_bytes;
+  /* The state starts as zeros, and is closed even if opening it fails. */
+  pirc_status (*open)(const pirc_host* host, void* state);
+  void (*close)(void* state);
+  /* May be NULL. Told how each run of the model's code has ended. */
+  void (*end_run)(void* state, pirc_status status);
+} pirc_part;
+
+#define PIRC_HOST_SAY(host, ...) (host)->voice.say((host)->voice.context, __VA_ARGS__)
+#define PIRC_HOST_FAIL(host, status, ...) (PIRC_HOST_SAY(host, __VA_ARGS__), (status))
+
+/* part_support.c */
+
+/* When a wait that starts now must end, as `pirc_nanoseconds` counts. INT64_MAX if never. */
+int64_t pirc_deadline(const pirc_host* host);
+
+/* Loads a shared library for good, and fills `table` with the addresses of `names`, each of which
+ * ends in a zero, as the list does. Gives NULL, or else the loader's complaint. */
+const char* pirc_load_library(const char* file, const char* names, void* table);
+
+/* For a table of functions from a list of X(result, name, parameters...), and for its names. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define PIRC_FUNCTION_POINTER(result, name, ...) result (*name)(__VA_ARGS__);
+#define PIRC_FUNCTION_NAME(result, name, ...) #name "\0"
+
+#pragma GCC visibility pop
+
+#endif

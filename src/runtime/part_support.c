@@ -1,0 +1,28 @@
+/* What several parts need, and other programs should not link. */
+#include <dlfcn.h>
+#include <string.h>
+
+#include "part.h"
+#include "system.h"
+
+int64_t pirc_deadline(const pirc_host* host) {
+  const int64_t milliseconds = host->options->timeout_ms;
+  int64_t deadline = 0;
+  const bool is_endless = milliseconds < 0 ||
+                          __builtin_mul_overflow(milliseconds, 1000000, &deadline) ||
+                          __builtin_add_overflow(deadline, pirc_nanoseconds(), &deadline);
+  return is_endless ? INT64_MAX : deadline;
+}
+
+const char* pirc_load_library(const char* file, const char* names, void* table) {
+  /* Such libraries start threads and register handlers, so they are never unloaded. */
+  void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (library == NULL) return dlerror();
+  for (char* slot = table; *names != '\0'; slot += sizeof(void*)) {
+    void* address = dlsym(library, names);
+    if (address == NULL) return dlerror();
+    memcpy(slot, (void*)&address, sizeof address);
+    names += strlen(names) + 1;
+  }
+  return NULL;
+}
