@@ -1,7 +1,7 @@
 # The commands that execute a model stand apart: their Tensor is the runtime's, not the compiler's.
 add_library(pirc_execution STATIC bench.cpp roofline.cpp run.cpp session.cpp timing.cpp)
 target_link_libraries(pirc_execution PRIVATE
-  pirc_driver pirc_runtime pirc_object_format nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  pirc_driver pirc_runtime pirc_object_format nlohmann_json::nlohmann_json)
 
 add_executable(pirc commands.cpp main.cpp ops.cpp shapes.cpp)
 target_link_libraries(pirc PRIVATE

@@ -1,37 +1,11 @@
 #include "session.h"
 
-#include <dlfcn.h>
-#include <elf.h>
-
-#include <cstring>
-
 #include "driver/cuda_options.h"
-#include "driver/data_object.h"
-#include "driver/link.h"
 #include "support/npy.h"
 #include "support/text.h"
 
 namespace pirc::cli {
 namespace {
-
-// The loader explains these poorly, or crashes on them.
-void checkLoadable(const Path& library) {
-  const std::string start = readFile(library, sizeof(Elf64_Ehdr));
-  Elf64_Ehdr header = {};
-  std::memcpy(&header, start.data(), start.size());
-  const uint64_t size = std::filesystem::file_size(library);
-  if (size < sizeof header ||
-      size < header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize) {
-    fail("{}: the library is truncated", library.string());
-  }
-  if (header.e_type != ET_DYN) {
-    fail("{}: this is not a shared library; give the model itself, or compile it to a .so",
-         library.string());
-  }
-  if (header.e_machine != machineOf(readFile("/proc/self/exe", sizeof header))) {
-    fail("{}: the library is for another kind of CPU", library.string());
-  }
-}
 
 void checkNoCompilerFlags(const CompileOptions& options) {
   const auto& [model, shapes, assumptions, outputs] = options.model;
@@ -78,17 +52,11 @@ void addInput(NamedInputs& inputs, const std::string& name, Literal tensor) {
   }
 }
 
-bool isLibrary(const Path& model) {
-  std::error_code ignored;
-  return std::filesystem::is_regular_file(model, ignored) && readFile(model, SELFMAG) == ELFMAG;
-}
-
-Session::Session(const ExecutionOptions& options) : library_(nullptr, dlclose) {
+Session::Session(const ExecutionOptions& options) {
   const Path& given = options.compile.model.model;
   if (isLibrary(given)) {
     checkNoCompilerFlags(options.compile);
-    checkLoadable(given);
-    load(given);
+    library_.emplace(given);
   } else {
     if (!options.compile.target.triple.empty()) {
       throw UsageError("--triple does not apply to a model that is run on this machine");
@@ -101,26 +69,17 @@ Session::Session(const ExecutionOptions& options) : library_(nullptr, dlclose) {
     if (machines.empty()) machines = {"native"};
     Progress progress(true);
     compileModel(compile, progress);
-    load(compile.output);
+    library_.emplace(compile.output);
   }
   Options runtime;
   runtime.threads = options.threads;
   runtime.timeout_ms = options.timeoutMs();
-  context_.emplace(model_, runtime);
-  if (pirc_model_needs_weights(model_) != 0) context_->loadWeights(weightsPathOf(given));
-}
-
-void Session::load(const Path& library) {
-  // Without a folder, the loader would search its own.
-  library_.reset(dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW | RTLD_LOCAL));
-  if (!library_) fail("cannot load {}", dlerror());
-  void* const entry = dlsym(library_.get(), kModelAlias);
-  if (entry == nullptr) fail("{}: `pirc compile` did not write this library", library.string());
-  model_ = reinterpret_cast<const pirc_model* (*)()>(entry)();
+  context_.emplace(model(), runtime);
+  if (pirc_model_needs_weights(model()) != 0) context_->loadWeights(weightsPathOf(given));
 }
 
 std::span<const pirc_tensor_info> Session::inputInfos() const {
-  return {pirc_input_info(model_, 0), pirc_input_count(model_)};
+  return {pirc_input_info(model(), 0), pirc_input_count(model())};
 }
 
 std::vector<Tensor> Session::arrange(const NamedInputs& inputs) const {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <optional>
 #include <pirc/runtime.hpp>
 
 #include "execution.h"
+#include "loader/library.h"
 #include "support/literal.h"
 
 namespace pirc::cli {
@@ -19,15 +19,13 @@ Literal readTensorFile(const Path& file);
 // A UsageError if that input is already there.
 void addInput(NamedInputs& inputs, const std::string& name, Literal tensor);
 
-bool isLibrary(const Path& model);
-
 // The runtime's failures are thrown as `pirc::Error`.
 class Session {
  public:
   // Compiles the model first, unless it is a library.
   explicit Session(const ExecutionOptions& options);
 
-  const pirc_model* model() const { return model_; }
+  const pirc_model* model() const { return library_->model(); }
   Context& context() { return *context_; }
   std::span<const pirc_tensor_info> inputInfos() const;
 
@@ -35,10 +33,7 @@ class Session {
   std::vector<Tensor> arrange(const NamedInputs& inputs) const;
 
  private:
-  void load(const Path& library);
-
-  std::unique_ptr<void, int (*)(void*)> library_;
-  const pirc_model* model_ = nullptr;
+  std::optional<ModelLibrary> library_;
   std::optional<Context> context_;
 };
 

@@ -6,6 +6,7 @@
 #include "driver/depfile.h"
 #include "driver/link.h"
 #include "driver/packed_weights.h"
+#include "loader/library.h"
 #include "ops/registry.h"
 #include "passes/memory_plan.h"
 #include "support/text.h"
@@ -58,8 +59,6 @@ std::string report(const Program& program, const GeneratedCode& code, size_t cod
 }
 
 }  // namespace
-
-Path weightsPathOf(const Path& output) { return Path(output).replace_extension(".weights"); }
 
 std::string compileModel(const CompileOptions& options, Progress& progress) {
   const OutputKind kind = outputKindOf(options.output);

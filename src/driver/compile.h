@@ -40,9 +40,6 @@ struct CompileOptions {
   std::optional<Path> depfile;
 };
 
-// Where the external weights of an object or library are written.
-Path weightsPathOf(const Path& output);
-
 // Writes `options.output` and the files that go with it, all or none. Returns a few lines that
 // describe the result.
 std::string compileModel(const CompileOptions& options, Progress& progress);

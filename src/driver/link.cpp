@@ -15,6 +15,7 @@
 
 #include "driver/data_object.h"
 #include "driver/embedded_runtime.h"
+#include "loader/library.h"
 #include "support/error.h"
 
 LLD_HAS_DRIVER(elf)

@@ -13,9 +13,6 @@ enum class OutputKind { Object, Archive, SharedLibrary };
 // By the extension: `.o`, `.a` or `.so`. Any other is a UsageError.
 OutputKind outputKindOf(const Path& path);
 
-// Every shared library exports `NAME_model` under this name too.
-inline constexpr const char* kModelAlias = "pirc_library_model";
-
 // The bytes of the file. An archive and a shared library include the runtime. If the model
 // `usesParts`, an archive holds all its parts, and a shared library those that the model needs.
 std::string linkModel(std::span<const std::string> objects, const std::string& modelName,
