@@ -248,11 +248,19 @@ void inferConditionally(Program& program, Block& block, const std::function<void
       inner.insert(nested.arguments().begin(), nested.arguments().end());
     }
   });
-  block.rules = program.shapes.hypothetically([&] {
-    inferBlock(program, block);
-    if (inspect) inspect();
-  });
-  for (auto& [value, type] : outer) value->type = std::move(type);
+  const auto restore = [&] {
+    for (auto& [value, type] : outer) value->type = std::move(type);
+  };
+  try {
+    block.rules = program.shapes.hypothetically([&] {
+      inferBlock(program, block);
+      if (inspect) inspect();
+    });
+  } catch (...) {
+    restore();
+    throw;
+  }
+  restore();
 }
 
 void inferShapes(Program& program) {

@@ -236,13 +236,21 @@ std::vector<Rule> ShapeContext::hypothetically(const std::function<void()>& acti
       std::apply([](const auto&... parts) { return std::tuple(parts...); }, revocable());
   const size_t declared = state.symbols.size();
   const auto outerRules = std::ssize(state.required);
-  action();
-  std::vector<Rule> ownRules(state.required.begin() + outerRules, state.required.end());
-  revocable() = before;
-  for (const SymbolInfo& info : std::span(state.symbols).subspan(declared)) {
-    state.facts.declare(info);
+  const auto forget = [&] {
+    revocable() = before;
+    for (const SymbolInfo& info : std::span(state.symbols).subspan(declared)) {
+      state.facts.declare(info);
+    }
+    state.simplified.clear();
+  };
+  try {
+    action();
+  } catch (...) {
+    forget();
+    throw;
   }
-  state.simplified.clear();
+  std::vector<Rule> ownRules(state.required.begin() + outerRules, state.required.end());
+  forget();
   return ownRules;
 }
 

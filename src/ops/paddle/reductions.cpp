@@ -75,12 +75,13 @@ Tensor argExtremum(ScalarOp combiner, const Call& c) {
 
 void declareReductions(Declarer& ops) {
   const std::string signature =
-      "Tensor x, IntArray axis=[0], bool keepdim=false, bool reduce_all=false, DataType? dtype, "
+      "Tensor x, IntArray axis=[], bool keepdim=false, bool reduce_all=false, DataType? dtype, "
       "DataType? in_dtype -> Tensor(out)";
+  const Attributes firstAxis = {{"axis", Ints{0}}};
   const auto reduction = [&](const std::string& name, auto compute,
                              DType (*defaultType)(DType) = nullptr) {
     ops.define(name, signature)
-        .legacy("reduce_" + name, "dim=axis, keep_dim=keepdim, out_dtype=dtype")
+        .legacy("reduce_" + name, "dim=axis, keep_dim=keepdim, out_dtype=dtype", firstAxis)
         .expands([=](const Call& c) {
           DType dtype = defaultType != nullptr ? defaultType(c.x().dtype()) : c.x().dtype();
           if (c.has("dtype")) dtype = c.dtype("dtype");
@@ -99,8 +100,8 @@ void declareReductions(Declarer& ops) {
   reduction("all", reducing(ScalarOp::Min), asBool);
 
   ops.define("logsumexp",
-             "Tensor x, int[] axis=[0], bool keepdim=false, bool reduce_all=false -> Tensor(out)")
-      .legacy("logsumexp")
+             "Tensor x, int[] axis=[], bool keepdim=false, bool reduce_all=false -> Tensor(out)")
+      .legacy("logsumexp", "", firstAxis)
       .expands([](const Call& c) { return reduceAsAsked(c, c.x(), logSumExp); });
 
   ops.define("nansum", signature).expands([](const Call& c) {

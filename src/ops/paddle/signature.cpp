@@ -23,7 +23,8 @@ Argument parseArgument(std::string_view text) {
   const size_t space = text.find(' ');
   const size_t equals = text.find('=');
   argument.optional = text[space - 1] == '?';
-  argument.kind = kindNamed(text.substr(0, space - (argument.optional ? 1 : 0)));
+  argument.type = text.substr(0, space - (argument.optional ? 1 : 0));
+  argument.kind = kindNamed(argument.type);
   argument.name = text.substr(0, equals).substr(space + 1);
   if (equals != std::string_view::npos) {
     // Single quotes spare the declarations their backslashes.

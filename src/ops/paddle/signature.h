@@ -17,6 +17,7 @@ namespace pirc::paddle {
 struct Argument {
   enum class Kind { Tensor, TensorList, IntArray, Scalar, DataType, Plain };
   std::string name;
+  std::string type;  // as written, without the `?`
   Kind kind = Kind::Plain;
   bool optional = false;
   std::optional<Attribute> defaultValue;

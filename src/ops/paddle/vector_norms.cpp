@@ -43,9 +43,9 @@ void declareVectorNorms(Declarer& ops) {
       });
 
   ops.define("frobenius_norm",
-             "Tensor x, IntArray axis=[0], bool keep_dim=false, bool reduce_all=false, "
+             "Tensor x, IntArray axis=[], bool keep_dim=false, bool reduce_all=false, "
              "DataType? in_dtype, DataType? out_dtype -> Tensor(out)")
-      .legacy("frobenius_norm", "dim=axis")
+      .legacy("frobenius_norm", "dim=axis", {{"axis", Ints{0}}})
       .expands([](const Call& c) {
         if (c.has("out_dtype")) unsupported("a norm in another type");
         const bool whole = c.flag("reduce_all") || c.ints("axis").empty();
