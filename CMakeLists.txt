@@ -3,6 +3,7 @@ project(pirc VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "Ahead-of-time compiler for PaddlePaddle programs")
 
 option(PIRC_TESTS "Build the unit tests" OFF)
+option(PIRC_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(PIRC_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -51,6 +52,9 @@ foreach(layer runtime support symbolic ir ops frontend shapes passes codegen loa
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(cli)
+if(PIRC_PYTHON)
+  add_subdirectory(python)
+endif()
 
 include(cmake/Install.cmake)
 

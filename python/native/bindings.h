@@ -1,0 +1,11 @@
+// The parts of the module `pirc._native`.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace pirc::python {
+
+void bindModel(nanobind::module_& module);
+void bindBuilder(nanobind::module_& module);
+
+}  // namespace pirc::python

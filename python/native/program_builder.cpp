@@ -1,0 +1,289 @@
+#include "program_builder.h"
+
+#include <charconv>
+#include <utility>
+
+#include "ir/text.h"
+#include "ir/verifier.h"
+#include "ops/builtin.h"
+#include "ops/control_flow.h"
+#include "ops/inference.h"
+#include "ops/registry.h"
+#include "support/text.h"
+#include "symbolic/parse.h"
+
+namespace pirc::python {
+namespace {
+
+using Types = std::vector<Type>;
+
+bool mentions(const Type& type, std::string_view name) {
+  const auto has = [&](DimExpr size) {
+    return std::ranges::any_of(size.symbols(), [&](DimExpr it) { return it.name() == name; });
+  };
+  return std::ranges::any_of(type.shape, has) ||
+         (type.data && std::ranges::any_of(*type.data, has));
+}
+
+void expectCondition(const Value* condition) {
+  if (condition->type.dtype != DType::Bool || condition->type.count() != 1) {
+    fail("a condition must be one bool, but is {}", condition->type.str());
+  }
+}
+
+// Inference would take a value of another kind for one of Paddle's stand-ins, and pass over it.
+void expectAlike(const Values& first, const Values& second, std::string_view firstSource,
+                 std::string_view secondSource) {
+  if (first.size() != second.size()) {
+    fail("{} {}, but {} {}", firstSource, counted(first.size(), "value"), secondSource,
+         second.size());
+  }
+  for (size_t i = 0; i < first.size(); ++i) {
+    const Type& a = first[i]->type;
+    const Type& b = second[i]->type;
+    if (a.dtype == b.dtype && a.rank() == b.rank()) continue;
+    fail("as value {}, {} {}, but {} {}; types and ranks must agree", i, firstSource, a.str(),
+         secondSource, b.str());
+  }
+}
+
+Values withoutCondition(const Values& values) { return {values.begin() + 1, values.end()}; }
+
+template <typename Action>
+void blaming(const Location& location, const Action& action) {
+  withErrorContext([&] { return location.str(); }, action);
+}
+
+}  // namespace
+
+ProgramBuilder::ProgramBuilder(std::string name) : program_(registry_), block_(&program_.body()) {
+  registerOps(registry_);
+  program_.sourceName = std::move(name);
+}
+
+Value* ProgramBuilder::at(Handle handle) const {
+  Value* value = values_.at(handle);
+  if (value == nullptr) fail("a tensor from inside a branch or loop is used outside it");
+  return value;
+}
+
+Values ProgramBuilder::at(const Handles& handles) const {
+  return mapTo(handles, [&](Handle handle) { return at(handle); });
+}
+
+Handles ProgramBuilder::handlesOf(const Values& values) {
+  return mapTo(values, [&](Value* value) {
+    values_.push_back(value);
+    return values_.size() - 1;
+  });
+}
+
+Dims ProgramBuilder::shapeOf(Handle value) const {
+  return mapTo(at(value)->type.shape, [&](DimExpr size) { return program_.shapes.simplify(size); });
+}
+
+DimExpr ProgramBuilder::symbolNamed(std::string_view name) const {
+  const SymbolInfo* info = program_.shapes.find(name);
+  if (info == nullptr) fail("the program has no size called {}", name);
+  const auto holdsIt = [&](const Value* value) { return value && mentions(value->type, name); };
+  if (info->origin == SymbolOrigin::Data && std::ranges::none_of(values_, holdsIt)) {
+    fail("the size {} from inside a branch or loop is used outside it", name);
+  }
+  return info->symbol;
+}
+
+DimExpr ProgramBuilder::size(const std::string& formula) const {
+  return program_.shapes.simplify(
+      parseDimExpr(formula, [&](std::string_view name) { return symbolNamed(name); }));
+}
+
+Handle ProgramBuilder::addInput(const std::string& name, DType dtype,
+                                const std::vector<std::string>& sizes) {
+  if (block_ != &program_.body()) fail("an input cannot be made inside a branch or loop");
+  if (name.empty()) fail("an input needs a name");
+  if (contains(mapTo(program_.inputs(), std::mem_fn(&Value::name)), name)) {
+    fail("there is an input called {} already", inQuotes(name));
+  }
+  if (std::ssize(sizes) > kMaxRank) {
+    fail("the input {} has rank {}, but the limit is {}", inQuotes(name), sizes.size(), kMaxRank);
+  }
+  ShapeContext& shapes = program_.shapes;
+  Ints numbers(sizes.size(), -1);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    const std::string& text = sizes[axis];
+    const SymbolInfo* known = shapes.find(text);
+    if (known ? known->origin == SymbolOrigin::Input : text == "?" || isSymbolName(text)) continue;
+    const char* end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, numbers[axis]).ptr != end || numbers[axis] < 0 ||
+        numbers[axis] > kMaxDimension) {
+      fail("the input {} has the size '{}', which is neither a free name nor from 0 to {}",
+           inQuotes(name), text, kMaxDimension);
+    }
+  }
+  Dims shape = toDims(numbers);
+  // The given names first, so that no fresh one is among them.
+  for (const bool open : {false, true}) {
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      if (numbers[axis] >= 0 || (sizes[axis] == "?") != open) continue;
+      shape[axis] = shapes.declare(open ? shapes.freshName("_") : sizes[axis], SymbolOrigin::Input);
+    }
+  }
+  return handlesOf({program_.addInput(Type::tensor(dtype, shape), name)})[0];
+}
+
+void ProgramBuilder::addOutput(const std::string& name, Handle value) {
+  if (block_ != &program_.body()) fail("an output cannot be made inside a branch or loop");
+  if (name.empty()) fail("an output needs a name");
+  if (contains(outputNames_, name)) fail("there is an output called {} already", inQuotes(name));
+  outputs_.push_back(at(value));
+  outputNames_.push_back(name);
+}
+
+void ProgramBuilder::assume(const std::string& condition) {
+  if (block_ != &program_.body()) fail("an assumption cannot be made inside a branch or loop");
+  const Condition parsed = parseCondition(condition, [&](std::string_view name) {
+    const SymbolInfo* info = program_.shapes.find(name);
+    if (info == nullptr || info->origin != SymbolOrigin::Input) {
+      fail("no input has a size called {}", name);
+    }
+    return info->symbol;
+  });
+  if (program_.shapes.require(parsed, "pirc.assume")) return;
+  fail("{} cannot hold{}", parsed.str(),
+       join(program_.shapes.rulesAbout(parsed), "", [](const Rule& rule) {
+         return fmt::format("; {} needs {}", rule.source, rule.condition.str());
+       }));
+}
+
+// Sizes from data are told apart by their op's location, so no two ops share one.
+Location ProgramBuilder::nextLocation(std::string_view name, const std::string& site) {
+  return {fmt::format("op {} at {}", opCount_++, site),
+          std::string(name.substr(name.find('.') + 1))};
+}
+
+Operation& ProgramBuilder::insert(Block& block, std::string_view name, Values operands,
+                                  size_t resultCount, const Location& location) {
+  return block.insert({&registry_.at(name), std::move(operands), {}, Types(resultCount), location});
+}
+
+void ProgramBuilder::tryOut(Block& draft) {
+  inferConditionally(program_, draft, [&] {
+    walk(draft, [](const Operation& op) {
+      if (!op.obstacle.empty()) fail("{}: {}", op.location.str(), op.obstacle);
+    });
+  });
+}
+
+Values ProgramBuilder::commit(Block& draft, const Values& wanted) {
+  inferBlock(program_, draft);
+  ValueMap copies;
+  for (const Operation& op : draft) block_->clone(op, copies);
+  return mapTo(wanted, [&](const Value* value) { return copies.at(value); });
+}
+
+Terms ProgramBuilder::append(const std::string& name, const Terms& operands, Attributes attributes,
+                             size_t resultCount, const std::string& site) {
+  const Location location = nextLocation(name, site);
+  Block draft;
+  Operation* op = nullptr;
+  blaming(location, [&] {
+    Values values = mapTo(operands, [&](const Term& operand) {
+      if (const auto* list = std::get_if<Handles>(&operand)) {
+        return insert(draft, kCombineOp, at(*list), 1, location).result();
+      }
+      return std::holds_alternative<Handle>(operand) ? at(std::get<Handle>(operand)) : nullptr;
+    });
+    while (!values.empty() && values.back() == nullptr) values.pop_back();
+    op = &insert(draft, name, std::move(values), resultCount, location);
+    op->attributes = std::move(attributes);
+    if (const auto* own = op->find<Verify>()) own->check(*op);
+  });
+  tryOut(draft);
+  return mapTo(commit(draft, op->results()), [&](Value* result) -> Term {
+    if (result->type.isTensor()) return handlesOf({result})[0];
+    if (!result->type.isList()) return {};
+    Operation& split =
+        insert(*block_, kListSplitOp, {result}, result->type.elements.size(), location);
+    inferOp(program_, split);
+    return handlesOf(split.results());
+  });
+}
+
+// What the block requires holds only inside it, and so do the types that were simplified by that.
+Block& ProgramBuilder::traceRegion(Operation& op, const Types& arguments, const Trace& trace) {
+  Block& block = op.regions.emplace_back().emplace_back();
+  for (const Type& type : arguments) block.addArgument(type);
+  const Types outside = mapTo(values_, [](const Value* it) { return it ? it->type : Type(); });
+  Block* const outer = std::exchange(block_, &block);
+  const auto leave = [&] {
+    block_ = outer;
+    for (size_t i = 0; i < values_.size(); ++i) {
+      if (i >= outside.size()) values_[i] = nullptr;
+      if (values_[i] != nullptr) values_[i]->type = outside[i];
+    }
+  };
+  try {
+    program_.shapes.hypothetically(
+        [&] { insert(block, kYieldOp, at(trace(handlesOf(block.arguments()))), 0, op.location); });
+  } catch (...) {
+    leave();
+    throw;
+  }
+  leave();
+  return block;
+}
+
+Handles ProgramBuilder::branch(Handle condition, const Trace& then, const Trace& otherwise,
+                               const std::string& site) {
+  Block draft;
+  Operation& op = insert(draft, kIfOp, {at(condition)}, 0, nextLocation(kIfOp, site));
+  blaming(op.location, [&] { expectCondition(op.operand(0)); });
+  const Values& first = traceRegion(op, {}, then).back().operands();
+  const Values& second = traceRegion(op, {}, otherwise).back().operands();
+  blaming(op.location, [&] { expectAlike(first, second, "one branch gives", "the other"); });
+  op.setResultTypes(Types(first.size()));
+  tryOut(draft);
+  return handlesOf(commit(draft, op.results()));
+}
+
+Handles ProgramBuilder::loop(const Handles& operands, const Trace& body, const std::string& site) {
+  const Location location = nextLocation(kWhileOp, site);
+  blaming(location, [&] { expectCondition(at(operands.at(0))); });
+  const Values initial = withoutCondition(at(operands));
+  Types traced = mapTo(initial, [](const Value* value) {
+    return Type::tensor(value->type.dtype, value->type.shape);
+  });
+  const auto isSettled = [&](const Type& assumed, const Type& found) {
+    const auto simplest = [&](DimExpr size) { return program_.shapes.simplify(size); };
+    return mapTo(assumed.shape, simplest) == mapTo(found.shape, simplest) &&
+           assumed.data == found.data;
+  };
+  constexpr int kMaxTraces = 8;
+  for (int round = 0, firstOp = opCount_; round < kMaxTraces; ++round) {
+    opCount_ = firstOp;
+    Block draft;
+    Operation& op = insert(draft, kWhileOp, at(operands), initial.size(), location);
+    const Block& block = traceRegion(op, traced, body);
+    blaming(location, [&] {
+      expectCondition(block.back().operands().at(0));
+      expectAlike(initial, withoutCondition(block.back().operands()), "the loop starts with",
+                  "its body gives");
+    });
+    tryOut(draft);
+    Types found = mapTo(block.arguments(), std::mem_fn(&Value::type));
+    if (std::ranges::equal(traced, found, isSettled)) return handlesOf(commit(draft, op.results()));
+    traced = std::move(found);
+  }
+  fail("{}: the shapes of the loop's values do not settle", location.str());
+}
+
+std::string ProgramBuilder::text() {
+  if (block_ != &program_.body()) fail("the program is in the middle of a branch or loop");
+  Operation& end = insert(*block_, kOutputOp, outputs_, 0, {"the outputs", "fetch"});
+  end.attributes.emplace("names", outputNames_);
+  std::string printed = printProgram(program_);
+  end.erase();
+  return printed;
+}
+
+}  // namespace pirc::python

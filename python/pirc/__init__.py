@@ -1,0 +1,50 @@
+"""Compiles PaddlePaddle programs to native code, runs them, and builds new ones."""
+
+from . import _native, ops
+from ._compiler import PREFIX, CompileOptions, compile, export
+from ._control_flow import cond, while_loop
+from ._dim import Dim
+from ._errors import (
+    CancelledError,
+    Error,
+    InputError,
+    InternalError,
+    OutOfMemoryError,
+    RunError,
+    UsageError,
+)
+from ._interface import Constraint, TensorInfo
+from ._model import Model, RunOptions, load
+from ._program import Program, assume, constant, data, output
+from ._tensor import Tensor
+
+__version__: str = _native.version
+
+__all__ = [
+    "PREFIX",
+    "CancelledError",
+    "CompileOptions",
+    "Constraint",
+    "Dim",
+    "Error",
+    "InputError",
+    "InternalError",
+    "Model",
+    "OutOfMemoryError",
+    "Program",
+    "RunError",
+    "RunOptions",
+    "Tensor",
+    "TensorInfo",
+    "UsageError",
+    "assume",
+    "compile",
+    "cond",
+    "constant",
+    "data",
+    "export",
+    "load",
+    "ops",
+    "output",
+    "while_loop",
+]

@@ -1,0 +1,112 @@
+"""Compiles by running the command, so that LLVM, its memory and its faults stay out of Python."""
+
+import os
+import signal
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack
+
+from ._dim import Size, input_sizes
+from ._errors import InputError, InternalError, UsageError
+from ._model import FilePath, Model, RunOptions, check_names, open_model
+from ._program import Program
+
+# Holds bin/pirc and, in an installed package, the C headers, the runtime and the CMake package.
+PREFIX = Path(__file__).parent
+
+
+class CompileOptions(TypedDict, total=False):
+    """Each is the flag of `pirc compile` that has its name. `flags` are passed on as they are."""
+
+    shapes: Mapping[str, Sequence[Size | None]]
+    assume: str | Sequence[str]
+    outputs: str | Sequence[str]
+    append_argmax: str | Sequence[str]
+    params: FilePath
+    target: Literal["cpu", "cuda"]
+    cpu: str | Sequence[str]
+    arch: str | Sequence[str]
+    precision: Literal["fp32", "tf32", "fp16", "bf16"]
+    flags: Sequence[str]
+
+
+class _ExportOptions(CompileOptions, total=False):
+    name: str
+    weights: Literal["embedded", "external"]
+    triple: str
+
+
+class _CompileAndRunOptions(CompileOptions, RunOptions, total=False):
+    pass
+
+
+def compile(model: Program | FilePath, **options: Unpack[_CompileAndRunOptions]) -> Model:
+    """Compiles a `Program`, or a saved model's file, folder or prefix, for this machine."""
+    check_names(options, _CompileAndRunOptions.__optional_keys__)
+    for_run = {key: options.pop(key) for key in RunOptions.__optional_keys__ & options.keys()}  # type: ignore[misc]
+    machine = "arch" if options.get("target") == "cuda" else "cpu"
+    with tempfile.TemporaryDirectory(prefix="pirc-") as folder:
+        library = Path(folder, "model.so")
+        _compile(model, library, {machine: "native", **options})
+        label = model.name if isinstance(model, Program) else os.fspath(model)
+        return open_model(library, label, None, for_run)
+
+
+def export(model: Program | FilePath, output: FilePath, **options: Unpack[_ExportOptions]) -> None:
+    """Writes a `.o`, `.a` or `.so` and its header, as `pirc compile` does."""
+    check_names(options, _ExportOptions.__optional_keys__)
+    _compile(model, output, options)
+
+
+def _compile(model: Program | FilePath, output: FilePath, options: Mapping[str, Any]) -> None:
+    with _as_file(model) as file:
+        run_command("compile", file, {"output": output, **options}, "--quiet")
+
+
+@contextmanager
+def _as_file(model: Program | FilePath) -> Iterator[FilePath]:
+    if not isinstance(model, Program):
+        yield model
+        return
+    if not model.outputs:
+        raise InputError(f"{model.name}: the program has no outputs; name some with pirc.output")
+    with tempfile.TemporaryDirectory(prefix="pirc-") as folder:
+        model.save(file := Path(folder, "program.pir"))
+        yield file
+
+
+def _flags_of(option: str, value: Any) -> list[str]:
+    if option == "shapes":
+        return [f"--shape={name}=[{','.join(input_sizes(it))}]" for name, it in value.items()]
+    items = [os.fspath(it) for it in ([value] if isinstance(value, str | os.PathLike) else value)]
+    if option == "flags":
+        return items
+    # Apart from its flag, since `--flag=` with nothing after it would take the next word.
+    return [word for item in items for word in (f"--{option.replace('_', '-')}", item)]
+
+
+def run_command(command: str, model: FilePath, options: Mapping[str, Any], *switches: str) -> str:
+    """Gives what the command prints, or raises its message."""
+    flags = [flag for key, it in options.items() if it is not None for flag in _flags_of(key, it)]
+    result = subprocess.run(
+        [PREFIX / "bin/pirc", command, *switches, *flags, "--", model],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="backslashreplace",
+    )
+    message = result.stderr.strip()
+    if result.returncode == 0:
+        for line in message.splitlines():
+            warnings.warn(line.removeprefix("pirc: warning: "), stacklevel=4)
+        return result.stdout
+    if result.returncode < 0:
+        message = f"the compiler ended early: {signal.strsignal(-result.returncode)}\n{message}"
+    kind: Callable[[str], Exception] = {1: InputError, 2: UsageError}.get(
+        result.returncode, InternalError
+    )
+    raise kind(message.removeprefix("pirc: error: ").removeprefix("pirc: internal error: ").strip())

@@ -1,0 +1,139 @@
+"""Compiled models, loaded into this process."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
+
+import numpy as np
+
+from . import _native
+from ._dim import shape_of
+from ._interface import Constraint, TensorInfo
+
+FilePath: TypeAlias = str | os.PathLike[str]
+# NumPy's, or any tensor that speaks DLPack.
+Array: TypeAlias = Any
+_Item = TypeVar("_Item")
+
+
+class RunOptions(TypedDict, total=False):
+    threads: int
+    workspace_limit: int
+    device_index: int
+
+
+class Model:
+    """A compiled model, from `pirc.compile` or `pirc.load`. Any threads may call it at once."""
+
+    def __init__(self, native: _native.Model) -> None:
+        self._native = native
+        self.inputs = _infos(native.inputs())
+        self.outputs = _infos(native.outputs())
+        self.constraints = tuple(Constraint(*rule) for rule in native.rules())
+        self.threads = native.threads
+        self.instruction_set = native.instruction_set
+        self._scalars = [i for i, info in enumerate(self.inputs) if info.shape in ((), (1,))]
+
+    def __call__(self, /, *inputs: Array, **named_inputs: Array) -> Any:
+        """Gives the one output, or a tuple of several."""
+        if named_inputs or len(inputs) != len(self.inputs):
+            results = self._run(_arrange("input", self.inputs, inputs, named_inputs), None)
+        else:
+            results = self._run(inputs, None)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def run(
+        self,
+        inputs: Sequence[Array] | Mapping[str, Array],
+        out: Sequence[Array | None] | Mapping[str, Array] | None = None,
+    ) -> list[Array]:
+        """Gives a list of the outputs. Those that have a buffer in `out` are written there."""
+        if isinstance(out, Mapping):
+            out = {info.name: None for info in self.outputs} | dict(out)
+        buffers = None if out is None else _in_order("output", self.outputs, out)
+        return self._run(_in_order("input", self.inputs, inputs), buffers)
+
+    def infer_shapes(
+        self, /, *shapes: Sequence[int], **named_shapes: Sequence[int]
+    ) -> list[tuple[int | None, ...]]:
+        """The outputs' shapes for these of the inputs. A size that depends on data is None."""
+        found = self._native.infer_shapes(_arrange("input", self.inputs, shapes, named_shapes))
+        return [tuple(None if size < 0 else size for size in shape) for shape in found]
+
+    def cancel(self) -> None:
+        """Makes the calls that other threads are running raise `CancelledError`."""
+        self._native.cancel()
+
+    def release_memory(self) -> None:
+        """Gives back the workspaces that no call is using."""
+        self._native.release_memory()
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{it.name}: {it.dtype}{list(it.shape)}" for it in infos)
+            for infos in (self.inputs, self.outputs)
+        )
+        return f"<pirc.Model ({inputs}) -> ({outputs})>"
+
+    def _run(self, inputs: Sequence[Array], buffers: Sequence[Array | None] | None) -> list[Array]:
+        for i in self._scalars:
+            if type(inputs[i]) in (bool, int, float):
+                inputs = [*inputs[:i], _as_input(inputs[i], self.inputs[i]), *inputs[i + 1 :]]
+        return self._native.run(inputs, buffers)
+
+
+def load(
+    library: FilePath, *, weights: FilePath | None = None, **options: Unpack[RunOptions]
+) -> Model:
+    """Loads a `.so` from `pirc compile` or `pirc.export`. External weights are found beside it."""
+    return open_model(library, os.fspath(library), weights, options)
+
+
+def open_model(
+    library: FilePath, label: str, weights: FilePath | None, options: Mapping[str, Any]
+) -> Model:
+    check_names(options, RunOptions.__optional_keys__)
+    return Model(_native.Model(library, label, weights=weights, **options))
+
+
+def check_names(options: Mapping[str, object], known: frozenset[str]) -> None:
+    if unknown := sorted(options.keys() - known):
+        raise TypeError(f"there is no option {unknown[0]!r}; there are {', '.join(sorted(known))}")
+
+
+def _infos(described: Sequence[tuple[str, str, Sequence[str]]]) -> tuple[TensorInfo, ...]:
+    return tuple(TensorInfo(name, dtype, shape_of(sizes)) for name, dtype, sizes in described)
+
+
+def _as_input(number: float, info: TensorInfo) -> Array:
+    if info.dtype == "bfloat16" or np.result_type(info.dtype, number) != info.dtype:
+        raise TypeError(f'input "{info.name}" has type {info.dtype}, so it cannot take {number}')
+    return np.array([number] if info.shape else number, info.dtype)
+
+
+def _in_order(
+    noun: str, infos: Sequence[TensorInfo], given: Sequence[_Item] | Mapping[str, _Item]
+) -> Sequence[_Item]:
+    if isinstance(given, list | tuple):
+        return given if len(given) == len(infos) else _arrange(noun, infos, given, {})
+    if not isinstance(given, Mapping):
+        raise TypeError(f"the {noun}s must be in a list or a dict, not {type(given).__name__}")
+    return _arrange(noun, infos, (), given)
+
+
+def _arrange(
+    noun: str, infos: Sequence[TensorInfo], first: Sequence[_Item], named: Mapping[str, _Item]
+) -> list[_Item]:
+    names = [info.name for info in infos]
+    rest = names[len(first) :]
+    if len(first) <= len(names) and named.keys() == set(rest):
+        return [*first, *(named[name] for name in rest)]
+    listing = ", ".join(f'"{name}"' for name in names) or "none"
+    for name in named:
+        if name not in names:
+            raise TypeError(f'the model has no {noun} "{name}"; it has {listing}')
+        if name not in rest:
+            raise TypeError(f'the {noun} "{name}" is given twice')
+    if missing := [name for name in rest if name not in named]:
+        raise TypeError(f'the {noun} "{missing[0]}" is missing')
+    raise TypeError(f"the call has {len(first)} {noun}s, but the model has {listing}")

@@ -1,0 +1,17 @@
+"""A function for each op that `pirc ops` lists, and for those of the program's op libraries.
+
+None is written by hand: each is made from its op's declaration when it is first used.
+"""
+
+from collections.abc import Callable as _Callable
+from typing import Any as _Any
+
+from . import _declarations
+
+
+def __getattr__(name: str) -> _Callable[..., _Any]:
+    return _declarations.find(name).function
+
+
+def __dir__() -> list[str]:
+    return sorted(_declarations.visible_ops())

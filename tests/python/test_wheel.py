@@ -1,0 +1,76 @@
+"""The wheel, in a fresh environment outside the checkout."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+
+import numpy as np
+import pytest
+
+from harness import pictures
+from harness.compare import difference
+from harness.environment import ROOT
+from harness.real_models import REAL_MODELS
+from harness.saved_program import reference_outputs
+from toolchain import BUILD, DIGITS, needed_libraries, run
+
+pytestmark = pytest.mark.xdist_group("wheel")
+
+
+def build_wheel(folder):
+    """As deep in the checkout as `build`, and with its flags, so that ccache has every object."""
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    kept = re.findall(r"^(PIRC_WERROR|CMAKE_C\w*_LAUNCHER):\w+=(.*)$", cache, re.MULTILINE)
+    with tempfile.TemporaryDirectory(prefix="build-wheel-", dir=ROOT) as scratch:
+        flags = [f"-Cbuild-dir={scratch}", *(f"-Ccmake.define.{k}={it}" for k, it in kept)]
+        flags += ["--no-deps", "--no-build-isolation", "--wheel-dir", folder]
+        environment = os.environ | {"CCACHE_BASEDIR": str(ROOT)}
+        run(sys.executable, "-m", "pip", "wheel", *flags, ROOT, env=environment)
+    return next(folder.glob("pirc-*.whl"))
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """Runs a program of the environment, as a user who has activated it."""
+    home = tmp_path_factory.mktemp("wheel") / "我的 项目"
+    wheel = build_wheel(home)
+    run(sys.executable, "-m", "venv", "--without-pip", home / "env")
+    pip = [sys.executable, "-m", "pip", "--python", home / "env/bin/python"]
+    run(*pip, "install", "--no-compile", wheel, f"numpy=={np.__version__}")
+    environment = {"PATH": f"{home}/env/bin:{os.defpath}"}
+    return lambda *command: run(*command, cwd=home, env=environment)
+
+
+def test_it_compiles_and_runs_a_real_model(installed, models, paddles, tmp_path):
+    program = REAL_MODELS["ppocr-v2-cls"].program(models)
+    batch = pictures.as_batch(pictures.pages(models), 48, 192)
+    ((expected,),) = paddles["legacy"].call(reference_outputs, program, [[batch]])
+    np.save(tmp_path / "x.npy", batch)
+    script = """
+import sys, numpy, pirc
+assert pirc.__file__.startswith(sys.prefix), pirc.__file__
+model, x, library, y = sys.argv[1:]
+numpy.save(y, [it(numpy.load(x)) for it in (pirc.compile(model), pirc.load(library))])
+"""
+    files = [tmp_path / name for name in ("x.npy", "cls.so", "y.npy")]
+    installed("pirc", "compile", program, "-o", files[1], "--cpu", "native")
+    installed("python", "-c", script, program.parent, *files)
+    for result in np.load(files[2]):
+        assert difference(result, expected) is None
+
+
+def test_it_holds_what_a_c_program_needs(installed, tmp_path):
+    prefix = installed("python", "-c", "import pirc; print(pirc.PREFIX, end='')")
+    samples = shutil.copytree(f"{prefix}/share/pirc/samples", tmp_path / "samples")
+    installed("pirc", "compile", DIGITS / "json", "-o", tmp_path / "digits.o", "--cpu", "native")
+    flags = ["-I", tmp_path, f"-I{prefix}/include", f"-L{prefix}/lib", "-lpirc_runtime", "-lm"]
+    run("cc", samples / "digits/main.c", tmp_path / "digits.o", *flags, "-o", tmp_path / "app")
+    assert run(tmp_path / "app")
+    version = installed("python", "-c", "import pirc; print('pirc', pirc.__version__)")
+    assert installed("pirc", "--version") == version
+    (extension,) = installed("find", prefix, "-name", "_native*.so").splitlines()
+    assert not any("LLVM" in name for name in needed_libraries(extension))
+    assert {"py.typed", "_native.pyi", "ops.pyi"} <= set(os.listdir(prefix))
+    assert "usage:" in installed("pirc-compare", "--help")
