@@ -11,6 +11,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "ops/external.h"
 #include "ops/paddle/declaration.h"
 #include "program_builder.h"
 #include "support/files.h"
@@ -133,6 +134,10 @@ void bindBuilder(nb::module_& module) {
              return mapTo(self.program().shapes.rules(), [](const Rule& rule) {
                return std::pair(rule.condition.str(), rule.source);
              });
+           })
+      .def("has_effects",
+           [](const ProgramBuilder& self) {
+             return std::ranges::any_of(self.program().body(), hasEffects);
            })
       .def("text", &ProgramBuilder::text);
 }

@@ -28,12 +28,14 @@ struct RunOptions {
   uint64_t workspaceLimit = 0;
   int64_t deviceIndex = 0;
   std::optional<Path> weights;
+  int64_t timeoutMs = 0;
 
   pirc_options forRuntime() const {
     pirc_options options = PIRC_OPTIONS_INIT;
     options.threads = threads;
     options.workspace_limit = workspaceLimit;
     options.device_index = deviceIndex;
+    options.timeout_ms = timeoutMs;
     return options;
   }
 };
@@ -62,14 +64,25 @@ bool awaitsSize(const pirc_tensor& tensor) {
   return contains(std::span(tensor.shape, tensor.rank), -1);
 }
 
+int64_t programRuleCount(const pirc_model& model) {
+  return model.format >= 2 ? model.program_rule_count : model.rule_count;
+}
+
+// A second context would be a second party to the other ranks or stages, or would put a second copy
+// of the weights on the GPU.
+bool needsOneContext(const pirc_model* model) {
+  if (pirc_model_device(model) != PIRC_DEVICE_HOST) return true;
+  return model->format >= 2 &&
+         std::ranges::any_of(std::span(model->sites, model->site_count), &pirc_site::part);
+}
+
 class LoadedModel {
  public:
   LoadedModel(const Path& file, std::string label, RunOptions options)
       : library_(file),
         label_(std::move(label)),
         options_(std::move(options)),
-        // A second context on a GPU would hold a second copy of the weights.
-        pool_([this] { return createContext(); }, pirc_model_device(model()) != PIRC_DEVICE_HOST) {
+        pool_([this] { return createContext(); }, needsOneContext(model())) {
     if (pirc_model_needs_weights(model()) != 0) {
       options_.weights = std::filesystem::absolute(options_.weights.value_or(weightsPathOf(file)));
     } else if (options_.weights) {
@@ -190,15 +203,15 @@ class LoadedModel {
 
 void bindModel(nb::module_& module) {
   using namespace nb::literals;
+  nb::class_<RunOptions>(module, "Options")
+      .def(nb::init<>())
+      .def_rw("threads", &RunOptions::threads)
+      .def_rw("workspace_limit", &RunOptions::workspaceLimit)
+      .def_rw("device_index", &RunOptions::deviceIndex)
+      .def_rw("weights", &RunOptions::weights)
+      .def_rw("timeout_ms", &RunOptions::timeoutMs);
   nb::class_<LoadedModel>(module, "Model")
-      .def(
-          "__init__",
-          [](LoadedModel* self, const Path& file, const std::string& label, int32_t threads,
-             uint64_t workspaceLimit, int64_t deviceIndex, const std::optional<Path>& weights) {
-            new (self) LoadedModel(file, label, {threads, workspaceLimit, deviceIndex, weights});
-          },
-          "file"_a, "label"_a, nb::kw_only(), "threads"_a = 0, "workspace_limit"_a = 0,
-          "device_index"_a = 0, "weights"_a = nb::none())
+      .def(nb::init<Path, std::string, RunOptions>())
       .def("run", &LoadedModel::run, "inputs"_a, "buffers"_a.none())
       .def("infer_shapes", &LoadedModel::inferShapes)
       .def("cancel", [](LoadedModel& self) { self.pool().cancel(); })
@@ -214,7 +227,7 @@ void bindModel(nb::module_& module) {
              return describe(self.model()->outputs, self.model()->output_count);
            })
       .def("rules", [](const LoadedModel& self) {
-        return mapTo(std::span(self.model()->rules, self.model()->rule_count),
+        return mapTo(std::span(self.model()->rules, programRuleCount(*self.model())),
                      [](const pirc_rule& rule) {
                        return std::pair(std::string(rule.text), lenientText(rule.source));
                      });

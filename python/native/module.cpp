@@ -17,6 +17,8 @@ const char* exceptionFor(pirc_status status) {
     case PIRC_INVALID_WEIGHTS: return "InputError";
     case PIRC_OUT_OF_MEMORY: return "OutOfMemoryError";
     case PIRC_CANCELLED: return "CancelledError";
+    case PIRC_TIMED_OUT: return "TimedOutError";
+    case PIRC_PEER_ERROR: return "PeerError";
     default: return "RunError";
   }
 }

@@ -10,11 +10,14 @@ from ._errors import (
     InputError,
     InternalError,
     OutOfMemoryError,
+    PeerError,
     RunError,
+    TimedOutError,
     UsageError,
 )
 from ._interface import Constraint, TensorInfo
-from ._model import Model, RunOptions, load
+from ._model import Model, load
+from ._options import RunOptions
 from ._program import Program, assume, constant, data, output
 from ._tensor import Tensor
 
@@ -31,11 +34,13 @@ __all__ = [
     "InternalError",
     "Model",
     "OutOfMemoryError",
+    "PeerError",
     "Program",
     "RunError",
     "RunOptions",
     "Tensor",
     "TensorInfo",
+    "TimedOutError",
     "UsageError",
     "assume",
     "compile",

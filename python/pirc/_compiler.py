@@ -12,7 +12,8 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from ._dim import Size, input_sizes
 from ._errors import InputError, InternalError, UsageError
-from ._model import FilePath, Model, RunOptions, check_names, open_model
+from ._model import Model
+from ._options import FilePath, RunOptions, check_names, runtime_options
 from ._program import Program
 
 # Holds bin/pirc and, in an installed package, the C headers, the runtime and the CMake package.
@@ -47,13 +48,15 @@ class _CompileAndRunOptions(CompileOptions, RunOptions, total=False):
 def compile(model: Program | FilePath, **options: Unpack[_CompileAndRunOptions]) -> Model:
     """Compiles a `Program`, or a saved model's file, folder or prefix, for this machine."""
     check_names(options, _CompileAndRunOptions.__optional_keys__)
-    for_run = {key: options.pop(key) for key in RunOptions.__optional_keys__ & options.keys()}  # type: ignore[misc]
+    for_run = {key: it for key, it in options.items() if key in RunOptions.__optional_keys__}
+    runtime = runtime_options(for_run)
+    for_compiler = {key: it for key, it in options.items() if key not in for_run}
     machine = "arch" if options.get("target") == "cuda" else "cpu"
     with tempfile.TemporaryDirectory(prefix="pirc-") as folder:
         library = Path(folder, "model.so")
-        _compile(model, library, {machine: "native", **options})
+        _compile(model, library, {machine: "native", **for_compiler})
         label = model.name if isinstance(model, Program) else os.fspath(model)
-        return open_model(library, label, None, for_run)
+        return Model(library, label, runtime)
 
 
 def export(model: Program | FilePath, output: FilePath, **options: Unpack[_ExportOptions]) -> None:
@@ -72,7 +75,7 @@ def _as_file(model: Program | FilePath) -> Iterator[FilePath]:
     if not isinstance(model, Program):
         yield model
         return
-    if not model.outputs:
+    if not model.outputs and not model._builder.has_effects():
         raise InputError(f"{model.name}: the program has no outputs; name some with pirc.output")
     with tempfile.TemporaryDirectory(prefix="pirc-") as folder:
         model.save(file := Path(folder, "program.pir"))

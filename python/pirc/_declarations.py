@@ -157,7 +157,9 @@ def _attribute(kind: str, value: Any, name: str) -> Any:
         case "str", str():
             return str(value)
     wanted = {"size": "an int or a size", "int": "an int", "Scalar": "a number or a Tensor"}
-    raise TypeError(f"{name} must be {wanted.get(kind, f'a {kind}')}, not {_program.kind_of(value)}")
+    raise TypeError(
+        f"{name} must be {wanted.get(kind, f'a {kind}')}, not {_program.kind_of(value)}"
+    )
 
 
 def declarations_of(builder: _native.Builder) -> dict[str, Declaration]:

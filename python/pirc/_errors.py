@@ -27,3 +27,11 @@ class OutOfMemoryError(RunError, MemoryError):
 
 class CancelledError(RunError):
     """`Model.cancel` ended the call."""
+
+
+class TimedOutError(RunError, TimeoutError):
+    """Another rank or stage did not answer in time."""
+
+
+class PeerError(RunError):
+    """Another rank or stage failed, refused, or disagrees with this one."""

@@ -2,31 +2,25 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
+from typing import Any, TypeAlias, TypeVar, Unpack
 
 import numpy as np
 
 from . import _native
 from ._dim import shape_of
 from ._interface import Constraint, TensorInfo
+from ._options import FilePath, RunOptions, runtime_options
 
-FilePath: TypeAlias = str | os.PathLike[str]
 # NumPy's, or any tensor that speaks DLPack.
 Array: TypeAlias = Any
 _Item = TypeVar("_Item")
 
 
-class RunOptions(TypedDict, total=False):
-    threads: int
-    workspace_limit: int
-    device_index: int
-
-
 class Model:
     """A compiled model, from `pirc.compile` or `pirc.load`. Any threads may call it at once."""
 
-    def __init__(self, native: _native.Model) -> None:
-        self._native = native
+    def __init__(self, library: FilePath, label: str, options: _native.Options) -> None:
+        self._native = native = _native.Model(library, label, options)
         self.inputs = _infos(native.inputs())
         self.outputs = _infos(native.outputs())
         self.constraints = tuple(Constraint(*rule) for rule in native.rules())
@@ -86,19 +80,9 @@ def load(
     library: FilePath, *, weights: FilePath | None = None, **options: Unpack[RunOptions]
 ) -> Model:
     """Loads a `.so` from `pirc compile` or `pirc.export`. External weights are found beside it."""
-    return open_model(library, os.fspath(library), weights, options)
-
-
-def open_model(
-    library: FilePath, label: str, weights: FilePath | None, options: Mapping[str, Any]
-) -> Model:
-    check_names(options, RunOptions.__optional_keys__)
-    return Model(_native.Model(library, label, weights=weights, **options))
-
-
-def check_names(options: Mapping[str, object], known: frozenset[str]) -> None:
-    if unknown := sorted(options.keys() - known):
-        raise TypeError(f"there is no option {unknown[0]!r}; there are {', '.join(sorted(known))}")
+    runtime = runtime_options(options)
+    runtime.weights = weights
+    return Model(library, os.fspath(library), runtime)
 
 
 def _infos(described: Sequence[tuple[str, str, Sequence[str]]]) -> tuple[TensorInfo, ...]:

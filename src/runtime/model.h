@@ -162,6 +162,8 @@ struct pirc_model {
   /* From format 2 on. */
   int64_t site_count;
   const pirc_site* sites;
+  /* The first so many `rules` hold for every run; the others belong to a branch or loop. */
+  int64_t program_rule_count;
 };
 
 #endif

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from building import assert_all_close, compiled, normal, program_of
 
 import pirc
+from building import assert_all_close, compiled, normal, program_of
 from harness import tool
 from pirc import ops
 from toolchain import PIRC, run
@@ -149,7 +149,7 @@ def operators(x, y, n):
     return [
         *(x + y, 2 - x, x * np.float32(1.5), 1 / y, x / y, -x, abs(x), x**2, 2**x, abs(x) ** y),
         *(x // 0.25, x % 0.75, n // 3, n % -3, 7 - n, -n, n**2, n & 6, 9 | n, n ^ n[::-1], ~n),
-        *(x < y, x <= 0, 0 < x, x >= y, n == 2, n != 2, (x > 0) & ~(y > 0) | (x < -1)),
+        *(x < y, x <= 0, x > 0, x >= y, n == 2, n != 2, (x > 0) & ~(y > 0) | (x < -1)),
         *(x @ weights, weights.T @ x.T, weights[:, 0] * x, n.astype("float32") * 0.1),
         *(x.sum(), x.sum(1), x.mean((0, 1)), x.max(-1), x.min(0), y.prod(), (x > 1).any(0)),
         *(x.sum() / x.shape[0], x.reshape([2, x.shape[0] * 2]), x.transpose([1, 0]), *y),

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from building import assert_all_close, compiled, normal
 
 import pirc
+from building import assert_all_close, compiled, normal
 from pirc import ops
 
 

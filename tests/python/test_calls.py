@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from building import assert_all_close, compiled, normal, program_of
 
 import pirc
+from building import assert_all_close, compiled, normal, program_of
 from harness.compare import difference
 from pirc import ops
 from toolchain import DIGITS, PIRC, digit_images, refusal, text_file
@@ -169,9 +169,10 @@ def test_paddles_tensors_and_bfloat16():
     import paddle
 
     model = compiled(lambda x, y: (x + x, y * 2), x=([4], "bfloat16"), y=[2])
-    x = paddle.to_tensor([1.0, -2.5, 3.0, 0.5]).astype("bfloat16")
-    doubled, y = model(x, paddle.to_tensor([1.0, 2.0]))
-    assert paddle.from_dlpack(doubled).astype("float32").tolist() == [2, -5, 6, 1]
+    with paddle.base.dygraph.guard():
+        x = paddle.to_tensor([1.0, -2.5, 3.0, 0.5]).astype("bfloat16")
+        doubled, y = model(x, paddle.to_tensor([1.0, 2.0]))
+        assert paddle.from_dlpack(doubled).astype("float32").tolist() == [2, -5, 6, 1]
     assert y.tolist() == [2, 4]
 
 

@@ -112,6 +112,7 @@ class Describer {
         host_.device ? deviceCode(*host_.device) : number(0),
         number(std::ssize(sites)),
         table<pirc_site>(sites, [&](int64_t step) { return site(step); }),
+        number(static_cast<int64_t>(programRules)),
     };
     return table<pirc_model>(std::array{model}, std::identity());
   }

@@ -79,7 +79,11 @@ Tensor roll(const Call& c) {
 Tensor unstack(const Call& c) {
   const Tensor x = c.x();
   const int64_t axis = x.axis(c.integer("axis"));
-  const int64_t count = std::ssize(c.declaredResult().elements);
+  const Type& declared = c.declaredResult();
+  if (!declared.isList() && !x.dim(axis).constant()) {
+    fail("axis {} of {} has no fixed size", axis, str(x.shape()));
+  }
+  const int64_t count = declared.isList() ? std::ssize(declared.elements) : *x.dim(axis).constant();
   c.rules().require(equal(x.dim(axis), count), [&] {
     return fmt::format("axis {} of {} does not give {} parts", axis, str(x.shape()), count);
   });
