@@ -49,17 +49,31 @@ DimExpr largestCount(const Operation& kernel) {
   return largest;
 }
 
+// It bounds what a kernel moves that reads or updates only a part of a tensor.
+int64_t bytesForElement(const ScalarBody& body) {
+  size_t bytes = sizeOf(body.nodes[body.result].dtype);
+  for (const ScalarNode& node : body.nodes) {
+    if (node.kind == ScalarNode::Kind::Load) bytes += sizeOf(node.dtype);
+  }
+  return static_cast<int64_t>(bytes);
+}
+
 // Adds to the step's kind and flops.
 void addWork(Step& step, const Operation& kernel, std::span<const View> views) {
   if (!step.kind.empty()) step.kind += " + ";
   const ScalarBody body = scalarBodyOf(kernel, views);
   if (body.contraction == nullptr) {
     step.kind += kindOf(kernelBody(kernel));
-    step.flops =
-        step.flops +
-        largestCount(kernel) * std::ranges::count(body.nodes, true, [](const ScalarNode& node) {
-          return node.kind == ScalarNode::Kind::Apply || node.kind == ScalarNode::Kind::Reduce;
-        });
+    const auto reductions =
+        std::ranges::count(body.nodes, ScalarNode::Kind::Reduce, &ScalarNode::kind);
+    const auto ops =
+        std::ranges::count(body.nodes, ScalarNode::Kind::Apply, &ScalarNode::kind) + reductions;
+    const DimExpr elements = reductions > 0 ? largestCount(kernel)
+                                            : product(mapTo(body.axes, std::mem_fn(&Axis::extent)));
+    step.flops = step.flops + elements * ops;
+    if (reductions == 0 && &kernel == step.kernel) {
+      step.bytes = min(step.bytes, elements * bytesForElement(body));
+    }
   } else {
     const Contraction contraction(kernel, body, views);
     step.kind += kindOf(contraction, *body.contraction);
