@@ -90,6 +90,8 @@ Ref Builder::extract(Ref vector, int first, int lanes) {
   return pure({Opcode::Extract, {typeOf(vector).dtype, lanes}, {vector}, first});
 }
 
+Ref Builder::pin(Ref value) { return append({Opcode::Pin, typeOf(value), {value}}); }
+
 // ---- Memory
 
 int Builder::addScratch(int64_t bytes) {

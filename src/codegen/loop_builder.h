@@ -64,9 +64,10 @@ class Builder {
   Ref splat(Ref value, int lanes);
   Ref pack(std::vector<Ref> scalars);
   Ref extract(Ref vector, int first, int lanes = 1);
+  Ref pin(Ref value);
 
-  // ---- Memory. Equal loads are one, except from scratch: no kernel reads any other element again
-  // after writing it.
+  // ---- Memory. Equal loads are one, except from scratch: no kernel reads any other element both
+  // before and after writing it.
 
   // Gives the position of a new buffer, which lasts for one call of the kernel.
   int addScratch(int64_t bytes);

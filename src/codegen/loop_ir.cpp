@@ -10,8 +10,8 @@ namespace {
 
 constexpr std::array kOpcodeNames = {
     "argument", "first_task", "end_task", "constant", "apply",   "quotient", "within", "offset",
-    "zeros",    "scratch",    "splat",    "pack",     "extract", "load",     "store",  "prefetch",
-    "require",  "variable",   "get",      "set",      "loop",    "if"};
+    "zeros",    "scratch",    "splat",    "pack",     "extract", "pin",      "load",   "store",
+    "prefetch", "require",    "variable", "get",      "set",     "loop",     "if"};
 static_assert(kOpcodeNames.size() == static_cast<size_t>(Opcode::If) + 1);
 
 bool givesValue(Opcode opcode) {

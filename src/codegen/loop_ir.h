@@ -43,6 +43,7 @@ enum class Opcode {
   Splat,     // (scalar)
   Pack,      // (a scalar for each lane)
   Extract,   // (vector): as many lanes as the result has, from the nth
+  Pin,       // (value): the same, but computed here, in order with other pins and with memory
   Load,      // (pointer, count?), n bytes past the pointer
   Store,     // (value, pointer, count?), likewise
   Prefetch,  // (pointer), into the cache of level n; the address may be anywhere

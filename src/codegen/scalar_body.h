@@ -38,6 +38,8 @@ struct ScalarNode {
   int64_t integer = 0;  // a constant, or `real` if that is a float
   double real = 0;
   std::vector<ReductionLoop> loops;
+  // The offset in the result's buffer at which a reduction leaves each term, if it does.
+  std::optional<DimExpr> termDestination;
   // The axes and enclosing reduction loops on which the value depends.
   Dims indices;
 };

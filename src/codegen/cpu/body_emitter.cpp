@@ -40,8 +40,13 @@ bool Point::varies(const Dims& bodyIndices) const {
 
 void BodyEmitter::store(const Point& point, Ref accumulator) {
   Evaluation at = {point, accumulator};
-  const Ref value = builder_.splat(evaluate(body_.result, at), point.lanes);
-  const DimExpr offset = *resolve(body_.destination, at);
+  store(body_.result, body_.destination, at);
+}
+
+void BodyEmitter::store(int node, DimExpr destination, Evaluation& at) {
+  const Point& point = at.point;
+  const Ref value = builder_.splat(evaluate(node, at), point.lanes);
+  const DimExpr offset = *resolve(destination, at);
   const auto addressOf = [&](DimExpr where) {
     return builder_.address(builder_.buffer(resultBuffer_), builder_.typeOf(value).dtype, where);
   };

@@ -45,6 +45,7 @@ class BodyEmitter {
   };
 
   loop::Ref evaluate(int node, Evaluation& at);
+  void store(int node, DimExpr destination, Evaluation& at);
   loop::Ref compute(int node, Evaluation& at);
   loop::Ref laneByLane(int node, const Point& point);
   // Nothing if an indirect symbol differs between lanes.
@@ -57,6 +58,7 @@ class BodyEmitter {
   std::optional<loop::Ref> knownReduction(int node, const Point& point) const;
   bool boundsVary(const ScalarNode& reduction, const Point& point) const;
   loop::Ref reduction(int node, const Point& point);
+  loop::Ref termOf(const ScalarNode& reduction, const Point& point);
   void reduceAcrossLanes(int node, const std::vector<Point>& points);
   loop::Ref reduceAlongLanes(const ScalarNode& reduction, const Point& point);
   void forLoops(std::span<const ReductionLoop> loops, const std::vector<Point>& points,

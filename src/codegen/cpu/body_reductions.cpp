@@ -73,6 +73,12 @@ Ref BodyEmitter::reduction(int node, const Point& point) {
   return reductions_.at(keyOf(node, point));
 }
 
+Ref BodyEmitter::termOf(const ScalarNode& reduction, const Point& point) {
+  Evaluation at = {point};
+  if (reduction.termDestination) store(reduction.operands[0], *reduction.termDestination, at);
+  return evaluate(reduction.operands[0], at);
+}
+
 void BodyEmitter::reduceAcrossLanes(int node, const std::vector<Point>& points) {
   const ScalarNode& it = body_.nodes[node];
   const std::vector<Ref> totals = mapTo(points, [&](const Point& point) {
@@ -80,7 +86,7 @@ void BodyEmitter::reduceAcrossLanes(int node, const std::vector<Point>& points) 
   });
   forLoops(it.loops, points, [&](const std::vector<Point>& inside) {
     for (size_t i = 0; i < inside.size(); ++i) {
-      const Ref term = evaluate(it.operands[0], inside[i]);
+      const Ref term = termOf(it, inside[i]);
       builder_.set(totals[i], combine(it, builder_.get(totals[i]), term));
     }
   });
@@ -99,7 +105,7 @@ Ref BodyEmitter::reduceAlongLanes(const ScalarNode& reduction, const Point& poin
 
   const auto addSlots = [&](const Point& outside, const std::vector<loop::Slot>& slots) {
     for (size_t i = 0; i < slots.size(); ++i) {
-      Ref term = evaluate(reduction.operands[0], outside.across(inner.index, slots[i]));
+      Ref term = termOf(reduction, outside.across(inner.index, slots[i]));
       if (slots[i].count != lanes) {
         const Ref count = builder_.cast(builder_.index(slots[i].count), DType::Int32);
         const Ref inUse = builder_.apply(ScalarOp::Less, {numbers, count});

@@ -25,8 +25,7 @@ class ContractionSchedule : public Stage {
         it_(scheduling.kernel, body_, scheduling.views),
         addend_(body_.absorbAddend(it_.channelAxis)),
         weightsComeFromAfar_(!isStage && weightBytes(it_.channels) > kCachedWeightBytes) {
-    // A band lies within one image.
-    chooseRun(isStage ? 1 : 0);
+    chooseRun(isStage);
     runLength_ = product(mapTo(runAxes_, std::mem_fn(&Axis::extent)));
     const bool scattered = runAxes_.size() > 1 || !hasFixedPixelStride();
     const bool runIsBand = isStage && outerAxes_.size() == 1;
@@ -111,7 +110,9 @@ class ContractionSchedule : public Stage {
     return elements * static_cast<int64_t>(sizeOf(it_.dtype));
   }
 
-  void chooseRun(size_t fewestOuterAxes) {
+  void chooseRun(bool isStage) {
+    // A band lies within one image.
+    const size_t fewestOuterAxes = isStage ? 1 : 0;
     // With less depth, working out where each scattered pixel's taps are would take too long.
     constexpr int64_t kDeep = 16;
     outerAxes_ = it_.pixelAxes;
@@ -120,12 +121,20 @@ class ContractionSchedule : public Stage {
     }
     runAxes_ = {outerAxes_.back()};
     outerAxes_.pop_back();
-    while (it_.windows.empty() && outerAxes_.size() > fewestOuterAxes &&
-           !contains(it_.weightOffset.symbols(), outerAxes_.back().index)) {
+    const auto canJoin = [&] {
+      return it_.windows.empty() && outerAxes_.size() > fewestOuterAxes &&
+             !contains(it_.weightOffset.symbols(), outerAxes_.back().index);
+    };
+    while (canJoin()) {
       const auto merged = body_.merge(outerAxes_.back(), runAxes_[0], {&it_.inputOffset, 1});
       if (!merged) break;
       runAxes_ = {*merged};
       outerAxes_.pop_back();
+    }
+    // A run that may be short, as the batch of a transposed sequence is, goes on across the gaps.
+    if (isStage || it_.depth.range().min < 2 * kDeep) return;
+    for (; canJoin() && runAxes_.back().extent.range().min < kBandGrain; outerAxes_.pop_back()) {
+      if (outerAxes_.back().extent != 1) runAxes_.insert(runAxes_.begin(), outerAxes_.back());
     }
   }
 
@@ -248,6 +257,7 @@ class ContractionSchedule : public Stage {
     coverRun(work, [&](DimExpr number, DimExpr first, int pixels) {
       Tile tile = {pixelsFrom(work.outer, first, pixels), runAxes_.size() == 1, work.group,
                    channels, pixels == 1 || weightBytes(shape_.channels()) <= kNearWeightBytes};
+      tile.fillsRegisters = it_.isDepthwise && scheduling_.unit.hasFewRegisters();
       const DimExpr turn = number - work.firstTile;
       tile.streams = weightsComeFromAfar_ ? comingWeights(work, tile, slice, start, turn)
                                           : comingPixels(work, turn);

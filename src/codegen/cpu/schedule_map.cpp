@@ -2,6 +2,7 @@
 // exception is the axes of a row, which share a reduction, as in softmax, or are serial: they go
 // inside all others.
 #include "codegen/cpu/body_emitter.h"
+#include "codegen/cpu/kept_terms.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/index_symbols.h"
 #include "support/text.h"
@@ -24,6 +25,7 @@ class MapSchedule {
     for (const Axis& axis : axes) (body_.isInRow(axis) ? rowAxes_ : taskAxes_).push_back(axis);
     vectorAxis_ = axes.back();
     chooseVectors(scheduling.unit);
+    if (rowAxes_.size() == 1) keepCostlyTerms(scheduling, rowAxes_[0]);
   }
 
   DimExpr build() {

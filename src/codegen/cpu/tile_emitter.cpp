@@ -40,6 +40,10 @@ class TileEmitter {
     return pixelCount() == 1 || (tile_.isRow && !isLast(axis));
   }
 
+  bool startsLine(size_t vector) const {
+    return vector * tile_.channels[0].lanes * sizeOf(it_.dtype) % loop::kCacheLineBytes == 0;
+  }
+
   DimExpr windowStart(const Point& pixel, size_t axis) const {
     const Axis& output = it_.pixelAxes[it_.pixelAxes.size() - it_.windows.size() + axis];
     return it_.windows[axis].start(substitute(output.index, pixel.indices));
@@ -79,7 +83,8 @@ class TileEmitter {
 
   void accumulate(size_t pixel, size_t vector, Ref input, Ref weights) {
     const Ref sum = sums_[pixel * tile_.channels.size() + vector];
-    builder_.set(sum, builder_.apply(ScalarOp::MulAdd, {input, weights, builder_.get(sum)}));
+    const Ref next = builder_.apply(ScalarOp::MulAdd, {input, weights, builder_.get(sum)});
+    builder_.set(sum, tile_.fillsRegisters ? builder_.pin(next) : next);
   }
 
   void forTaps(const Dims& taps) {
@@ -141,10 +146,7 @@ class TileEmitter {
         const Address row = builder_.advance(panels[vector], it_.dtype, step * prim::kPanelWidth);
         const int lanes = tile_.channels[vector].lanes;
         weights.push_back(builder_.load(row, it_.dtype, lanes, lanes));
-        if (tile_.weightsAreNear ||
-            vector * lanes * sizeOf(it_.dtype) % loop::kCacheLineBytes != 0) {
-          continue;
-        }
+        if (tile_.weightsAreNear || !startsLine(vector)) continue;
         builder_.prefetch(builder_.advance(row, it_.dtype, kStepsAhead * prim::kPanelWidth),
                           loop::Cache::First);
       }
@@ -214,6 +216,12 @@ class TileEmitter {
         for (const auto& [pixel, tap] : readers) {
           accumulate(pixel, vector, input,
                      load(weightsAt(taps, tap * window.weightStride + slot.first)));
+        }
+        // The next tile has the earlier columns from this one.
+        if (tile_.fillsRegisters && startsLine(vector) && column + window.step > window.reach()) {
+          const DimExpr ahead = (column + pixelCount() * window.step) * window.inputStride;
+          builder_.prefetch(builder_.advance(row, it_.dtype, ahead + slot.first - firstSlot.first),
+                            loop::Cache::First);
         }
       }
     }

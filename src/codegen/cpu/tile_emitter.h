@@ -23,6 +23,9 @@ struct Tile {
   // If not, the tile fetches them into the first-level cache a few steps ahead.
   bool weightsAreNear = true;
   std::vector<Stream> streams;
+  // A depthwise tile that takes all the registers keeps its own order, or LLVM would spill. Being
+  // narrow, it also fetches the next tile's input into the first-level cache.
+  bool fillsRegisters = false;
 
   // Where the sums belong: by pixel, and then by vector.
   std::vector<Point> results(const Contraction& contraction) const;

@@ -63,9 +63,13 @@ TileShape denseTile(int64_t vectors, int lanes, DimExpr pixels, bool scattered,
 }
 
 // Eight sums, which leaves room for a row of weights. Rows are often short, and so is the tile.
-TileShape depthwiseTile(int64_t vectors, int lanes, DimExpr pixels) {
-  const int across = vectors == 1 ? 1 : 2;
-  const int down = across == 1 ? 8 : 4;
+TileShape depthwiseTile(int64_t vectors, int lanes, DimExpr pixels, const VectorUnit& unit) {
+  // At this stride, pixels compete for a few sets of the first-level cache. A tile that is two
+  // cache lines wide has twice as many.
+  constexpr int64_t kCrowdingBytes = 512;
+  const bool isCrowded = unit.hasFewRegisters() && vectors * unit.bytes % kCrowdingBytes == 0;
+  const int across = vectors == 1 ? 1 : isCrowded ? 4 : 2;
+  const int down = vectors == 1 ? 8 : isCrowded ? 3 : 4;
   const int64_t longest = pixels.range().max;
   return {longest <= kUsualLength ? evenPiece(longest, down) : down, across, lanes};
 }
@@ -76,7 +80,7 @@ TileShape chooseTile(const Contraction& contraction, DimExpr pixels, bool scatte
                      const VectorUnit& unit) {
   const int lanes = unit.lanesFor(contraction.dtype, contraction.channels);
   const int64_t vectors = piecesOf(contraction.channels.constant().value_or(kUsualLength), lanes);
-  return contraction.isDepthwise ? depthwiseTile(vectors, lanes, pixels)
+  return contraction.isDepthwise ? depthwiseTile(vectors, lanes, pixels, unit)
                                  : denseTile(vectors, lanes, pixels, scattered, unit);
 }
 

@@ -15,6 +15,8 @@ struct VectorUnit {
   bool hasFma;
   bool hasMasks;  // partial loads and stores cost no more than whole ones
 
+  bool hasFewRegisters() const { return registers <= 16; }
+
   // The widest vector that `extent` elements can make use of.
   int lanesFor(DType dtype, DimExpr extent) const {
     const int64_t widest = bytes / static_cast<int64_t>(std::max<size_t>(sizeOf(dtype), 4));

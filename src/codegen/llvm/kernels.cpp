@@ -2,6 +2,7 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
@@ -27,11 +28,11 @@ constexpr llvm::Align kUnaligned;
 
 class KernelLowering {
  public:
-  KernelLowering(const loop::Kernel& kernel, llvm::Function& function, bool hasMasks)
+  KernelLowering(const loop::Kernel& kernel, llvm::Function& function, const InstructionSet& set)
       : kernel_(kernel),
         function_(function),
         ir_(&function.getEntryBlock()),
-        hasMasks_(hasMasks),
+        set_(set),
         values_(kernel.instructions.size()) {}
 
   void lower() {
@@ -82,6 +83,7 @@ class KernelLowering {
       case Opcode::Splat: return ir_.CreateVectorSplat(it.type.lanes, in[0]);
       case Opcode::Pack: return pack(it, in);
       case Opcode::Extract: return extract(in[0], it.immediate, it.type.lanes);
+      case Opcode::Pin: return pin(in[0]);
       case Opcode::Load: return load(it, in);
       case Opcode::Store: return store(it, in);
       case Opcode::Prefetch:
@@ -160,10 +162,24 @@ class KernelLowering {
     return ir_.CreateShuffleVector(vector, llvm::createSequentialMask(first, lanes, 0));
   }
 
+  // Empty assembly, which LLVM cannot move. It takes only what fills one vector register.
+  Value* pin(Value* value) {
+    constexpr int kNarrowestRegisterBits = 128;
+    llvm::Type* type = value->getType();
+    const auto bits = static_cast<int>(type->getPrimitiveSizeInBits());
+    if (!type->isFPOrFPVectorTy() || bits < kNarrowestRegisterBits || bits > 8 * set_.unit.bytes) {
+      return value;
+    }
+    const char* inPlace = set_.id == PIRC_ISA_AARCH64 ? "=w,0" : "=v,0";
+    auto* signature = llvm::FunctionType::get(type, {type}, false);
+    return ir_.CreateCall(llvm::InlineAsm::get(signature, "", inPlace, true), {value});
+  }
+
   // The lanes of a partial access that is better done as a shorter vector than under a mask.
   std::optional<int> shortLength(Value* count) const {
     const auto* known = llvm::dyn_cast<llvm::ConstantInt>(count);
-    if (known == nullptr || (hasMasks_ && !known->getValue().isPowerOf2())) return std::nullopt;
+    if (known == nullptr || (set_.unit.hasMasks && !known->getValue().isPowerOf2()))
+      return std::nullopt;
     return static_cast<int>(known->getZExtValue());
   }
 
@@ -259,7 +275,7 @@ class KernelLowering {
   const loop::Kernel& kernel_;
   llvm::Function& function_;
   IrBuilder ir_;
-  bool hasMasks_;
+  const InstructionSet& set_;
   std::vector<Value*> values_;
   std::vector<llvm::AllocaInst*> variables_;
   Value* status_ = nullptr;
@@ -272,7 +288,7 @@ std::string compileKernels(std::span<const NamedKernel> kernels, const std::stri
   ObjectBuilder object(triple, &instructionSet);
   for (const NamedKernel& kernel : kernels) {
     llvm::Function* function = object.define(kernel.symbol, object.kernelType());
-    KernelLowering(kernel.code, *function, instructionSet.unit.hasMasks).lower();
+    KernelLowering(kernel.code, *function, instructionSet).lower();
   }
   return object.compile(dump);
 }

@@ -68,6 +68,18 @@ cases.add("unsliced_far_weights", lambda x: linear(x, 500), "M,300", sizes=ROWS)
 cases.add("sliced_conv", lambda x: conv(x, 70, stride=2), "N,470,H,W")
 cases.add("unsliced_grouped_conv", lambda x: conv(x, 128, stride=2, groups=2), "1,512,7,W")
 
+# ---- Runs with gaps
+
+
+def time_major(x):
+    """The rows that follow one another in the product lie far apart in memory."""
+    return linear(paddle.transpose(x, [1, 0, 2]), 50)
+
+
+cases.add("run_across_transposed_rows", time_major, "N,M,40", sizes=ROWS)
+cases.add("run_across_fixed_rows", time_major, "3,11,64")
+cases.add("run_across_cropped_rows", lambda x: pointwise(x[:, :, :, :3], 20), "N,48,H,5")
+
 # ---- Chains
 
 IMAGE = "N,22,H,W"
@@ -75,6 +87,7 @@ IMAGE = "N,22,H,W"
 cases.add("separable", lambda x: pointwise(depthwise(x), 40), IMAGE)
 cases.add("separable_strided", lambda x: pointwise(depthwise(x, 5, stride=2), 9), IMAGE)
 cases.add("separable_residual", lambda x: pointwise(depthwise(pointwise(x, 70)), 22) + x, IMAGE)
+cases.add("separable_wide", lambda x: pointwise(depthwise(x, 5), 9), "N,128,H,W")
 cases.add("separable_fixed_sizes", lambda x: pointwise(depthwise(x), 8), "2,8,37,29")
 cases.add("separable_one_column", lambda x: pointwise(depthwise(x), 8), "N,8,H,1")
 cases.add("separable_one_row", lambda x: pointwise(depthwise(x), 8), "N,8,1,W")

@@ -92,7 +92,7 @@ dense("nhwc", 6, 10, (3, 3), padding=(2, 0, 2, 1), stride=(1, 2), layout="NHWC")
 dense("nhwc_grouped_same", 6, 22, (3, 3), padding="SAME", groups=2, layout="NHWC")
 dense("float64", 3, 6, (3, 3), padding=(1, 1), dtype="float64")
 
-for channels in (1, 3, 10, 22, 40, 100):
+for channels in (1, 3, 10, 22, 40, 100, 256):
     depthwise(f"{channels}", channels, (3, 3), padding=(1, 1))
 depthwise("5x5", 24, (5, 5), padding=(2, 2))
 depthwise("strided", 22, (3, 3), padding=(1, 1), stride=(2, 2))

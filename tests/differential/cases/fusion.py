@@ -249,3 +249,19 @@ cases.add("input_is_an_output", lambda x: [x, F.relu(x)], IMAGE)
 cases.add("view_of_an_input_is_an_output", lambda x: paddle.flatten(x, 1), IMAGE)
 cases.add("value_returned_twice", lambda x: [conv(x)] * 2, IMAGE)
 cases.add("equal_values_returned", lambda x: [F.relu(x), F.relu(x)], IMAGE)
+
+
+@cases.case("M,K")
+def exponentials_kept_and_input_read_again(x):
+    exponentials = paddle.exp(x)
+    return exponentials / exponentials.sum(-1, keepdim=True) + x * exponentials
+
+
+@cases.case("M,K", "M,K")
+def other_exponentials_than_those_summed(x, y):
+    return paddle.exp(y) / paddle.exp(x).sum(-1, keepdim=True)
+
+
+@cases.case("M,K")
+def exponentials_summed_in_another_order(x):
+    return paddle.exp(x.flip(1)) / paddle.exp(x).sum(-1, keepdim=True)
