@@ -4,22 +4,30 @@ import random
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import timing
 from engines import Engine
-from harness.compare import difference
+from harness.compare import Array, difference
 from harness.worker import Worker, WorkerError
 from workloads import Workload
 
 Turn = Callable[[int], float]  # from the round's number to its measurement
+Sample = TypeVar("Sample")
 
 TRIAL_ROUNDS = range(-7, 0)
 
 
 class DisagreementError(Exception):
     """An engine's output is not Paddle's."""
+
+
+def check_outputs(setting: str, outputs: list[Array], workload: Workload) -> None:
+    for actual, expected in zip(outputs, workload.expected, strict=True):
+        if problem := difference(actual, expected):
+            raise DisagreementError(f"{setting} disagrees with Paddle: {problem}")
 
 
 class Contestant:
@@ -40,9 +48,7 @@ class Contestant:
     def check(self) -> None:
         outputs = self._worker.call(timing.outputs)
         self._worker.pause()
-        for actual, expected in zip(outputs, self._workload.expected, strict=True):
-            if problem := difference(actual, expected):
-                raise DisagreementError(f"{self.setting} disagrees with Paddle: {problem}")
+        check_outputs(self.setting, outputs, self._workload)
 
     def take_turn(self, round_number: int) -> float:
         if stream := self._workload.stream:
@@ -64,26 +70,34 @@ def build_peak_meter(folder: Path, cpu: str) -> Turn:
     return lambda _: float(subprocess.check_output([executable]))
 
 
-def alternate(turns: dict[str, Turn], rounds: Iterable[int]) -> dict[str, list[float]]:
+def alternate(
+    turns: Mapping[str, Callable[[int], Sample]], rounds: Iterable[int]
+) -> dict[str, list[Sample]]:
     """Each round gives each a turn, in a new order, so that none always follows the same other."""
     order = random.Random(0)
-    results: dict[str, list[float]] = {name: [] for name in turns}
+    results: dict[str, list[Sample]] = {name: [] for name in turns}
     for number in rounds:
         for name in order.sample(list(turns), len(turns)):
             results[name].append(turns[name](number))
     return results
 
 
-def fastest_working(candidates: list[Contestant]) -> Contestant | None:
-    """Holds a short trial among one engine's settings, and closes all but the winner."""
-    working = {}
+def load_working(candidates: list[Contestant]) -> list[Contestant]:
+    """Closes those that fail to load, or that disagree with Paddle."""
+    working = []
     for candidate in candidates:
         try:
             candidate.load()
-            working[candidate.setting] = candidate
+            working.append(candidate)
         except (WorkerError, DisagreementError) as error:
             candidate.close()
             print(f"  {candidate.setting} fails: ...{str(error).strip()[-400:]}", file=sys.stderr)
+    return working
+
+
+def fastest_working(candidates: list[Contestant]) -> Contestant | None:
+    """Holds a short trial among one engine's settings, and closes all but the winner."""
+    working = {candidate.setting: candidate for candidate in load_working(candidates)}
     if len(working) < 2:
         return next(iter(working.values()), None)
     trial = alternate({name: each.take_turn for name, each in working.items()}, TRIAL_ROUNDS)

@@ -4,6 +4,7 @@ Each runs in a process of its own, and imports only its own package. No engine c
 an output that its API lets it share.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,20 +33,7 @@ class Pirc:
 
     def load(self, threads: int) -> Bind:
         context = c_api.Context(self.library, threads)
-
-        def bind(array: Array) -> Call:
-            inputs = c_api.describe([array])
-            results = context.empty_outputs(inputs)
-            outputs = c_api.describe(results)
-
-            def call() -> list[Array]:
-                context.run(inputs, outputs)
-                pairs = zip(results, outputs, strict=True)
-                return [c_api.copy_of(tensor) if own is None else own for own, tensor in pairs]
-
-            return call
-
-        return bind
+        return lambda array: functools.partial(context.borrow_outputs, c_api.describe([array]))
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ class Lineup:
     def __init__(self, workload: Workload, folder: Path) -> None:
         self._workload, self._folder = workload, folder
         self._legacy = workload.program.suffix == ".pdmodel"
-        declared = tool.shapes(workload.program, workload.pirc_flags)["inputs"][0]
+        declared = tool.shapes(workload.program, workload.shape_flags)["inputs"][0]
         self._shape = [int(size) if size.isdigit() else -1 for size in declared["shape"]]
 
     def paddle(self) -> dict[str, Engine]:
@@ -75,6 +75,9 @@ class Peer:
     settings: Callable[[Lineup], dict[str, Engine]]
     # Whether it does the same job as pirc, and so can be "the fastest peer".
     is_rival: bool = True
+
+    def engines(self, lineup: Lineup) -> dict[str, Engine]:
+        return {f"{self.title} {how}": engine for how, engine in self.settings(lineup).items()}
 
 
 PEERS = {

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import report
 import shape_speed
+import start_up
 from contest import (
     Contestant,
     DisagreementError,
@@ -24,7 +25,7 @@ from contest import (
 )
 from engines import Engine, Pirc
 from harness import environment
-from harness.compilation import compile_model
+from harness.compilation import Compilation, compile_model
 from harness.tool import ToolError
 from harness.worker import Worker, WorkerError
 from lineup import PEERS, Lineup
@@ -32,6 +33,7 @@ from workloads import RECIPES, SUITES, OfModel, Workload, prepare
 
 CPUS = sorted(os.sched_getaffinity(0))
 PIRC, PEAK = "pirc", "peak"
+DETECTOR = "ppocr-v3-det"
 # ONNX Runtime has no such setting, and keeps whatever the CPU has.
 HOLD_PEERS_TO_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
@@ -61,8 +63,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--keep", type=Path, metavar="DIR", help="leave the programs and libraries in DIR"
     )
-    parser.add_argument(
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument(
         "--shapes", action="store_true", help="time `pirc shapes` instead of compiled models"
+    )
+    instead.add_argument(
+        "--start-up",
+        action="store_true",
+        help=f"instead, measure the time and memory that fresh processes take for {DETECTOR}",
     )
     arguments = parser.parse_args()
     names = (name for given in arguments.workloads for name in SUITES.get(given, [given]))
@@ -72,7 +80,7 @@ def parse_arguments() -> argparse.Namespace:
     if not all(1 <= threads <= len(CPUS) for threads in arguments.threads):
         parser.error(f"--threads must be from 1 to {len(CPUS)}, the number of usable CPUs")
     needs_models = any(isinstance(RECIPES[name], OfModel) for name in arguments.workloads)
-    if (needs_models or arguments.shapes) and environment.MODELS is None:
+    if (needs_models or arguments.shapes or arguments.start_up) and environment.MODELS is None:
         parser.error("set PIRC_MODELS to the folder of models, or pass --workloads kernels")
     if not environment.PIRC.is_file():
         parser.error(f"{environment.PIRC} does not exist: run scripts/build, or set PIRC")
@@ -101,7 +109,7 @@ def measure(
         contestants = {PIRC: enter(PIRC, pirc)}
         contestants[PIRC].load()
         for title, settings in peers.items():
-            candidates = [enter(f"{title} {how}", engine) for how, engine in settings.items()]
+            candidates = [enter(setting, engine) for setting, engine in settings.items()]
             if winner := fastest_working(candidates):
                 contestants[title] = winner
         turns: dict[str, Turn] = {name: each.take_turn for name, each in contestants.items()}
@@ -109,11 +117,20 @@ def measure(
         for contestant in contestants.values():
             contestant.check()
     results = {
-        name: report.Result(each.setting, samples[name], each.load_seconds, each.added_bytes)
-        for name, each in contestants.items()
+        name: report.Result(each.setting, samples[name]) for name, each in contestants.items()
     }
     flops = None if workload.stream else workload.flops
     return report.Row(workload.label, threads, flops, samples[PEAK], results.pop(PIRC), results)
+
+
+def compile_workload(name: str, cpu: str, parent: Path) -> tuple[Workload, Compilation, Lineup]:
+    folder = parent.absolute() / name
+    folder.mkdir(parents=True, exist_ok=True)
+    workload = prepare(name, folder)
+    with Worker() as worker:
+        flags = ["--cpu", cpu, *workload.shape_flags, *workload.compile_flags]
+        compilation = worker.call(compile_model, workload.program, flags, folder)
+    return workload, compilation, Lineup(workload, folder)
 
 
 def run(arguments: argparse.Namespace, scratch: Path) -> None:
@@ -122,18 +139,19 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
     if arguments.avx2:
         os.environ.update(HOLD_PEERS_TO_AVX2)
     peers = [PEERS[name] for name in arguments.peers]
+    if arguments.start_up:
+        workload, compiled, lineup = compile_workload(DETECTOR, cpu, arguments.keep or scratch)
+        engines = {name: it for peer in peers for name, it in peer.engines(lineup).items()}
+        print(start_up.measure(workload, compiled.library, engines, arguments.rounds))
+        return
+
     peak = build_peak_meter(scratch, cpu)
     rows, compilations = [], {}
     for name in arguments.workloads:
-        folder = (arguments.keep or scratch).absolute() / name
-        folder.mkdir(parents=True, exist_ok=True)
-        workload = prepare(name, folder)
-        with Worker() as worker:
-            flags = ["--cpu", cpu, *workload.pirc_flags]
-            compilations[name] = worker.call(compile_model, workload.program, flags, folder)
-        pirc = Pirc(compilations[name].library)
-        lineup = Lineup(workload, folder)
-        settings = {peer.title: peer.settings(lineup) for peer in peers}
+        workload, compiled, lineup = compile_workload(name, cpu, arguments.keep or scratch)
+        compilations[name] = compiled
+        pirc = Pirc(compiled.library)
+        settings = {peer.title: peer.engines(lineup) for peer in peers}
         for threads in arguments.threads:
             rows.append(measure(workload, pirc, settings, peak, threads, arguments.rounds))
 

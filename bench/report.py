@@ -14,8 +14,6 @@ class Result:
 
     setting: str
     seconds: list[float]  # of a call, by round
-    load_seconds: float
-    added_bytes: int
 
 
 @dataclass(frozen=True)
@@ -81,15 +79,13 @@ def against_fastest(rows: Sequence[Row], rivals: Sequence[str]) -> str:
 
 def engine_table(rows: Sequence[Row]) -> str:
     return table(
-        ["Workload", "Threads", "Engine", "Call, ms", "Load, ms", "Memory added, MB"],
+        ["Workload", "Threads", "Engine", "Call, ms"],
         (
             [
                 row.workload,
                 str(row.threads),
                 result.setting,
                 milliseconds(statistics.median(result.seconds)),
-                milliseconds(result.load_seconds),
-                f"{result.added_bytes / 1e6:.0f}",
             ]
             for row in rows
             for result in (row.pirc, *row.peers.values())

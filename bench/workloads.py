@@ -43,6 +43,7 @@ class Built:
     build: synthetic.Build
     shape: tuple[int, ...]
     dynamic_axes: tuple[int, ...] = ()
+    compile_flags: tuple[str, ...] = ()
 
 
 PAGES = Stream(range(160, 961, 32), range(160, 961, 32))
@@ -54,6 +55,10 @@ RECIPES: dict[str, OfModel | Built] = {
     "ppocr-v2-en-rec": OfModel("ppocr-v2-en-rec", (1, 3, 32, 320)),
     "matmul": Built(synthetic.matmul, (1024, 1024)),
     "convolution": Built(synthetic.convolution, (1, 256, 56, 56)),
+    # It does all the flops that the op defines, so its share of the peak is a true one.
+    "convolution-direct": Built(
+        synthetic.convolution, (1, 256, 56, 56), compile_flags=("--disable-pass", "use-winograd")
+    ),
     "encoder": Built(synthetic.encoder, (1, 128, 768), dynamic_axes=(0, 1)),
     "ppocr-v4-det": OfModel("ppocr-v4-det", (1, 3, 640, 640)),
     "ppocr-v4-rec": OfModel("ppocr-v4-rec", (1, 3, 48, 320)),
@@ -74,7 +79,7 @@ SUITES = {
         *("ppocr-v2-en-rec", "ppocr-v5-mobile-det", "ppocr-v5-mobile-rec", "ppocr-v5-mobile-rec-6"),
         *("picodet-layout", "mobilenet-v1", "resnet50", "encoder"),
     ],
-    "kernels": ["matmul", "convolution"],
+    "kernels": ["matmul", "convolution", "convolution-direct"],
     "streams": ["detector-stream", "recogniser-stream"],
 }
 
@@ -86,8 +91,9 @@ class Workload:
     input: Array
     expected: list[Array]
     flops: int
-    pirc_flags: list[str]
+    shape_flags: list[str]
     stream: Stream | None
+    compile_flags: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -102,7 +108,7 @@ def prepare(name: str, folder: Path) -> Workload:
         with Worker() as paddle:
             program = paddle.call(synthetic.save, recipe.build, declared, folder)
             expected, flops = paddle.call(_run_and_count, program, array)
-        return Workload(name, program, array, expected, flops, [], None)
+        return Workload(name, program, array, expected, flops, [], None, recipe.compile_flags)
 
     assert environment.MODELS
     model = REAL_MODELS[recipe.model]

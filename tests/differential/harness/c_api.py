@@ -100,10 +100,13 @@ def describe(arrays: Sequence[Array | None]) -> ctypes.Array[Tensor]:
     return tensors
 
 
+def view_of(tensor: Tensor) -> Array:
+    memory = (ctypes.c_char * tensor.bytes).from_address(tensor.data or 0)
+    return np.ndarray(tensor.shape[: tensor.rank], DTYPE_NAMES[tensor.dtype], memoryview(memory))
+
+
 def copy_of(tensor: Tensor) -> Array:
-    array = np.empty(tensor.shape[: tensor.rank], DTYPE_NAMES[tensor.dtype])
-    ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
-    return array
+    return view_of(tensor).copy()
 
 
 class Context:
@@ -135,7 +138,7 @@ class Context:
 
     def empty_outputs(self, inputs: ctypes.Array[Tensor]) -> list[Array | None]:
         """Arrays like those that a run on `inputs` would give; None where data decides a size."""
-        outputs = (Tensor * self._api.pirc_output_count(self._model))()
+        outputs = self._blank_outputs()
         self._check(
             self._api.pirc_infer_shapes(
                 self._handle, inputs, len(inputs), outputs, len(outputs), None
@@ -147,10 +150,14 @@ class Context:
     def run(self, inputs: ctypes.Array[Tensor], outputs: ctypes.Array[Tensor]) -> None:
         self._check(self._api.pirc_run(self._handle, inputs, len(inputs), outputs, len(outputs)))
 
+    def borrow_outputs(self, inputs: ctypes.Array[Tensor]) -> list[Array]:
+        """They lie in the context's memory, and last until its next call."""
+        outputs = self._blank_outputs()
+        self.run(inputs, outputs)
+        return [view_of(output) for output in outputs]
+
     def run_on(self, arrays: Sequence[Array]) -> list[Array]:
-        outputs = describe([None] * self._api.pirc_output_count(self._model))
-        self.run(describe(arrays), outputs)
-        return [copy_of(output) for output in outputs]
+        return [output.copy() for output in self.borrow_outputs(describe(arrays))]
 
     def call(self, function: str, *arguments: Any) -> None:
         """Any other function that gives a status, named without its prefix."""
@@ -161,6 +168,9 @@ class Context:
 
     def release_memory(self) -> None:
         self._api.pirc_release_memory(self._handle)
+
+    def _blank_outputs(self) -> ctypes.Array[Tensor]:
+        return (Tensor * int(self._api.pirc_output_count(self._model)))()
 
     def _check(self, status: int) -> None:
         if status != 0:

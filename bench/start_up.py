@@ -1,0 +1,76 @@
+"""What a fresh process costs: a whole C program with pirc, and what a peer adds to Python."""
+
+import contextlib
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import report
+from contest import Contestant, alternate, check_outputs, load_working
+from engines import Engine
+from harness import environment
+from workloads import Workload
+
+PROGRAM = "pirc, a whole C program"
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    bytes: int
+
+
+def measure(workload: Workload, library: Path, peers: dict[str, Engine], rounds: int) -> str:
+    """Returns a Markdown table."""
+    working = load_working([Contestant(name, peer, workload, 1) for name, peer in peers.items()])
+    for contestant in working:
+        contestant.close()
+    turns = {PROGRAM: _c_program(workload, library)}
+    turns |= {it.setting: _fresh_peer(workload, it.setting, peers[it.setting]) for it in working}
+    costs = alternate(turns, range(rounds))
+
+    def row(name: str) -> list[str]:
+        pairs = list(zip(costs[name], costs[PROGRAM], strict=True))
+        return [
+            name,
+            report.milliseconds(statistics.median(it.seconds for it in costs[name])),
+            report.estimate([theirs.seconds / ours.seconds for theirs, ours in pairs], 0),
+            f"{statistics.median(it.bytes for it in costs[name]) / 1e6:.0f}",
+            report.estimate([theirs.bytes / ours.bytes for theirs, ours in pairs], 1),
+        ]
+
+    header = ["Engine", "Ready after, ms", "Over pirc's", "Peak memory, MB", "Over pirc's"]
+    return f"{workload.label}\n\n{report.table(header, map(row, costs))}"
+
+
+def _c_program(workload: Workload, library: Path) -> Callable[[int], Cost]:
+    """Its time counts from before the process exists."""
+    program, source, result = (library.with_name(name) for name in ("start_up", "in", "out"))
+    include = environment.ROOT / "src/runtime/include"
+    code = Path(__file__).with_suffix(".c")
+    subprocess.run(["cc", "-O2", "-I", include, code, library, "-o", program], check=True)
+    workload.input.tofile(source)
+    command = [str(word) for word in (program, source, result, *workload.input.shape)]
+
+    def turn(_: int) -> Cost:
+        start = time.clock_gettime(time.CLOCK_MONOTONIC)
+        ready, peak = subprocess.check_output(command).split()
+        output = np.fromfile(result, np.float32).reshape(workload.expected[0].shape)
+        check_outputs(PROGRAM, [output], workload)
+        return Cost(float(ready) - start, int(peak))
+
+    return turn
+
+
+def _fresh_peer(workload: Workload, setting: str, engine: Engine) -> Callable[[int], Cost]:
+    def turn(_: int) -> Cost:
+        with contextlib.closing(Contestant(setting, engine, workload, 1)) as peer:
+            peer.load()
+            return Cost(peer.load_seconds, peer.added_bytes)
+
+    return turn
