@@ -139,19 +139,21 @@ def constant(value: ArrayLike | Dim, dtype: DTypeLike | None = None) -> "_tensor
     """A copy of an array, a number or a size. Python's own floats become float32."""
     program = current_program()
     name = None if dtype is None else dtype_name(dtype)
-    made: _tensor.Tensor
     if isinstance(value, Dim):
-        terms = {"dtype": ("dtype", "int64"), "shape": [], "values": [("size", str(value))]}
-        (made,) = program._append("prim.dims", [], terms)
+        op = "prim.dims"
+        attributes = {"dtype": ("dtype", "int64"), "shape": [], "values": [("size", str(value))]}
     else:
-        array = np.asarray(value, "float32" if name == "bfloat16" else name)
-        if value is None or array.dtype.kind not in "biuf":
-            raise TypeError(f"a constant is made of real numbers, and this {kind_of(value)} is not")
-        if name is None and array.dtype == np.float64 and not hasattr(value, "dtype"):
-            array = array.astype(np.float32)
-        dense = np.asarray(array, array.dtype.name, order="C")
-        (made,) = program._append("prim.constant", [], {"value": dense})
-    return made if name is None else made.astype(name)
+        op, attributes = "prim.constant", {"value": _dense_array(value, name)}
+    results: list[_tensor.Tensor] = program._append(op, [], attributes)
+    return results[0] if name is None else results[0].astype(name)
+
+
+def _dense_array(value: ArrayLike, dtype: str | None) -> Any:
+    array = np.asarray(value, "float32" if dtype == "bfloat16" else dtype)
+    if value is None or array.dtype.kind not in "biuf":
+        raise TypeError(f"a constant is made of real numbers, and this {kind_of(value)} is not")
+    narrows = dtype is None and array.dtype == np.float64 and not hasattr(value, "dtype")
+    return np.asarray(array, "float32" if narrows else array.dtype.name, order="C")
 
 
 def _infos(tensors: Mapping[str, "_tensor.Tensor"]) -> tuple[TensorInfo, ...]:

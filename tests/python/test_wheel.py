@@ -22,7 +22,10 @@ pytestmark = pytest.mark.xdist_group("wheel")
 def build_wheel(folder):
     """As deep in the checkout as `build`, and with its flags, so that ccache has every object."""
     cache = (BUILD / "CMakeCache.txt").read_text()
-    kept = re.findall(r"^(PIRC_WERROR|CMAKE_C\w*_LAUNCHER):\w+=(.*)$", cache, re.MULTILINE)
+    names = "PIRC_WERROR|CMAKE_(?:C|CXX)_COMPILER(?:_LAUNCHER)?"
+    kept = re.findall(rf"^({names}):\w+=(.*)$", cache, re.MULTILINE)
+        r"^(PIRC_WERROR|CMAKE_CX*_COMPILER(?:_LAUNCHER)?):\w+=(.*)$", cache, re.MULTILINE
+    )
     with tempfile.TemporaryDirectory(prefix="build-wheel-", dir=ROOT) as scratch:
         flags = [f"-Cbuild-dir={scratch}", *(f"-Ccmake.define.{k}={it}" for k, it in kept)]
         flags += ["--no-deps", "--no-build-isolation", "--wheel-dir", folder]
@@ -52,10 +55,11 @@ def test_it_compiles_and_runs_a_real_model(installed, models, paddles, tmp_path)
 import sys, numpy, pirc
 assert pirc.__file__.startswith(sys.prefix), pirc.__file__
 model, x, library, y = sys.argv[1:]
-numpy.save(y, [it(numpy.load(x)) for it in (pirc.compile(model), pirc.load(library))])
+models = pirc.compile(model, shapes={"x": ["N", 3, 48, "W"]}), pirc.load(library)
+numpy.save(y, [it(numpy.load(x)) for it in models])
 """
     files = [tmp_path / name for name in ("x.npy", "cls.so", "y.npy")]
-    installed("pirc", "compile", program, "-o", files[1], "--cpu", "native")
+    installed("pirc", "compile", program, "-o", files[1], "--cpu=native", "--shape=x=[N,3,H,W]")
     installed("python", "-c", script, program.parent, *files)
     for result in np.load(files[2]):
         assert difference(result, expected) is None
