@@ -4,11 +4,13 @@ import contextlib
 import multiprocessing
 import os
 import re
-from ctypes import byref, c_uint64, c_void_p
+import struct
+from ctypes import PYFUNCTYPE, byref, c_char_p, c_uint64, c_void_p, memmove, py_object, pythonapi
 
 import numpy as np
 import pytest
 
+import pirc
 from harness import c_api, stand_in_gpu, tool
 from harness.case import find_case
 from harness.compare import difference
@@ -116,6 +118,32 @@ def failure(status, message):
     with pytest.raises(c_api.StatusError, match=message) as caught:
         yield
     assert caught.value.status == status
+
+
+class OverDLPack:
+    """A tensor on the device, as NumPy's capsule for `like` with another address and device."""
+
+    def __init__(self, tensor, like):
+        self._tensor, self._like = tensor, like
+
+    def __dlpack__(self, **_):
+        capsule = self._like.__dlpack__()
+        pointer_of = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi))
+        cuda = 2
+        place = struct.pack("Qii", self._tensor.data, cuda, self._tensor.device_index)
+        memmove(pointer_of(capsule, b"dltensor"), place, len(place))
+        return capsule
+
+
+def test_python_takes_tensors_on_the_host_or_the_device(gpu, digits_answers):
+    images, expected = digits_answers
+    there, back = gpu.upload(images, np.zeros_like(expected))
+    model = pirc.load(gpu.library)
+    assert_agree([model(images), model(OverDLPack(there, images))], [expected] * 2)
+    copies = gpu.calls("cuMemcpyDtoDAsync_v2")
+    model.run([OverDLPack(there, images)], out=[OverDLPack(back, expected)])
+    assert gpu.calls("cuMemcpyDtoDAsync_v2") == copies
+    assert_agree([gpu.download(back)], [expected])
 
 
 @pytest.mark.parametrize("offset", [0, 4, 1])

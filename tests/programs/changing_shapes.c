@@ -2,15 +2,9 @@
  *
  * For each it prints the bytes of workspace and of output that were predicted, how often memory was
  * requested, and the resident bytes. Link it with --wrap for the three functions below. */
-#include <inttypes.h>
-#include <pirc/runtime.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-const pirc_model* subject_model(void);
+#include "shape_list.h"
 
 static atomic_int requests;
 
@@ -28,27 +22,15 @@ COUNT_CALLS(void*, mmap, (void* at, size_t bytes, int access, int flags, int fil
             (at, bytes, access, flags, file, offset))
 /* NOLINTEND(readability-identifier-naming) */
 
-static long resident_bytes(void) {
-  FILE* file = fopen("/proc/self/statm", "r");
-  long pages = 0;
-  if (file == NULL || fscanf(file, "%*d %ld", &pages) != 1) abort();
-  fclose(file);
-  return pages * sysconf(_SC_PAGESIZE);
-}
-
 int main(void) {
-  static float pixels[1 << 18];
-  memset(pixels, 0x3c, sizeof pixels);
-  pirc_tensor input = {.data = pixels, .bytes = sizeof pixels, .dtype = PIRC_FLOAT32, .rank = 4};
+  pirc_tensor input;
   pirc_tensor output = {0};
   pirc_options options = PIRC_OPTIONS_INIT;
   options.threads = 2;
   pirc_context* context = NULL;
   pirc_status status = pirc_context_create(subject_model(), &options, &context);
 
-  int64_t* size = input.shape;
-  while (status == PIRC_OK && scanf("%" SCNd64 "%" SCNd64 "%" SCNd64 "%" SCNd64, &size[0], &size[1],
-                                    &size[2], &size[3]) == 4) {
+  while (status == PIRC_OK && read_input(&input)) {
     requests = 0;
     pirc_tensor predicted = {0};
     uint64_t workspace_bytes = 0;
