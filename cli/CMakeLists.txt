@@ -1,5 +1,5 @@
 # The commands that execute a model stand apart: their Tensor is the runtime's, not the compiler's.
-add_library(pirc_execution STATIC bench.cpp roofline.cpp run.cpp session.cpp timing.cpp)
+add_library(pirc_execution STATIC bench.cpp roofline.cpp run.cpp serve.cpp session.cpp timing.cpp)
 target_link_libraries(pirc_execution PRIVATE
   pirc_driver pirc_runtime pirc_object_format nlohmann_json::nlohmann_json)
 

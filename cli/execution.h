@@ -19,6 +19,9 @@ struct ExecutionOptions {
   int threads = 0;
   // The longest wait for another rank or stage, in seconds. 0 for no limit.
   double timeout = 60;
+  // For send_and_recv, in place of the model's own.
+  std::vector<std::string> nextEndpoints, previousEndpoints;
+  std::optional<Path> keyFile;
 
   // As `pirc_options` takes it.
   int64_t timeoutMs() const { return timeout > 0 ? std::llround(std::ceil(timeout * 1000)) : -1; }
@@ -41,5 +44,19 @@ struct BenchOptions {
   bool json = false;
 };
 int benchCommand(const BenchOptions& options);
+
+// Each limit of 0 is the runtime's default.
+struct ServeOptions {
+  ExecutionOptions execution;
+  std::string message;
+  std::optional<std::string> listen;
+  std::optional<Path> outputDirectory;
+  std::string confirm = "received";
+  uint64_t maxMessageBytes = 0;
+  int64_t maxQueueLength = 0;
+  // How many messages to run; 0 for no end.
+  int64_t count = 0;
+};
+int serveCommand(const ServeOptions& options);
 
 }  // namespace pirc::cli

@@ -173,18 +173,25 @@ void addCompile(CLI::App& app, CompileRequest& request, Action& chosen) {
 
 void addExecutionFlags(Command& command, ExecutionOptions& options) {
   command.text("MODEL", " ", options.compile.model.model, kRunnableHelp)->required();
-  command.repeated("--input", "NAME=FILE.npy", options.inputs, "An input tensor; repeatable");
   command.number("--threads", "N", options.threads, "How many threads (default: one for each CPU)")
       ->check(CLI::Range(0, 4096));
   command
       .number("--timeout", "SECONDS", options.timeout,
               "The longest wait for another rank or stage; 0 for none (default: 60)")
       ->check(CLI::Range(0.0, 1e9));
+  command.commaList("--next", "HOST:PORT,...", options.nextEndpoints,
+                    "Where send_and_recv sends forward, in place of the model's");
+  command.commaList("--previous", "HOST:PORT,...", options.previousEndpoints,
+                    "Where it sends backward");
+  command.text("--key-file", "FILE", options.keyFile,
+               "The pipeline's key, 64 hex digits; needed beyond loopback");
 }
 
 void addRun(CLI::App& app, RunOptions& options, Action& chosen) {
   Command command(app, "run", "Run a model on .npy files",
                   "  pirc run det/ --input x=page.npy --output-dir out");
+  command.repeated("--input", "NAME=FILE.npy", options.execution.inputs,
+                   "An input tensor; repeatable");
   addExecutionFlags(command, options.execution);
   command
       .text("--output-dir", "DIR", options.outputDirectory,
@@ -200,9 +207,9 @@ void addBench(CLI::App& app, BenchOptions& options, Action& chosen) {
   Command command(app, "bench", "Time a model",
                   "  pirc bench det/ --shape 'x=[1,3,640,640]' --threads 1 --profile\n"
                   "  pirc bench libdet.so --input x=page.npy --json");
+  command.repeated("--input", "NAME=FILE.npy", options.execution.inputs,
+                   "An input tensor, or NAME=[SIZES] for a random one; repeatable");
   addExecutionFlags(command, options.execution);
-  command.app().get_option("--input")->description(
-      "An input tensor, or NAME=[SIZES] for a random one; repeatable");
   command.number("--seconds", "S", options.seconds, "How long to time it (default: 1)")
       ->check(CLI::Range(0.0, 86400.0));
   command.flag("--profile", options.profile, "Time each kernel too");
@@ -210,6 +217,33 @@ void addBench(CLI::App& app, BenchOptions& options, Action& chosen) {
   command.flag("--json", options.json, "Print JSON");
   addCompilerFlags(command, options.execution.compile, "native", "native");
   command.does(chosen, [&] { return benchCommand(options); });
+}
+
+void addServe(CLI::App& app, ServeOptions& options, Action& chosen) {
+  Command command(app, "serve", "Run a model on each message that another stage sends it",
+                  "  pirc serve second/ --message digits --listen 7000 --output-dir out");
+  command.text("--message", "NAME", options.message, "The message_name that it takes")->required();
+  command.text("--listen", "HOST:PORT", options.listen,
+               "PORT alone is on loopback; 0 is any (default: 127.0.0.1:6164)");
+  command.text("--output-dir", "DIR", options.outputDirectory,
+               "Receives a numbered folder of outputs for each message");
+  command
+      .text("--confirm", "received|finished", options.confirm,
+            "Let the sender go on before the run (the default), or after it")
+      ->check(CLI::IsMember({"received", "finished"}));
+  const CLI::Range positive(int64_t{1}, std::numeric_limits<int64_t>::max());
+  command
+      .number("--max-message-bytes", "N", options.maxMessageBytes,
+              "The largest message that it takes (default: 67108864)")
+      ->check(positive);
+  command
+      .number("--max-queue-length", "N", options.maxQueueLength,
+              "How many messages of one sender may wait (default: 4)")
+      ->check(positive);
+  command.number("--count", "N", options.count, "End after N messages have run")->check(positive);
+  addExecutionFlags(command, options.execution);
+  addCompilerFlags(command, options.execution.compile, "native", "native");
+  command.does(chosen, [&] { return serveCommand(options); });
 }
 
 void addShapes(CLI::App& app, ShapesOptions& options, Action& chosen) {
@@ -277,6 +311,7 @@ int parseAndRun(int argc, char** argv) {
   CompileRequest compile;
   RunOptions run;
   BenchOptions bench;
+  ServeOptions serve;
   ShapesOptions shapes;
   ModelOptions translate;
   OptOptions opt;
@@ -284,6 +319,7 @@ int parseAndRun(int argc, char** argv) {
   addCompile(app, compile, chosen);
   addRun(app, run, chosen);
   addBench(app, bench, chosen);
+  addServe(app, serve, chosen);
   addShapes(app, shapes, chosen);
   addTranslate(app, translate, chosen);
   addOpt(app, opt, chosen);

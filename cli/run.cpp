@@ -20,10 +20,7 @@ std::vector<NamedResult> resultsOf(const ExecutionOptions& options, const NamedI
   Session session(options);
   std::vector<NamedResult> results;
   for (const Tensor& output : session.context().run(session.arrange(inputs))) {
-    const Ints shape(output.sizes().begin(), output.sizes().end());
-    std::string bytes(static_cast<const char*>(output.data), output.byteCount());
-    results.push_back({pirc_output_info(session.model(), results.size())->name,
-                       {static_cast<DType>(output.dtype), shape, std::move(bytes)}});
+    results.push_back({pirc_output_info(session.model(), results.size())->name, literalOf(output)});
   }
   return results;
 }

@@ -52,6 +52,20 @@ void addInput(NamedInputs& inputs, const std::string& name, Literal tensor) {
   }
 }
 
+Literal literalOf(const pirc_tensor& tensor) {
+  return {static_cast<DType>(tensor.dtype), Ints(tensor.shape, tensor.shape + tensor.rank),
+          std::string(static_cast<const char*>(tensor.data), pirc_tensor_bytes(&tensor))};
+}
+
+std::optional<std::string> stageKeyOf(const ExecutionOptions& options) {
+  if (!options.keyFile) return std::nullopt;
+  constexpr size_t kFarMoreThanAKey = 4096;
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  std::string text = readFile(*options.keyFile, kFarMoreThanAKey);
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  return std::string(trim(text));
+}
+
 Session::Session(const ExecutionOptions& options) {
   const Path& given = options.compile.model.model;
   if (isLibrary(given)) {
@@ -74,6 +88,12 @@ Session::Session(const ExecutionOptions& options) {
   Options runtime;
   runtime.threads = options.threads;
   runtime.timeout_ms = options.timeoutMs();
+  const std::string next = join(options.nextEndpoints, ",");
+  const std::string previous = join(options.previousEndpoints, ",");
+  const std::optional<std::string> key = stageKeyOf(options);
+  runtime.next_endpoints = next.empty() ? nullptr : next.c_str();
+  runtime.previous_endpoints = previous.empty() ? nullptr : previous.c_str();
+  runtime.stage_key = key ? key->c_str() : nullptr;
   context_.emplace(model(), runtime);
   if (pirc_model_needs_weights(model()) != 0) context_->loadWeights(weightsPathOf(given));
 }

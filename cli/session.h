@@ -19,6 +19,11 @@ Literal readTensorFile(const Path& file);
 // A UsageError if that input is already there.
 void addInput(NamedInputs& inputs, const std::string& name, Literal tensor);
 
+Literal literalOf(const pirc_tensor& tensor);
+
+// The text of the key file, if there is one.
+std::optional<std::string> stageKeyOf(const ExecutionOptions& options);
+
 // The runtime's failures are thrown as `pirc::Error`.
 class Session {
  public:

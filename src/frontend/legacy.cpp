@@ -8,6 +8,7 @@
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
 #include "ops/paddle/declaration.h"
+#include "ops/paddle/pipelines.h"
 #include "program_desc.pb.h"
 #include "support/text.h"
 
@@ -169,6 +170,7 @@ class LegacyTranslator {
       if (isFilled(*slot)) bind(spec, signature, spelling.ofSlot(slot->name()), slot->variables());
     }
     if (op.type() == "write_to_array") spec.operands[0] = read(onlyVariable(op.outputs()));
+    if (op.type() == "send_and_recv") bindSentVariables(spec, signature, op);
     for (const desc::Attribute& attribute : op.attributes()) {
       addAttribute(spec, spelling, attribute);
     }
@@ -210,6 +212,22 @@ class LegacyTranslator {
     const bool needsList = argument->kind == Argument::Kind::TensorList || values.size() > 1;
     operand = needsList ? insert(kCombineOp, values, {Type::list(typesOf(variables))}).result()
                         : values[0];
+  }
+
+  // If no name is that of a variable, they are names for the op's own operands.
+  void bindSentVariables(OpSpec& spec, const paddle::Signature& signature, const desc::Op& op) {
+    const auto listed = std::ranges::find(op.attributes(), "send_var_name", &desc::Attribute::name);
+    if (listed == op.attributes().end()) return;
+    Names sent;
+    for (const std::string& name : listed->strings()) {
+      if (name != paddle::kMicrobatchId || latest_.contains(name)) *sent.Add() = name;
+    }
+    const auto isVariable = [&](const std::string& name) { return variables_.contains(name); };
+    if (std::ranges::none_of(sent, isVariable)) return;
+    if (const auto odd = std::ranges::find_if_not(sent, isVariable); odd != sent.end()) {
+      fail("send_var_name has {}, which is no variable of the program", inQuotes(*odd));
+    }
+    bind(spec, signature, "variables", sent);
   }
 
   void addAttribute(OpSpec& spec, const Spelling& spelling, const desc::Attribute& attribute) {

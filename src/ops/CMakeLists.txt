@@ -31,6 +31,7 @@ pirc_library(ops
     paddle/normalization.cpp
     paddle/padding.cpp
     paddle/patches.cpp
+    paddle/pipelines.cpp
     paddle/pooling.cpp
     paddle/quantization.cpp
     paddle/ragged.cpp

@@ -8,6 +8,8 @@ add_library(pirc_runtime STATIC
   staging.c weights.c kernels/random.c kernels/sort.c kernels/suppress.c
   # A file named PART_anything.c belongs to a part, which only the programs that use it link.
   part_support.c
+  stages/stage_gate.c stages/stage_link.c stages/stage_sender.c stages/stage_server.c
+  stages/stage_transport.c stages/stage_wire.c
   cuda/cuda_blas.c cuda/cuda_device.c cuda/cuda_dnn.c cuda/cuda_loading.c cuda/cuda_queue.c)
 target_include_directories(pirc_runtime PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/include")
 target_link_libraries(pirc_runtime INTERFACE m pthread ${CMAKE_DL_LIBS})

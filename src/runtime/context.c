@@ -183,6 +183,10 @@ static bool is_complete(const pirc_context* context) {
   return context != NULL && context->creation == PIRC_OK;
 }
 
+const pirc_model* pirc_context_model(const pirc_context* context) {
+  return is_complete(context) ? context->model : NULL;
+}
+
 int32_t pirc_context_threads(const pirc_context* context) {
   return is_complete(context) ? context->options.threads : 0;
 }

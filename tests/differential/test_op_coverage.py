@@ -5,6 +5,9 @@ from harness import tool
 from harness.case import all_families
 from harness.saved_program import op_types
 
+# These need other processes, and have tests of their own.
+WITH_PEERS = {"send_and_recv"}
+
 # Paddle 3 cannot write these.
 ONLY_IN_LEGACY = {"select_input"}
 
@@ -31,7 +34,7 @@ def exported_ops(exporter, paddles, format):
 
 
 def test_every_op_has_a_case(exporter, paddles):
-    supported = tool.supported_ops()
+    supported = [op for op in tool.supported_ops() if op["name"] not in WITH_PEERS]
     in_json = exported_ops(exporter, paddles, "json") | NO_API_IN_PADDLE_3
     in_json |= {name.removesuffix("_") for name, _, _ in gpu_only.FUSED_FORMS.values()}
     in_legacy = exported_ops(exporter, paddles, "legacy")

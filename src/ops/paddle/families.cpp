@@ -23,6 +23,7 @@ void declareMatmul(Declarer& ops);
 void declareNormalization(Declarer& ops);
 void declarePadding(Declarer& ops);
 void declarePatches(Declarer& ops);
+void declarePipelines(Declarer& ops);
 void declarePooling(Declarer& ops);
 void declareQuantization(Declarer& ops);
 void declareRagged(Declarer& ops);
@@ -65,6 +66,7 @@ void declareOps(OpRegistry& registry) {
   declareNormalization(ops);
   declarePadding(ops);
   declarePatches(ops);
+  declarePipelines(ops);
   declarePooling(ops);
   declareQuantization(ops);
   declareRandom(ops);

@@ -106,6 +106,10 @@ typedef struct pirc_options {
   int64_t timeout_ms;
   /* For a model with collectives; see <pirc/world.h>. NULL leaves all to the launcher. */
   const struct pirc_world* world;
+  /* For send_and_recv. Each list, "HOST:PORT,HOST:PORT", replaces the model's own. */
+  const char* next_endpoints;
+  const char* previous_endpoints;
+  const char* stage_key; /* see <pirc/stage.h> */
 } pirc_options;
 
 #ifdef __cplusplus
@@ -151,6 +155,8 @@ pirc_status pirc_context_create(const pirc_model* model, const pirc_options* opt
                                 pirc_context** context);
 void pirc_context_destroy(pirc_context* context);
 
+/* NULL if the context's creation failed. */
+const pirc_model* pirc_context_model(const pirc_context* context);
 /* What the context chose: its number of threads, and the code that it runs, such as "x86-64-v3"
  * or "sm_80". */
 int32_t pirc_context_threads(const pirc_context* context);

@@ -1,0 +1,66 @@
+/* Answers ZeroMQ's authentication protocol (ZAP, its RFC 27). */
+#include <errno.h>
+
+#include "stage_transport.h"
+
+enum { REQUEST_ID = 1, CLIENT_KEY = 6, REQUEST_FRAMES = 7, FRAME_ROOM = 256 };
+
+typedef struct question {
+  char frames[REQUEST_FRAMES][FRAME_ROOM];
+  int sizes[REQUEST_FRAMES];
+} question;
+
+/* The socket is a CURVE server, so the frames are always these. */
+static bool take_question(const pirc_gate* gate, question* asked) {
+  for (int i = 0; i < REQUEST_FRAMES; ++i) {
+    asked->sizes[i] = gate->transport->zmq.zmq_recv(gate->socket, asked->frames[i], FRAME_ROOM, 0);
+    if (asked->sizes[i] < 0) return false;
+  }
+  return true;
+}
+
+static void answer(const pirc_gate* gate, const question* asked) {
+  const pirc_zmq* zmq = &gate->transport->zmq;
+  char key[PIRC_KEY_BYTES];
+  zmq->zmq_z85_decode((uint8_t*)key, gate->transport->public_key);
+  const bool admits =
+      pirc_bytes_equal((pirc_bytes){key, sizeof key},
+                       (pirc_bytes){asked->frames[CLIENT_KEY], asked->sizes[CLIENT_KEY]});
+  /* Then come a text, a user and metadata, all empty. */
+  enum { REPLY_FRAMES = 6 };
+  const pirc_bytes frames[REPLY_FRAMES] = {pirc_bytes_of("1.0"),
+                                           {asked->frames[REQUEST_ID], asked->sizes[REQUEST_ID]},
+                                           pirc_bytes_of(admits ? "200" : "400")};
+  for (int i = 0; i < REPLY_FRAMES; ++i) {
+    zmq->zmq_send(gate->socket, frames[i].data, frames[i].size,
+                  i + 1 < REPLY_FRAMES ? PIRC_ZMQ_SNDMORE : 0);
+  }
+}
+
+static void* keep_gate(void* argument) {
+  const pirc_gate* gate = argument;
+  for (question asked;;) {
+    if (take_question(gate, &asked)) {
+      answer(gate, &asked);
+    } else if (errno != EINTR) {
+      break;
+    }
+  }
+  gate->transport->zmq.zmq_close(gate->socket);
+  return NULL;
+}
+
+pirc_status pirc_gate_start(pirc_gate* gate, pirc_transport* transport) {
+  const pirc_zmq* zmq = &transport->zmq;
+  *gate = (pirc_gate){.transport = transport,
+                      .socket = zmq->zmq_socket(transport->context, PIRC_ZMQ_REP)};
+  const bool is_bound = gate->socket != NULL &&
+                        pirc_transport_set(transport, gate->socket, PIRC_ZMQ_LINGER, 0) &&
+                        zmq->zmq_bind(gate->socket, "inproc://zeromq.zap.01") == 0;
+  const int error = is_bound ? pirc_start_thread(&gate->thread, keep_gate, gate) : errno;
+  if (error == 0) return PIRC_OK;
+  if (gate->socket != NULL) zmq->zmq_close(gate->socket);
+  gate->socket = NULL;
+  return pirc_transport_fail(transport, PIRC_SYSTEM_ERROR, "cannot start to check keys: %s",
+                             zmq->zmq_strerror(error));
+}

@@ -1,0 +1,125 @@
+/* send_and_recv at run time. ops/paddle/pipelines.cpp writes the attributes. */
+#include "stage_link.h"
+
+enum { IS_BACKWARD, TRAINER_ID, MICROBATCH_OPERAND };
+enum { MESSAGE_NAME, ENDPOINTS, VARIABLE_NAMES };
+
+/* One endpoint of one op. Those of an op are next to each other. */
+typedef struct route {
+  int64_t site;
+  uint64_t message_count;
+  pirc_link link;
+} route;
+
+typedef struct sender {
+  const pirc_host* host;
+  pirc_transport transport;
+  route* routes;
+  size_t route_count;
+  uint64_t message_count;
+} sender;
+
+extern const pirc_part pirc_stage_part;
+
+/* With commas between them. NULL for a site that is another part's. */
+static const char* endpoints_of(const pirc_host* host, int64_t site) {
+  if (host->model->sites[site].part != &pirc_stage_part) return NULL;
+  const pirc_attributes* attributes = host->model->sites[site].attributes;
+  const char* chosen = attributes->integers[IS_BACKWARD] != 0 ? host->options->previous_endpoints
+                                                              : host->options->next_endpoints;
+  return chosen != NULL ? chosen : attributes->strings[ENDPOINTS];
+}
+
+/* `*list` becomes NULL after the last. */
+static pirc_bytes take_endpoint(const char** list) {
+  const char* start = *list + strspn(*list, " ");
+  size_t length = strcspn(start, ",");
+  *list = start[length] == ',' ? start + length + 1 : NULL;
+  while (length > 0 && start[length - 1] == ' ') --length;
+  return (pirc_bytes){start, length};
+}
+
+static pirc_status allocate_routes(sender* self) {
+  size_t count = 0;
+  for (int64_t site = 0; site < self->host->model->site_count; ++site) {
+    for (const char* list = endpoints_of(self->host, site); list != NULL; ++count) {
+      take_endpoint(&list);
+    }
+  }
+  const pirc_allocator allocator = self->host->options->allocator;
+  self->routes = allocator.allocate(allocator.user, count * sizeof(route), _Alignof(route));
+  if (self->routes == NULL) {
+    return pirc_transport_fail(&self->transport, PIRC_OUT_OF_MEMORY,
+                               "cannot allocate the list of endpoints");
+  }
+  self->route_count = count;
+  for (size_t i = 0; i < count; ++i)
+    self->routes[i] = (route){.link = {.transport = &self->transport, .host = self->host}};
+  return PIRC_OK;
+}
+
+static pirc_status read_routes(sender* self) {
+  route* next = self->routes;
+  for (int64_t site = 0; site < self->host->model->site_count; ++site) {
+    for (const char* list = endpoints_of(self->host, site); list != NULL; ++next) {
+      next->site = site;
+      const pirc_status status = pirc_transport_address(&self->transport, take_endpoint(&list),
+                                                        PIRC_TO_CONNECT, &next->link.address);
+      if (status != PIRC_OK) return status;
+    }
+  }
+  return PIRC_OK;
+}
+
+static pirc_status open_sender(const pirc_host* host, void* state) {
+  sender* self = state;
+  self->host = host;
+  pirc_status status = pirc_transport_open(&self->transport, host->options->stage_key);
+  if (status == PIRC_OK) status = allocate_routes(self);
+  if (status == PIRC_OK) status = read_routes(self);
+  if (status != PIRC_OK) PIRC_HOST_SAY(host, "send_and_recv: %s", self->transport.problem);
+  return status;
+}
+
+static void close_sender(void* state) {
+  sender* self = state;
+  for (size_t i = 0; i < self->route_count; ++i) pirc_link_close(&self->routes[i].link);
+  pirc_transport_close(&self->transport);
+  if (self->routes == NULL) return;
+  const pirc_allocator allocator = self->host->options->allocator;
+  allocator.release(allocator.user, self->routes, self->route_count * sizeof(route));
+}
+
+const pirc_part pirc_stage_part = {
+    .state_bytes = sizeof(sender), .open = open_sender, .close = close_sender};
+
+/* Paddle numbers the micro-batches of a mini-batch by the last digit, and keeps them together. */
+static route* choose_route(const sender* self, const pirc_call* call) {
+  route* first = self->routes;
+  while (first->site != call->site) ++first;
+  size_t count = 1;
+  while (first + count < self->routes + self->route_count && first[count].site == call->site) {
+    ++count;
+  }
+  uint64_t turn = first->message_count++;
+  const int64_t operand = call->attributes->integers[MICROBATCH_OPERAND];
+  if (operand >= 0) {
+    memcpy(&turn, call->operands[operand].data, sizeof turn);
+    turn /= 10;
+  }
+  return first + turn % count;
+}
+
+pirc_status pirc_stage_send(const pirc_call* call) {
+  sender* self = call->state;
+  const pirc_attributes* attributes = call->attributes;
+  const pirc_parcel parcel = {{.message_name = pirc_bytes_of(attributes->strings[MESSAGE_NAME]),
+                               .trainer_id = attributes->integers[TRAINER_ID],
+                               .sequence = self->message_count++},
+                              attributes->string_count - VARIABLE_NAMES,
+                              attributes->strings + VARIABLE_NAMES,
+                              call->operands};
+  const pirc_status status = pirc_link_send(&choose_route(self, call)->link, &parcel);
+  if (status != PIRC_OK) call->say(call->context, "%s", self->transport.problem);
+  return status;
+}
