@@ -4,6 +4,7 @@ project(pirc VERSION 0.1.0 LANGUAGES C CXX
 
 option(PIRC_TESTS "Build the unit tests" OFF)
 option(PIRC_PYTHON "Build the Python package, which needs nanobind" OFF)
+option(PIRC_FUZZ "Build the fuzzer, and all else with ASan and UBSan; needs Clang" OFF)
 option(PIRC_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -22,6 +23,11 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 warns falsely about `"text" + std::string` (GCC bug 105329).
   add_compile_options(-Wno-restrict)
+endif()
+if(PIRC_FUZZ)
+  add_compile_options(-O1 -gline-tables-only
+    -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
 endif()
 
 find_package(Threads REQUIRED)
@@ -58,6 +64,9 @@ endif()
 
 include(cmake/Install.cmake)
 
+if(PIRC_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()
 if(PIRC_TESTS)
   enable_testing()
   add_subdirectory(tests/cuda)

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "print.h"
 #include "roofline.h"
 #include "session.h"
 #include "support/text.h"
@@ -31,8 +32,8 @@ Ints defaultSizes(const pirc_tensor_info& info) {
   if (!contains(sizes, -1)) return sizes;
   if (sizes.front() == -1) sizes.front() = kDefaultBatch;
   std::ranges::replace(sizes, -1, kDefaultSize);
-  fmt::print(stderr, "pirc: timing at {0}={1}; choose with --input '{0}=[...]' or {0}=FILE.npy\n",
-             info.name, listText(sizes));
+  tell("timing at {0}={1}; choose with --input '{0}=[...]' or {0}=FILE.npy", info.name,
+       listText(sizes));
   return sizes;
 }
 
@@ -158,7 +159,7 @@ void printJson(const Measurement& result) {
                                     {"gb_per_s", rate(kernel.bytes, kernel.milliseconds)}};
     });
   }
-  fmt::print("{}\n", json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+  show("{}\n", json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
 void accumulate(KernelProfile& sum, const KernelProfile& kernel) {
@@ -182,17 +183,17 @@ void printProfile(const std::vector<KernelProfile>& kernels) {
     kindWidth = std::max(kindWidth, kernel.kind.size());
   }
   const auto heading = [&](std::string_view first, std::string_view last) {
-    fmt::print("\n{:>5} {:>10} {:>6} {:>8} {:>7} {:>5} {:>7}  {:<{}}  {}\n", first, "us", "share",
-               "GFLOP/s", "GB/s", "roof", "tasks", "kind", kindWidth, last);
+    show("\n{:>5} {:>10} {:>6} {:>8} {:>7} {:>5} {:>7}  {:<{}}  {}\n", first, "us", "share",
+         "GFLOP/s", "GB/s", "roof", "tasks", "kind", kindWidth, last);
   };
   const auto row = [&](size_t number, const KernelProfile& kernel) {
     const double time = kernel.milliseconds;
     const bool hasRoof = time > 0 && kernel.leastMilliseconds > 0;
     const std::string roof =
         hasRoof ? fmt::format("{:.0f}%", 100 * kernel.leastMilliseconds / time) : "";
-    fmt::print("{:>5} {:>10.1f} {:>5.1f}% {:>8.1f} {:>7.1f} {:>5} {:>7}  {:<{}}  {}\n", number,
-               time * 1e3, time > 0 ? 100 * time / total.milliseconds : 0, rate(kernel.flops, time),
-               rate(kernel.bytes, time), roof, kernel.tasks, kernel.kind, kindWidth, kernel.ops);
+    show("{:>5} {:>10.1f} {:>5.1f}% {:>8.1f} {:>7.1f} {:>5} {:>7}  {:<{}}  {}\n", number,
+         time * 1e3, time > 0 ? 100 * time / total.milliseconds : 0, rate(kernel.flops, time),
+         rate(kernel.bytes, time), roof, kernel.tasks, kernel.kind, kindWidth, kernel.ops);
   };
   heading("step", "ops");
   for (size_t i = 0; i < kernels.size(); ++i) row(i, kernels[i]);
@@ -207,16 +208,15 @@ void printProfile(const std::vector<KernelProfile>& kernels) {
 void printText(const Measurement& result) {
   const std::vector<double>& times = result.milliseconds;
   for (const auto& [name, tensor] : result.inputs) {
-    fmt::print("{}: {}{}\n", name, nameOf(tensor.dtype()), listText(tensor.shape()));
+    show("{}: {}{}\n", name, nameOf(tensor.dtype()), listText(tensor.shape()));
   }
-  fmt::print("{} on {}, with {} of workspace\n", result.instructionSet,
-             counted(result.threads, "thread"), byteSizeText(result.workspaceBytes));
-  fmt::print("median {:.4g} ms, least {:.4g} ms, 90th percentile {:.4g} ms, of {}\n",
-             quantile(times, 0.5), times.front(), quantile(times, 0.9),
-             counted(times.size(), "call"));
+  show("{} on {}, with {} of workspace\n", result.instructionSet, counted(result.threads, "thread"),
+       byteSizeText(result.workspaceBytes));
+  show("median {:.4g} ms, least {:.4g} ms, 90th percentile {:.4g} ms, of {}\n",
+       quantile(times, 0.5), times.front(), quantile(times, 0.9), counted(times.size(), "call"));
   if (result.peakGigaflops > 0) {
-    fmt::print("roof: how near a kernel comes to {:.0f} GFLOP/s, or to a copy of as many bytes\n",
-               result.peakGigaflops);
+    show("roof: how near a kernel comes to {:.0f} GFLOP/s, or to a copy of as many bytes\n",
+         result.peakGigaflops);
   }
   if (result.kernels) printProfile(*result.kernels);
 }

@@ -2,6 +2,7 @@
 
 #include "ir/text.h"
 #include "ops/registry.h"
+#include "print.h"
 #include "support/text.h"
 
 namespace pirc::cli {
@@ -12,14 +13,14 @@ int compileCommand(const CompileOptions& options, bool quiet) {
     Progress progress(!quiet);
     report = compileModel(options, progress);
   }
-  if (!quiet) fmt::print("{}", report);
+  if (!quiet) show("{}", report);
   return 0;
 }
 
 int translateCommand(const ModelOptions& options) {
   OpRegistry registry;
   registerOps(registry);
-  fmt::print("{}", printProgram(translateModel(options, registry)));
+  show("{}", printProgram(translateModel(options, registry)));
   return 0;
 }
 
@@ -35,7 +36,7 @@ int optCommand(const OptOptions& options) {
     Progress progress(true);
     runPasses(program, passes, options.dumpDirectory, progress);
   }
-  fmt::print("{}", printProgram(program));
+  show("{}", printProgram(program));
   return 0;
 }
 

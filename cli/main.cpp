@@ -7,6 +7,7 @@
 
 #include "commands.h"
 #include "execution.h"
+#include "print.h"
 #include "support/text.h"
 
 namespace pirc::cli {
@@ -344,7 +345,7 @@ int parseAndRun(int argc, char** argv) {
 }
 
 int failWith(ExitStatus status, const char* message) {
-  std::fprintf(stderr, "pirc: %s: %s\n", status == Fault ? "internal error" : "error", message);
+  tell("{}: {}", status == Fault ? "internal error" : "error", message);
   return status;
 }
 

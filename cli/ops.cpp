@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "ops/paddle/declaration.h"
 #include "ops/registry.h"
+#include "print.h"
 #include "support/text.h"
 
 namespace pirc::cli {
@@ -11,7 +12,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 void printJson(const Json& json) {
-  fmt::print("{}\n", json.dump(1, ' ', false, Json::error_handler_t::replace));
+  show("{}\n", json.dump(1, ' ', false, Json::error_handler_t::replace));
 }
 
 struct ListedOp {
@@ -41,9 +42,9 @@ void listSupported(const OpRegistry& registry, bool asJson) {
     if (asJson) {
       list.push_back({{"name", name}, {"legacy_names", legacyNames}, {"signature", signature}});
     } else {
-      fmt::print("{}{}\n    {}\n", name,
-                 legacyNames.empty() ? "" : fmt::format("  (legacy: {})", join(legacyNames, ", ")),
-                 signature);
+      show("{}{}\n    {}\n", name,
+           legacyNames.empty() ? "" : fmt::format("  (legacy: {})", join(legacyNames, ", ")),
+           signature);
     }
   }
   if (asJson) printJson(list);
@@ -70,9 +71,9 @@ int opsCommand(const OpsOptions& options) {
   if (options.json) {
     printJson(mapTo(missing, unsupportedJson));
   } else if (missing.empty()) {
-    fmt::print("pirc supports every op of {}\n", program.sourceName);
+    show("pirc supports every op of {}\n", program.sourceName);
   } else {
-    fmt::print("{}\n", join(missing, "\n", std::mem_fn(&Unsupported::str)));
+    show("{}\n", join(missing, "\n", std::mem_fn(&Unsupported::str)));
   }
   return missing.empty() ? 0 : 1;
 }

@@ -1,5 +1,6 @@
 // `pirc run`
 #include "driver/intermediates.h"
+#include "print.h"
 #include "session.h"
 #include "support/npy.h"
 #include "support/text.h"
@@ -77,7 +78,7 @@ int run(const RunOptions& options) {
   }
   createDirectories(options.outputDirectory);
   replaceFiles(files);
-  fmt::print("{}", summary);
+  show("{}", summary);
   return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <csignal>
 
+#include "print.h"
 #include "session.h"
 #include "support/npy.h"
 #include "support/text.h"
@@ -76,7 +77,7 @@ class Server {
         .max_message_bytes = options.maxMessageBytes,
         .max_queue_length = options.maxQueueLength,
         .on_result = onResult,
-        .on_failure = [](void*, const char* why) { std::fprintf(stderr, "pirc: %s\n", why); },
+        .on_failure = [](void*, const char* why) { tell("{}", why); },
         .user = this};
     pirc_stage* made = nullptr;
     const pirc_status status = pirc_stage_create(session.context().get(), &settings, &made);

@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "ops/registry.h"
+#include "print.h"
 #include "shapes/compare.h"
 #include "shapes/explain.h"
 #include "shapes/forms.h"
@@ -11,8 +12,7 @@ namespace {
 
 void warnOfUnknownOps(const Program& program) {
   for (const Unsupported& entry : findUnsupported(program)) {
-    fmt::print(stderr, "pirc: warning: {}: no shape rule for {}\n", program.sourceName,
-               entry.str());
+    tell("warning: {}: no shape rule for {}", program.sourceName, entry.str());
   }
 }
 
@@ -31,15 +31,15 @@ int checkAgainst(const Path& file, const ShapeDump& current) {
   const std::vector<std::string> found =
       differences(current.interfaceOnly ? interfaceOf(stored) : stored, current);
   if (found.empty()) {
-    fmt::print("{} matches {}\n", current.model, file.string());
+    show("{} matches {}\n", current.model, file.string());
     return 0;
   }
   // One change early in a network changes every value after it.
   constexpr size_t kShown = 20;
   const size_t shown = std::min(found.size(), kShown);
-  fmt::print("- {}\n+ {}\n\n{}\n\n{}{}\n", file.string(), current.model,
-             join(std::span(found).first(shown), "\n"), counted(found.size(), "difference"),
-             shown < found.size() ? fmt::format(", of which these are the first {}", shown) : "");
+  show("- {}\n+ {}\n\n{}\n\n{}{}\n", file.string(), current.model,
+       join(std::span(found).first(shown), "\n"), counted(found.size(), "difference"),
+       shown < found.size() ? fmt::format(", of which these are the first {}", shown) : "");
   return 1;
 }
 
@@ -53,8 +53,7 @@ int shapesCommand(const ShapesOptions& options) {
   const ShapeDump dump =
       options.interfaceOnly ? interfaceOf(dumpShapes(program)) : dumpShapes(program);
   if (options.check) return checkAgainst(*options.check, dump);
-  fmt::print("{}",
-             options.explain ? explain(dump, *options.explain) : inFormat(dump, options.format));
+  show("{}", options.explain ? explain(dump, *options.explain) : inFormat(dump, options.format));
   return 0;
 }
 

@@ -3,6 +3,8 @@
 
 #include <string_view>
 
+#include "support/files.h"
+
 namespace pirc {
 
 enum class FileKind {
@@ -14,6 +16,7 @@ enum class FileKind {
   Empty,
   Utf16,
   LfsPointer,
+  WebPage,
   Archive,
   Checkpoint,
   Onnx,
@@ -25,5 +28,9 @@ FileKind kindOf(std::string_view bytes);
 inline bool isProgram(FileKind kind) { return kind <= FileKind::ProgramText; }
 // Completes "this is ...".
 std::string_view describe(FileKind kind);
+
+// For a folder that lacks what was sought: "; NAME is ..." for a file in it that may have been
+// mistaken for that, or else nothing.
+std::string nearMissIn(const Path& folder);
 
 }  // namespace pirc

@@ -8,6 +8,7 @@
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
 #include "ops/paddle/declaration.h"
+#include "support/limits.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -304,19 +305,28 @@ std::string_view reason(const Json::exception& error) {
   return text.substr(text.find("] ") + 2);
 }
 
-void checkNesting(const Json& node, int depth = 0) {
-  if (depth > kMaxNesting) fail("the JSON is nested past the limit of {}", kMaxNesting);
-  if (!node.is_structured()) return;
-  for (const Json& child : node) checkNesting(child, depth + 1);
+// On the text, since its tree takes many times the time and memory. Only an op has the key "O".
+void checkJsonLimits(std::string_view text) {
+  int64_t depth = 0;
+  int64_t ops = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') {
+      if (text.substr(i).starts_with("\"O\"")) checkOpCount(++ops);
+      for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\' ? 1 : 0;
+    } else if (text[i] == ']' || text[i] == '}') {
+      --depth;
+    } else if ((text[i] == '[' || text[i] == '{') && ++depth > kMaxNesting) {
+      fail("the JSON is nested past the limit of {}", kMaxNesting);
+    }
+  }
 }
 
 }  // namespace
 
 void translateJson(std::string_view text, Program& program) {
+  checkJsonLimits(text);
   try {
-    const Json root = Json::parse(text);
-    checkNesting(root);
-    JsonTranslator(program).translate(root);
+    JsonTranslator(program).translate(Json::parse(text));
   } catch (const Json::parse_error& error) {
     if (error.byte > text.size()) fail("the program is truncated: its JSON ends early");
     fail("the program is not valid JSON: {:.200}", reason(error));

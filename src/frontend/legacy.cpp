@@ -1,4 +1,6 @@
 // Legacy programs are not in SSA form: ops read and write variables by name, in named slots.
+#include <google/protobuf/wire_format_lite.h>
+
 #include <cctype>
 #include <set>
 
@@ -10,6 +12,7 @@
 #include "ops/paddle/declaration.h"
 #include "ops/paddle/pipelines.h"
 #include "program_desc.pb.h"
+#include "support/limits.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -394,12 +397,36 @@ class LegacyTranslator {
   bool hasFeeds_ = false;
 };
 
+// On the bytes, since the parsed ops take many times their memory. Parsing reports any damage.
+void checkLegacyOpCount(std::string_view bytes) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                               static_cast<int>(bytes.size()));
+  const auto tagOfMessages = [](int field) {
+    return Wire::MakeTag(field, Wire::WIRETYPE_LENGTH_DELIMITED);
+  };
+  int64_t ops = 0;
+  int64_t blockEnd = 0;
+  while (const uint32_t tag = input.ReadTag()) {
+    const bool isInBlock = input.CurrentPosition() < blockEnd;
+    if (isInBlock && tag == tagOfMessages(desc::Block::kOpsFieldNumber)) checkOpCount(++ops);
+    if (!isInBlock && tag == tagOfMessages(desc::Program::kBlocksFieldNumber)) {
+      uint32_t length = 0;
+      if (!input.ReadVarint32(&length)) return;
+      blockEnd = int64_t{input.CurrentPosition()} + length;
+    } else if (!Wire::SkipField(&input, tag)) {
+      return;
+    }
+  }
+}
+
 }  // namespace
 
 void translateLegacy(std::string_view bytes, Program& program) {
+  invariant(bytes.size() <= kMaxProgramBytes, "protobuf takes the size as an int");
+  checkLegacyOpCount(bytes);
   desc::Program source;
-  if (bytes.size() > std::numeric_limits<int>::max() ||
-      !source.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
+  if (!source.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
       !source.IsInitialized() || source.blocks().empty()) {
     fail("the program is truncated or corrupt: its {} bytes do not parse as a ProgramDesc",
          bytes.size());

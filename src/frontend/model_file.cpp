@@ -5,6 +5,7 @@
 #include "frontend/translate.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
+#include "support/limits.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -28,10 +29,21 @@ bool isProgramFile(const Path& file) {
   // A model's folder often holds other JSON, such as config.json.
   if (file.extension() == ".json") {
     return fs::exists(Path(file).replace_extension(".pdiparams")) ||
-           readFile(file).find("\"base_code\"") != std::string::npos;
+           readFile(file, kMaxProgramBytes).find("\"base_code\"") != std::string::npos;
   }
   return contains(kExtensions, file.extension().string()) || file.filename() == "__model__" ||
          file.filename() == "model";
+}
+
+// An archive often unpacks into a folder of its own.
+std::optional<std::string> programOneLevelDown(const Path& folder) {
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    for (const fs::directory_entry& inner : fs::directory_iterator(entry, error)) {
+      if (isProgramFile(inner)) return fmt::format(", but {} does", entry.path().string());
+    }
+  }
+  return std::nullopt;
 }
 
 Path findInFolder(const Path& folder) {
@@ -45,7 +57,8 @@ Path findInFolder(const Path& folder) {
     if (preference(entry) < preference(chosen)) chosen = entry;
   }
   if (byStem.empty()) {
-    fail("{} holds no program (.json, .pdmodel, .pir or __model__)", folder.string());
+    fail("{} holds no program (.json, .pdmodel, .pir or __model__){}", folder.string(),
+         programOneLevelDown(folder).value_or(nearMissIn(folder)));
   }
   if (byStem.size() > 1) {
     fail("{} holds several programs; name one of {}", folder.string(),
@@ -65,7 +78,19 @@ Path findProgramFile(const Path& model) {
 }
 
 Program readProgram(const Path& file, OpRegistry& registry) {
-  const std::string bytes = readFile(file);
+  std::string bytes = readFile(file, kMaxProgramBytes + 1);
+  if (bytes.size() > kMaxProgramBytes && isProgram(kindOf(bytes))) {
+    const bool mayBeLarger = kindOf(bytes) == FileKind::ProgramText && fs::is_regular_file(file);
+    const uint64_t limit = mayBeLarger ? kMaxProgramTextBytes : kMaxProgramBytes;
+    if (!mayBeLarger || fs::file_size(file) > limit) {
+      fail("{}: the program is past the limit of {}", file.string(), byteSizeText(limit));
+    }
+    bytes = readFile(file, limit);
+  }
+  return readProgram(bytes, file, registry);
+}
+
+Program readProgram(std::string_view bytes, const Path& file, OpRegistry& registry) {
   const FileKind kind = kindOf(bytes);
   if (!isProgram(kind)) fail("{}: this is {}, not a Paddle program", file.string(), describe(kind));
   if (kind == FileKind::ProgramText) return parseProgram(bytes, file.filename(), registry);

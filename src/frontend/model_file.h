@@ -11,5 +11,7 @@ Path findProgramFile(const Path& model);
 
 // Reads any of the formats, told apart by content, and verifies the result.
 Program readProgram(const Path& file, OpRegistry& registry);
+// The same for the contents of such a file.
+Program readProgram(std::string_view bytes, const Path& file, OpRegistry& registry);
 
 }  // namespace pirc

@@ -19,10 +19,10 @@ constexpr std::string_view kForeign = "these weights belong to another program";
 
 class RecordReader {
  public:
-  explicit RecordReader(const Path& file) : file_(file), bytes_(readFile(file)), rest_(bytes_) {
-    const FileKind kind = kindOf(bytes_);
+  RecordReader(std::string_view bytes, Path file) : file_(std::move(file)), rest_(bytes) {
+    const FileKind kind = kindOf(bytes);
     if (kind != FileKind::WeightsFile) {
-      fail("{}: this is {}, not a weights file", file.string(), describe(kind));
+      fail("{}: this is {}, not a weights file", file_.string(), describe(kind));
     }
   }
 
@@ -33,8 +33,7 @@ class RecordReader {
 
   void expectEnd() const {
     if (rest_.empty()) return;
-    fail("{}: {} are left after the program's last weight; {}", file_.string(),
-         counted(rest_.size(), "byte"), kForeign);
+    fail("{}: the file goes on after the program's last weight; {}", file_.string(), kForeign);
   }
 
  private:
@@ -76,21 +75,25 @@ class RecordReader {
   }
 
   Path file_;
-  std::string bytes_;
   std::string_view rest_;
 };
 
+// Reads little more than the parameters can fill, however large the file is.
 Weights readCombined(const Path& file, const Parameters& parameters) {
-  RecordReader reader(file);
-  Weights weights;
-  for (const auto& [name, type] : parameters) weights.emplace(name, reader.read(name, type));
-  reader.expectEnd();
-  return weights;
+  constexpr uint64_t kRoomForHeader = 1 << 16;
+  constexpr uint64_t kAnySize = uint64_t{1} << 62;
+  uint64_t limit = 0;
+  for (const auto& [name, type] : parameters) {
+    const uint64_t bytes = elementCount(*constantsOf(type.shape)) * sizeOf(type.dtype);
+    limit = std::min(limit + bytes + kRoomForHeader, kAnySize);
+  }
+  return parseWeights(readFile(file, limit), file, parameters);
 }
 
 Path fileOfParameter(const Path& folder, const std::string& name) {
   const Path relative = Path(name).lexically_normal();
-  if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") {
+  if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
+      contains(name, '\0')) {
     fail("the weight {} would be read from outside the model's folder", inQuotes(name));
   }
   return folder / relative;
@@ -111,8 +114,8 @@ Path findIn(const Path& folder, const Path& programFile, const Parameters& param
     if (fs::is_regular_file(file)) return file;
   }
   if (!fs::exists(fileOfParameter(folder, parameters.begin()->first))) {
-    fail("the program needs {}, but there is no {}; name the file with --params",
-         counted(parameters.size(), "weight"), usual.string());
+    fail("the program needs {}, but there is no {}; name the file with --params{}",
+         counted(parameters.size(), "weight"), usual.string(), nearMissIn(folder));
   }
   return folder.empty() ? "." : folder;
 }
@@ -136,6 +139,14 @@ Parameters parametersOf(const Program& program) {
     }
   });
   return parameters;
+}
+
+Weights parseWeights(std::string_view bytes, const Path& file, const Parameters& parameters) {
+  RecordReader reader(bytes, file);
+  Weights weights;
+  for (const auto& [name, type] : parameters) weights.emplace(name, reader.read(name, type));
+  reader.expectEnd();
+  return weights;
 }
 
 Weights readWeights(const Parameters& parameters, const Path& programFile,

@@ -20,6 +20,9 @@ Parameters parametersOf(const Program& program);
 Weights readWeights(const Parameters& parameters, const Path& programFile,
                     const std::optional<Path>& location);
 
+// The same for the contents of a combined file.
+Weights parseWeights(std::string_view bytes, const Path& file, const Parameters& parameters);
+
 // The files that `readWeights` reads, in its order.
 std::vector<Path> weightsFilesOf(const Parameters& parameters, const Path& programFile,
                                  const std::optional<Path>& location);

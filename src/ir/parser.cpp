@@ -3,6 +3,7 @@
 #include "ir/lexer.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
+#include "support/limits.h"
 #include "support/text.h"
 #include "symbolic/parse.h"
 
@@ -213,6 +214,7 @@ class ProgramParser : TermParser {
 
   void define(const Lexer::ValueName& name, Value* value) {
     if (!values_.emplace(name.spelling, value).second) fail("{} is defined twice", name.spelling);
+    scope_.push_back(name.spelling);
     value->name = name.name;
   }
 
@@ -242,6 +244,7 @@ class ProgramParser : TermParser {
   }
 
   void op(Block& block) {
+    checkOpCount(++opCount_);
     OpSpec spec;
     spec.location.place = fmt::format("line {}", lexer_.line());
     std::vector<Lexer::ValueName> names;
@@ -284,17 +287,18 @@ class ProgramParser : TermParser {
   void region(Region& blocks) {
     while (lexer_.acceptWord("block")) {
       Block& block = blocks.emplace_back();
+      const size_t outerCount = scope_.size();
       arguments([&](const Type& type, const std::string&) { return block.addArgument(type); });
       ops(block);
-      std::erase_if(values_, [&](const auto& entry) {
-        const Operation* owner = entry.second->definingOp();
-        return owner ? &owner->block() == &block : contains(block.arguments(), entry.second);
-      });
+      for (; scope_.size() > outerCount; scope_.pop_back()) values_.erase(scope_.back());
     }
   }
 
   Program& program_;
   std::unordered_map<std::string, Value*> values_;
+  // The keys of `values_`, in the order of their definitions.
+  std::vector<std::string> scope_;
+  int64_t opCount_ = 0;
 };
 
 }  // namespace

@@ -41,7 +41,17 @@ bool comesFromWeights(const Operation& op) {
          });
 }
 
-Value* fold(Program& program, Operation& op) {
+// One fold grows little, but a chain of them can double a constant at each step.
+int64_t mostFoldedElements(const Program& program) {
+  int64_t elements = 1 << 22;
+  walk(program.body(), [&](const Operation& op) {
+    if (op.is(prim::kConstant))
+      elements += op.attr("value").asLiteral().count() * prim::kPanelWidth;
+  });
+  return elements;
+}
+
+Value* fold(Program& program, int64_t mostElements, Operation& op) {
   if (!hasFixedShape(op) || expands(op) || !op.result()->type.layout.empty()) return nullptr;
   int64_t stored = 0;
   int64_t largest = *op.result()->type.count().constant();
@@ -54,13 +64,19 @@ Value* fold(Program& program, Operation& op) {
   // Padding one channel to a panel must pass; an outer product of two long vectors must not.
   constexpr int64_t kAlwaysSmall = 1 << 14;
   if (largest > std::max(kAlwaysSmall, stored * prim::kPanelWidth)) return nullptr;
+  if (largest > mostElements) {
+    fail("{}: a constant of {} elements is past this program's limit of {}", program.describe(op),
+         largest, mostElements);
+  }
   Builder builder(program, op);
   return (comesFromWeights(op) ? prim::learned : prim::constant)(builder, compute(op)).value();
 }
 
 }  // namespace
 
-Pattern constantFolder(Program& program) { return std::bind_front(fold, std::ref(program)); }
+Pattern constantFolder(Program& program) {
+  return std::bind_front(fold, std::ref(program), mostFoldedElements(program));
+}
 
 void foldConstants(Program& program) { rewriteEverywhere(program, {constantFolder(program)}); }
 

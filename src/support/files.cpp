@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -9,6 +10,7 @@
 #include <system_error>
 
 #include "support/error.h"
+#include "support/held_signals.h"
 
 namespace pirc {
 namespace {
@@ -37,6 +39,9 @@ std::string readFile(const Path& path, size_t limit) {
   if (!file) failOn(path, "read");
   constexpr size_t kChunk = 1 << 16;
   std::string bytes;
+  std::error_code hasNoSize;
+  const uint64_t size = fs::file_size(path, hasNoSize);
+  if (!hasNoSize) bytes.reserve(std::min(size + kChunk, limit));
   while (bytes.size() < limit && std::feof(file.get()) == 0) {
     const size_t filled = bytes.size();
     bytes.resize(filled + std::min(kChunk, limit - filled));
@@ -49,6 +54,8 @@ std::string readFile(const Path& path, size_t limit) {
 void writeFile(const Path& path, std::string_view bytes) { writeAs(path, path, bytes); }
 
 void replaceFiles(const std::vector<OutputFile>& files) {
+  static std::atomic<uint64_t> draftCount;
+  const HeldSignals held;
   std::vector<Path> drafts;
   try {
     for (const OutputFile& file : files) {
@@ -58,10 +65,11 @@ void replaceFiles(const std::vector<OutputFile>& files) {
         fail("cannot write {}: it is not a regular file", file.path.string());
       }
       drafts.push_back(file.path.parent_path() /
-                       fmt::format(".pirc-{}-{}.tmp", getpid(), drafts.size()));
+                       fmt::format(".pirc-{}-{}.tmp", getpid(), draftCount++));
       writeAs(drafts.back(), file.path, file.bytes);
     }
-    for (size_t i = 0; i < files.size(); ++i) {
+    // The first goes last: a build tool that finds it new takes the others for new too.
+    for (size_t i = files.size(); i-- > 0;) {
       if (std::rename(drafts[i].c_str(), files[i].path.c_str()) != 0) {
         failOn(files[i].path, "write");
       }

@@ -68,6 +68,8 @@ Ints parseShape(std::string_view tuple) {
 
 Literal parseNpy(std::string_view bytes) {
   if (bytes.starts_with("PK")) fail("this is a zip archive (.npz), not a .npy file");
+  if (bytes.starts_with("version https://git-lfs"))
+    fail("this is a Git LFS pointer, not a .npy file");
   if (!bytes.starts_with(kMagic)) fail("this is not a .npy file");
   if (bytes.size() < 12) fail("it is truncated");
   const int version = static_cast<unsigned char>(bytes[6]);

@@ -5,10 +5,13 @@
 
 #include <chrono>
 
+#include "support/held_signals.h"
+
 namespace pirc {
 
 Progress::Progress(bool enabled) {
   if (enabled && isatty(STDERR_FILENO) != 0) {
+    const HeldSignals held;
     drawer_ = std::jthread([this](const std::stop_token& stop) { draw(stop); });
   }
 }

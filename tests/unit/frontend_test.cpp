@@ -214,7 +214,7 @@ TEST_CASE_FIXTURE(Reader, "frontend: weights are checked against the program") {
   };
   CHECK_NOTHROW(load({}, record(1)));
   CHECK_REFUSED(load({2}, record(1)), "needs float32[2], but the file holds float32[1]");
-  CHECK_REFUSED(load({1}, record(1) + record(2)), "28 bytes are left");
+  CHECK_REFUSED(load({1}, record(1) + record(2)), "goes on after the program's last weight");
   for (size_t length = 4; length < record(1).size(); ++length) {
     CHECK_REFUSED(load({1}, record(1).substr(0, length)), "truncated");
   }

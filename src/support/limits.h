@@ -1,0 +1,19 @@
+// The limits that several readers share. docs/limits.md lists them, and all the others.
+#pragma once
+
+#include <cstdint>
+
+#include "support/error.h"
+
+namespace pirc {
+
+inline constexpr uint64_t kMaxProgramBytes = 250'000'000;
+// The text form may hold the weights.
+inline constexpr uint64_t kMaxProgramTextBytes = 2'000'000'000;
+
+inline void checkOpCount(int64_t count) {
+  constexpr int64_t kMaxOps = 200'000;
+  if (count > kMaxOps) fail("the program is past the limit of {} ops", kMaxOps);
+}
+
+}  // namespace pirc

@@ -1,0 +1,116 @@
+#include "readers.h"
+
+#include "driver/model.h"
+#include "frontend/file_kind.h"
+#include "frontend/model_file.h"
+#include "frontend/weights.h"
+#include "ir/text.h"
+#include "ops/inference.h"
+#include "ops/registry.h"
+#include "support/npy.h"
+#include "support/text.h"
+extern "C" {
+#include "runtime/stages/stage_wire.h"
+}
+
+namespace pirc::testing {
+namespace {
+
+OpRegistry& sharedRegistry() {
+  static OpRegistry registry;
+  if (registry.ops().empty()) registerOps(registry);
+  return registry;
+}
+
+// As far as `pirc shapes` and `pirc ops` go, which includes each op's decomposition.
+void analyzeBytes(std::string_view bytes, const ModelOptions& options) {
+  Program program = readProgram(bytes, "fuzzed", sharedRegistry());
+  printProgram(program);
+  parametersOf(program);
+  nameInputSizes(program, options);
+  inferShapes(program);
+  program.shapes.rules();
+  findUnsupported(program);
+}
+
+template <FileKind kKind>
+void fuzzProgram(std::string_view bytes) {
+  if (kindOf(bytes) == kKind) analyzeBytes(bytes, {});
+}
+
+void fuzzWeights(std::string_view bytes) {
+  // Those of the first stage of samples/pipeline.
+  Parameters parameters = {{"z", Type::tensor(DType::Float32, toDims(Ints{12, 1, 3, 3}))}};
+  for (const char* name : {"a", "b", "c", "d", "e"}) {
+    parameters.emplace(name, Type::tensor(DType::Float32, toDims(Ints{12})));
+  }
+  parseWeights(bytes, "fuzzed", parameters);
+}
+
+void fuzzNpy(std::string_view bytes) {
+  const Literal tensor = parseNpy(bytes);
+  invariant(parseNpy(formatNpy(tensor)) == tensor, "a tensor does not read back");
+}
+
+// Each line is a flag: --shape if it has a bracket, and else --assume.
+void fuzzFlags(std::string_view bytes) {
+  ModelOptions options;
+  while (!bytes.empty()) {
+    const std::string_view line = bytes.substr(0, bytes.find('\n'));
+    (contains(line, '[') ? options.shapes : options.assumptions).emplace_back(line);
+    bytes.remove_prefix(std::min(line.size() + 1, bytes.size()));
+  }
+  analyzeBytes(R"(pir 1
+    program(%x: float32[?, 3, ?, ?], %y: float32[?, ?]) {
+      %z = pd_op.add(%x, %y)
+      builtin.output(%z) {names = ["z"]}
+    })",
+               options);
+}
+
+void fuzzStageMessage(std::string_view bytes) {
+  pirc_bytes rest = {bytes.data(), bytes.size()};
+  char shown[16];
+  pirc_wire_reply reply;
+  if (pirc_wire_decode_reply(rest, &reply) == nullptr) {
+    pirc_wire_printable(shown, sizeof shown, reply.reason);
+  }
+  pirc_wire_request request;
+  if (pirc_wire_decode_request(rest, &request) != nullptr) return;
+  pirc_bytes name;
+  for (pirc_tensor tensor; pirc_wire_next_variable(&rest, &name, &tensor);) {
+    // Encoding reads all the data that the type and shape promise.
+    const char* names[] = {pirc_wire_printable(shown, sizeof shown, name)};
+    std::string again(pirc_wire_encode_request(nullptr, &request, 1, names, &tensor), '\0');
+    pirc_wire_encode_request(again.data(), &request, 1, names, &tensor);
+    pirc_wire_request same;
+    invariant(pirc_wire_decode_request({again.data(), again.size()}, &same) == nullptr &&
+                  same.sequence == request.sequence,
+              "a message does not read back");
+  }
+}
+
+template <FuzzedReader kRead>
+void allowingRefusal(std::string_view bytes) try {
+  kRead(bytes);
+} catch (const InputError&) {
+  return;
+} catch (const UsageError&) {
+  return;
+}
+
+}  // namespace
+
+const std::map<std::string, FuzzedReader>& fuzzedReaders() {
+  static const std::map<std::string, FuzzedReader> kReaders = {
+      {"flags", allowingRefusal<fuzzFlags>},
+      {"json", allowingRefusal<fuzzProgram<FileKind::JsonProgram>>},
+      {"legacy", allowingRefusal<fuzzProgram<FileKind::LegacyProgram>>},
+      {"npy", allowingRefusal<fuzzNpy>},
+      {"stage", fuzzStageMessage},
+      {"text", allowingRefusal<fuzzProgram<FileKind::ProgramText>>},
+      {"weights", allowingRefusal<fuzzWeights>}};
+  return kReaders;
+}
+
+}  // namespace pirc::testing
