@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "local_ranks.h"
 #include "print.h"
 #include "roofline.h"
 #include "session.h"
@@ -91,7 +92,11 @@ struct Measurement {
 };
 
 Measurement measure(const BenchOptions& options) {
-  ExecutionOptions execution = options.execution;
+  LocalRanks ranks(options.execution);
+  if (ranks.count() > 1 || ranks.hasRemoteRanks()) {
+    throw UsageError("bench times one rank alone: several would each stop at another call");
+  }
+  ExecutionOptions& execution = ranks.options(0);
   ModelOptions& model = execution.compile.model;
   if (isLibrary(model.model)) {
     // Its shapes are settled, so the flag can only choose among them.

@@ -23,6 +23,8 @@ struct ShapesOptions {
   std::optional<std::string> explain;
 };
 int shapesCommand(const ShapesOptions& options);
+// For a folder with a program for each rank.
+int rankShapesCommand(const ShapesOptions& options);
 
 int translateCommand(const ModelOptions& options);
 

@@ -17,6 +17,9 @@ struct ExecutionOptions {
   std::vector<std::string> inputs;
   // 0 for one on each usable CPU.
   int threads = 0;
+  // The GPUs of this machine's ranks, as the user lists them; and the one that this context uses.
+  std::vector<int64_t> devices;
+  int64_t device = 0;
   // The longest wait for another rank or stage, in seconds. 0 for no limit.
   double timeout = 60;
   // For send_and_recv, in place of the model's own.

@@ -93,9 +93,15 @@ void addModelFlags(Command& command, ModelOptions& options) {
                     "Use these values as the outputs; 'pirc shapes' lists the names");
 }
 
+void addRingsFlag(Command& command, ModelOptions& options) {
+  command.text("--rings", "FILE.csv", options.rings,
+               "The ranks of each ring (default: rank_mapping.csv beside the model)");
+}
+
 void addCompilerFlags(Command& command, CompileOptions& options, std::string_view defaultCpus,
                       std::string_view defaultGpus) {
   addModelFlags(command, options.model);
+  addRingsFlag(command, options.model);
   command.text("--params", "PATH", options.lowering.params,
                "The weights, if they are not beside the program");
   command.repeated("--append-argmax", "OUTPUT", options.lowering.argmaxOutputs,
@@ -190,10 +196,17 @@ void addExecutionFlags(Command& command, ExecutionOptions& options) {
 
 void addRun(CLI::App& app, RunOptions& options, Action& chosen) {
   Command command(app, "run", "Run a model on .npy files",
-                  "  pirc run det/ --input x=page.npy --output-dir out");
+                  "  pirc run det/ --input x=page.npy --output-dir out\n"
+                  "  mpirun -n 2 pirc run ranks/ --input 'x=x{rank}.npy' --output-dir out");
   command.repeated("--input", "NAME=FILE.npy", options.execution.inputs,
                    "An input tensor; repeatable");
   addExecutionFlags(command, options.execution);
+  command
+      .number("--devices", "GPU,...", options.execution.devices,
+              "The GPUs of this machine's ranks; without a launcher, one rank runs on each")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(0, 4095));
   command
       .text("--output-dir", "DIR", options.outputDirectory,
             "Receives 0.npy, 1.npy, ... in output order")
@@ -253,7 +266,8 @@ void addShapes(CLI::App& app, ShapesOptions& options, Action& chosen) {
                   "  pirc shapes det/ > det.shapes\n"
                   "  pirc shapes det/ --check det.shapes --interface-only\n"
                   "  pirc shapes det/ --format html > det.html\n"
-                  "  pirc shapes det/ --explain concat_0.tmp_0");
+                  "  pirc shapes det/ --explain concat_0.tmp_0\n"
+                  "  pirc shapes ranks/");
   command.text("MODEL", " ", options.model.model, kModelHelp)->required();
   CLI::Option* format =
       command.text("--format", "text|json|dot|html", options.format, "The form (default: text)")
@@ -266,6 +280,7 @@ void addShapes(CLI::App& app, ShapesOptions& options, Action& chosen) {
   command.text("--explain", "VALUE", options.explain, "Trace a value's sizes back to the inputs")
       ->excludes(format, check, "--interface-only");
   addModelFlags(command, options.model);
+  addRingsFlag(command, options.model);
   command.does(chosen, [&] { return shapesCommand(options); });
 }
 

@@ -1,7 +1,7 @@
 // `pirc run`
 #include "driver/intermediates.h"
+#include "local_ranks.h"
 #include "print.h"
-#include "session.h"
 #include "support/npy.h"
 #include "support/text.h"
 
@@ -17,13 +17,19 @@ struct NamedResult {
   }
 };
 
-std::vector<NamedResult> resultsOf(const ExecutionOptions& options, const NamedInputs& inputs) {
-  Session session(options);
-  std::vector<NamedResult> results;
-  for (const Tensor& output : session.context().run(session.arrange(inputs))) {
-    results.push_back({pirc_output_info(session.model(), results.size())->name, literalOf(output)});
-  }
-  return results;
+using Results = std::vector<NamedResult>;
+
+// Both by local rank.
+std::vector<Results> resultsOf(const LocalRanks& ranks, const std::vector<NamedInputs>& inputs) {
+  std::vector<Results> all(ranks.count());
+  ranks.run([&](size_t rank, Session& session) {
+    Results& results = all[rank];
+    for (const Tensor& output : session.context().run(session.arrange(inputs[rank]))) {
+      results.push_back(
+          {pirc_output_info(session.model(), results.size())->name, literalOf(output)});
+    }
+  });
+  return all;
 }
 
 // Numbered, so that the files sort in the program's order and no two names meet.
@@ -35,57 +41,74 @@ std::string valueFileName(size_t number, std::string_view name) {
   return fmt::format("{:04}-{}.npy", number, stem);
 }
 
-// Making a value an output keeps it from being fused away, so this compiles the model anew.
-void addValueFiles(std::vector<OutputFile>& files, const Path& folder, ExecutionOptions options,
-                   const NamedInputs& inputs) {
-  const auto values = intermediatesOf(options.compile.model);
-  options.compile.lowering.argmaxOutputs.clear();
-  options.compile.model.outputs = mapTo(values, [](const auto& value) { return value.name; });
-  const std::vector<NamedResult> results = resultsOf(options, inputs);
-  std::string table = "file\tvalue\top\ttype\n";
-  for (size_t i = 0; i < values.size(); ++i) {
-    const auto& [name, op] = values[i];
-    const std::string file = valueFileName(i, name);
-    files.push_back({folder / file, formatNpy(results[i].tensor)});
-    table += fmt::format("{}\t{}\t{}\t{}\n", file, inQuotes(name), op, results[i].typeText());
+struct Delivery {
+  std::vector<OutputFile> files;
+  std::vector<Path> folders;
+  std::string summary;
+};
+
+void addOutputFiles(Delivery& delivery, const Path& folder, const Results& results) {
+  delivery.folders.push_back(folder);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Path file = folder / fmt::format("{}.npy", i);
+    delivery.files.push_back({file, formatNpy(results[i].tensor)});
+    delivery.summary +=
+        fmt::format("{}: {} {}\n", file.string(), inQuotes(results[i].name), results[i].typeText());
   }
-  files.push_back({folder / "values.tsv", table});
 }
 
-int run(const RunOptions& options) {
-  if (options.valuesDirectory && isLibrary(options.execution.compile.model.model)) {
-    throw UsageError("--dump-values needs the model itself, not a compiled library");
+// Making a value an output keeps it from being fused away, so this compiles the model anew.
+void addValueFiles(Delivery& delivery, const Path& given, LocalRanks ranks,
+                   const std::vector<NamedInputs>& inputs) {
+  std::vector<std::vector<Intermediate>> values;
+  for (size_t rank = 0; rank < ranks.count(); ++rank) {
+    CompileOptions& options = ranks.options(rank).compile;
+    values.push_back(intermediatesOf(options.model));
+    options.lowering.argmaxOutputs.clear();
+    options.model.outputs = mapTo(values[rank], [](const auto& value) { return value.name; });
   }
-  NamedInputs inputs;
-  for (const std::string& flag : options.execution.inputs) {
-    const auto [name, file] = nameAndValue(flag);
-    addInput(inputs, name, readTensorFile(file));
+  const std::vector<Results> results = resultsOf(ranks, inputs);
+  for (size_t rank = 0; rank < ranks.count(); ++rank) {
+    const Path& folder = delivery.folders.emplace_back(ranks.folderOf(rank, given));
+    std::string table = "file\tvalue\top\ttype\n";
+    for (size_t i = 0; i < values[rank].size(); ++i) {
+      const auto& [name, op] = values[rank][i];
+      const NamedResult& result = results[rank][i];
+      const std::string file = valueFileName(i, name);
+      delivery.files.push_back({folder / file, formatNpy(result.tensor)});
+      table += fmt::format("{}\t{}\t{}\t{}\n", file, inQuotes(name), op, result.typeText());
+    }
+    delivery.files.push_back({folder / "values.tsv", table});
+    delivery.summary += fmt::format("{}: {}\n", delivery.files.back().path.string(),
+                                    counted(values[rank].size(), "value"));
   }
-
-  std::vector<OutputFile> files;
-  std::string summary;
-  for (const NamedResult& result : resultsOf(options.execution, inputs)) {
-    const Path file = options.outputDirectory / fmt::format("{}.npy", files.size());
-    files.push_back({file, formatNpy(result.tensor)});
-    summary += fmt::format("{}: {} {}\n", file.string(), inQuotes(result.name), result.typeText());
-  }
-  if (options.valuesDirectory) {
-    const size_t outputCount = files.size();
-    addValueFiles(files, *options.valuesDirectory, options.execution, inputs);
-    summary += fmt::format("{}: {}\n", files.back().path.string(),
-                           counted(files.size() - outputCount - 1, "value"));
-    createDirectories(*options.valuesDirectory);
-  }
-  createDirectories(options.outputDirectory);
-  replaceFiles(files);
-  show("{}", summary);
-  return 0;
 }
 
 }  // namespace
 
 int runCommand(const RunOptions& options) {
-  return withRuntimeErrors(options.execution, [&] { return run(options); });
+  LocalRanks ranks(options.execution);
+  if (options.valuesDirectory && isLibrary(ranks.options(0).compile.model.model)) {
+    throw UsageError("--dump-values needs the model itself, not a compiled library");
+  }
+  std::vector<NamedInputs> inputs(ranks.count());
+  for (size_t rank = 0; rank < ranks.count(); ++rank) {
+    for (const std::string& flag : ranks.options(rank).inputs) {
+      const auto [name, file] = nameAndValue(flag);
+      addInput(inputs[rank], name, readTensorFile(file));
+    }
+  }
+
+  Delivery delivery;
+  const std::vector<Results> results = resultsOf(ranks, inputs);
+  for (size_t rank = 0; rank < ranks.count(); ++rank) {
+    addOutputFiles(delivery, ranks.folderOf(rank, options.outputDirectory), results[rank]);
+  }
+  if (options.valuesDirectory) addValueFiles(delivery, *options.valuesDirectory, ranks, inputs);
+  for (const Path& folder : delivery.folders) createDirectories(folder);
+  replaceFiles(delivery.files);
+  show("{}", delivery.summary);
+  return 0;
 }
 
 }  // namespace pirc::cli

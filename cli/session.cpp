@@ -8,13 +8,14 @@ namespace pirc::cli {
 namespace {
 
 void checkNoCompilerFlags(const CompileOptions& options) {
-  const auto& [model, shapes, assumptions, outputs] = options.model;
+  const auto& [model, shapes, assumptions, outputs, rings] = options.model;
   const Optimizations& optimizations = options.lowering.optimizations;
   const std::optional<std::string_view> gpuFlag = firstGpuFlag(options.target);
   const std::pair<bool, std::string_view> flags[] = {
       {!shapes.empty(), "--shape"},
       {!assumptions.empty(), "--assume"},
       {!outputs.empty(), "--outputs"},
+      {rings.has_value(), "--rings"},
       {options.lowering.params.has_value(), "--params"},
       {!options.lowering.argmaxOutputs.empty(), "--append-argmax"},
       {options.lowering.dumpDirectory.has_value(), "--dump-ir"},
@@ -66,7 +67,11 @@ std::optional<std::string> stageKeyOf(const ExecutionOptions& options) {
   return std::string(trim(text));
 }
 
-Session::Session(const ExecutionOptions& options) {
+Session::Session(const ExecutionOptions& options) : Session(options, Unstarted()) {
+  start(options, nullptr);
+}
+
+Session::Session(const ExecutionOptions& options, Unstarted) {
   const Path& given = options.compile.model.model;
   if (isLibrary(given)) {
     checkNoCompilerFlags(options.compile);
@@ -85,7 +90,12 @@ Session::Session(const ExecutionOptions& options) {
     compileModel(compile, progress);
     library_.emplace(compile.output);
   }
+}
+
+void Session::start(const ExecutionOptions& options, const pirc_world* world) {
   Options runtime;
+  runtime.device_index = options.device;
+  runtime.world = world;
   runtime.threads = options.threads;
   runtime.timeout_ms = options.timeoutMs();
   const std::string next = join(options.nextEndpoints, ",");
@@ -95,7 +105,8 @@ Session::Session(const ExecutionOptions& options) {
   runtime.previous_endpoints = previous.empty() ? nullptr : previous.c_str();
   runtime.stage_key = key ? key->c_str() : nullptr;
   context_.emplace(model(), runtime);
-  if (pirc_model_needs_weights(model()) != 0) context_->loadWeights(weightsPathOf(given));
+  if (pirc_model_needs_weights(model()) != 0)
+    context_->loadWeights(weightsPathOf(options.compile.model.model));
 }
 
 std::span<const pirc_tensor_info> Session::inputInfos() const {

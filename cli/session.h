@@ -29,6 +29,10 @@ class Session {
  public:
   // Compiles the model first, unless it is a library.
   explicit Session(const ExecutionOptions& options);
+  // The same in two steps, for a rank that is told its world.
+  struct Unstarted {};
+  Session(const ExecutionOptions& options, Unstarted);
+  void start(const ExecutionOptions& options, const pirc_world* world);
 
   const pirc_model* model() const { return library_->model(); }
   Context& context() { return *context_; }

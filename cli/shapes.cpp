@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "driver/ranks.h"
 #include "ops/registry.h"
 #include "print.h"
 #include "shapes/compare.h"
@@ -46,6 +47,7 @@ int checkAgainst(const Path& file, const ShapeDump& current) {
 }  // namespace
 
 int shapesCommand(const ShapesOptions& options) {
+  if (findRankModels(options.model.model).size() > 1) return rankShapesCommand(options);
   OpRegistry registry;
   registerOps(registry);
   const Program program = analyzeModel(options.model, registry);

@@ -76,7 +76,8 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
   if (toolchain && options.target.usesCudaLibraries) {
     lowering.optimizations.libraryFactors = factorTypeOf(toolchain->target.precision);
   }
-  const auto [program, sources] = lowerModel(options.model, lowering, registry, progress);
+  const auto [program, sources, ringTable] =
+      lowerModel(options.model, lowering, registry, progress);
   const GeneratedCode code =
       generateCode(program,
                    {.modelName = name,
@@ -102,7 +103,11 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
   if (external) {
     files.push_back({weightsPathOf(options.output), weightsFile(code, hashOfFiles(sources))});
   }
-  if (options.depfile) files.push_back({*options.depfile, formatDepfile(options.output, sources)});
+  if (options.depfile) {
+    std::vector<Path> read = sources;
+    if (ringTable) read.push_back(*ringTable);
+    files.push_back({*options.depfile, formatDepfile(options.output, read)});
+  }
 
   const size_t codeBytes = files.front().bytes.size() - (external ? 0 : code.weights.size());
   const std::string summary = report(program, code, codeBytes);

@@ -1,6 +1,7 @@
 // The user's model, cut and constrained as the flags ask. Every command starts here.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct ModelOptions {
   std::vector<std::string> assumptions;
   // Names of values. Empty for the program's own outputs.
   std::vector<std::string> outputs;
+  // The table of rings, if it is not beside the program.
+  std::optional<Path> rings;
 };
 
 // Makes the named values the outputs, and drops the ops that they do not need. With no names it

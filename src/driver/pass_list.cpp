@@ -1,6 +1,7 @@
 #include "driver/pass_list.h"
 
 #include "ops/inference.h"
+#include "passes/collective_passes.h"
 #include "passes/library_calls.h"
 #include "passes/passes.h"
 #include "support/text.h"
@@ -8,7 +9,7 @@
 namespace pirc {
 namespace {
 
-enum class Need : uint8_t { Optional, Required, OptionalOnCpu };
+enum class Need : uint8_t { Optional, Required, OptionalOnCpu, RequiredOnCpu };
 
 struct Stage {
   Pass pass;
@@ -17,14 +18,18 @@ struct Stage {
   std::optional<Pass> substitute;
 
   bool runsUnder(const Optimizations& optimizations) const {
-    if (need == Need::OptionalOnCpu && optimizations.forGpu) return false;
-    return need == Need::Required || optimizations.allows(pass.name);
+    const bool isForCpu = need == Need::OptionalOnCpu || need == Need::RequiredOnCpu;
+    if (isForCpu && optimizations.forGpu) return false;
+    return isRequired() || optimizations.allows(pass.name);
   }
+  bool isRequired() const { return need == Need::Required || need == Need::RequiredOnCpu; }
 };
 
 std::vector<Stage> stages(std::optional<DType> libraryFactors = std::nullopt) {
   std::vector<Stage> list = {{{"decompose", decompose}, Need::Required},
                              {{"complete-control-flow", completeControlFlow}, Need::Required},
+                             {{"drop-replicated", dropReplicated}, Need::Required},
+                             {{"widen-collectives", widenCollectives}, Need::RequiredOnCpu},
                              // Before folding, while it still shows that two ops read one weight.
                              {{"cse", eliminateCommonSubexpressions}},
                              {{"fold-constants", foldConstants}},
@@ -45,7 +50,8 @@ std::vector<Stage> stages(std::optional<DType> libraryFactors = std::nullopt) {
                            {{"assign-layouts", assignLayouts}},
                            {{"split-reductions", splitReductions}},
                            {.pass = {"fuse", fuse}, .substitute = Pass{"outline", outline}},
-                           {{"chain-kernels", chainKernels}, Need::OptionalOnCpu}});
+                           {{"chain-kernels", chainKernels}, Need::OptionalOnCpu},
+                           {{"schedule-collectives", scheduleCollectives}, Need::Required}});
   return list;
 }
 
@@ -104,7 +110,7 @@ std::vector<std::string> runnablePassNames() {
 std::vector<std::string> optionalPassNames() {
   std::vector<std::string> names;
   for (const Stage& stage : stages()) {
-    if (stage.need != Need::Required) addOnce(names, stage.pass.name);
+    if (!stage.isRequired()) addOnce(names, stage.pass.name);
   }
   names.emplace_back(kPlanMemory);
   return names;

@@ -1,6 +1,7 @@
 #include "driver/pipeline.h"
 
 #include "driver/append_argmax.h"
+#include "driver/ranks.h"
 #include "frontend/model_file.h"
 #include "frontend/weights.h"
 #include "ir/text.h"
@@ -21,7 +22,7 @@ void verifyAfter(const Pass& pass, const Program& program) {
 }
 
 Program openModel(const ModelOptions& options, OpRegistry& registry) {
-  Program program = readProgram(findProgramFile(options.model), registry);
+  Program program = readProgram(findModelFile(options.model), registry);
   selectOutputs(program, options.outputs);
   nameInputSizes(program, options);
   return program;
@@ -73,7 +74,7 @@ void inferDespiteMissingOps(Program& program, const ModelOptions& options) {
 }  // namespace
 
 Program translateModel(const ModelOptions& options, OpRegistry& registry) {
-  Program program = readProgram(findProgramFile(options.model), registry);
+  Program program = readProgram(findModelFile(options.model), registry);
   selectOutputs(program, options.outputs);
   if (!options.shapes.empty() || !options.assumptions.empty()) nameInputSizes(program, options);
   return program;
@@ -96,7 +97,7 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
   const std::vector<Pass> passes = choosePasses(lowering.optimizations);
 
   progress.stage("reading the model");
-  const Path file = findProgramFile(options.model);
+  const Path file = findModelFile(options.model);
   Program program = readProgram(file, registry);
   // A combined weights file holds every parameter, also those that the outputs do not need.
   const Parameters parameters = parametersOf(program);
@@ -113,7 +114,8 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
   runPasses(program, passes, lowering.dumpDirectory, progress);
   std::vector<Path> files = weightsFilesOf(parameters, file, lowering.params);
   files.insert(files.begin(), file);
-  return {std::move(program), std::move(files)};
+  std::optional<Path> ringTable = declareRings(program, file, options.rings);
+  return {std::move(program), std::move(files), std::move(ringTable)};
 }
 
 void runPasses(Program& program, std::span<const Pass> passes,

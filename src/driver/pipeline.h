@@ -33,6 +33,7 @@ struct LoweredModel {
   Program program;
   // The program's file, then those of the weights.
   std::vector<Path> files;
+  std::optional<Path> ringTable;
 };
 
 // With its weights, and through every pass: ready for the code generator.

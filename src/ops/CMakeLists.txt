@@ -3,7 +3,7 @@ pirc_library(ops
     builder.cpp builtin.cpp control_flow.cpp control_flow_builders.cpp inference.cpp
     registry.cpp scalar_fold.cpp
     scalar_op.cpp
-    prim/call.cpp prim/concat.cpp prim/external.cpp prim/indexing.cpp
+    prim/call.cpp prim/collectives.cpp prim/concat.cpp prim/external.cpp prim/indexing.cpp
     prim/contractions.cpp prim/define.cpp prim/elementwise.cpp
     prim/float_sizes.cpp prim/index_maps.cpp prim/reductions.cpp prim/sources.cpp
     paddle/activations.cpp
@@ -12,6 +12,7 @@ pirc_library(ops
     paddle/binary.cpp
     paddle/boxes.cpp
     paddle/call.cpp
+    paddle/communication.cpp
     paddle/convolutions.cpp
     paddle/creation.cpp
     paddle/cumulative.cpp
@@ -55,3 +56,4 @@ pirc_library(ops
     paddle/vector_norms.cpp
     paddle/viterbi.cpp
   USES ir)
+target_link_libraries(pirc_ops PRIVATE pirc_object_format)

@@ -4,5 +4,5 @@ pirc_library(passes
     eliminate.cpp fold_constants.cpp fold_scales.cpp fuse.cpp fusion_plan.cpp layout.cpp
     library_calls.cpp lower_conv_transpose.cpp memory_plan.cpp pack_weights.cpp simplify.cpp
     split_reductions.cpp
-    chain_kernels.cpp kernel_op.cpp use_winograd.cpp widen_late.cpp
+    chain_kernels.cpp collective_passes.cpp kernel_op.cpp use_winograd.cpp widen_late.cpp
   USES ops)

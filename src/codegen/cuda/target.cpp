@@ -10,23 +10,25 @@
 namespace pirc::cuda {
 namespace {
 
-// That of the first device.
-int nativeArchitecture() {
+template <typename... Arguments>
+void callDriver(const char* name, Arguments... arguments) {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (driver == nullptr)
     fail("cannot find this machine's GPU: there is no NVIDIA driver ({})", dlerror());
-  const auto call = [&](const char* name, auto... arguments) {
-    const auto function = reinterpret_cast<int (*)(decltype(arguments)...)>(dlsym(driver, name));
-    if (const int result = function == nullptr ? -1 : function(arguments...); result != 0) {
-      fail("cannot find this machine's GPU: {} failed with error {}", name, result);
-    }
-  };
+  const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(driver, name));
+  if (const int result = function == nullptr ? -1 : function(arguments...); result != 0) {
+    fail("cannot find this machine's GPU: {} failed with error {}", name, result);
+  }
+}
+
+// That of the first device.
+int nativeArchitecture() {
   constexpr int kMajorAttribute = 75, kMinorAttribute = 76;
   int device = 0, major = 0, minor = 0;
-  call("cuInit", 0U);
-  call("cuDeviceGet", &device, 0);
-  call("cuDeviceGetAttribute", &major, kMajorAttribute, device);
-  call("cuDeviceGetAttribute", &minor, kMinorAttribute, device);
+  callDriver("cuInit", 0U);
+  callDriver("cuDeviceGet", &device, 0);
+  callDriver("cuDeviceGetAttribute", &major, kMajorAttribute, device);
+  callDriver("cuDeviceGetAttribute", &minor, kMinorAttribute, device);
   return 10 * major + minor;
 }
 
@@ -51,6 +53,13 @@ Precision precisionNamed(const std::string& name) {
 
 std::string Architecture::name() const {
   return fmt::format("{}_{}", isVirtual ? "compute" : "sm", number);
+}
+
+int countDevices() {
+  int count = 0;
+  callDriver("cuInit", 0U);
+  callDriver("cuDeviceGetCount", &count);
+  return count;
 }
 
 int oldestArchitectureFor(Precision precision) {

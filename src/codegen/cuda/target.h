@@ -25,6 +25,9 @@ struct Target {
 // that have the precision. What is unknown or does not fit is a UsageError.
 Target chooseTarget(const std::vector<std::string>& architectures, const std::string& precision);
 
+// How many GPUs this machine has. An InputError if it has no driver.
+int countDevices();
+
 int oldestArchitectureFor(Precision precision);
 
 }  // namespace pirc::cuda

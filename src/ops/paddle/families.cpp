@@ -7,6 +7,7 @@ void declareActivations(Declarer& ops);
 void declareArithmetic(Declarer& ops);
 void declareAttention(Declarer& ops);
 void declareBoxes(Declarer& ops);
+void declareCommunication(Declarer& ops);
 void declareConvolutions(Declarer& ops);
 void declareCreation(Declarer& ops);
 void declareCumulative(Declarer& ops);
@@ -50,6 +51,7 @@ void declareOps(OpRegistry& registry) {
   declareArithmetic(ops);
   declareAttention(ops);
   declareBoxes(ops);
+  declareCommunication(ops);
   declareConvolutions(ops);
   declareCreation(ops);
   declareCumulative(ops);

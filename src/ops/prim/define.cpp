@@ -59,6 +59,7 @@ void registerPrimitives(OpRegistry& registry) {
   defineIndexing(registry);
   defineCall(registry);
   defineExternal(registry);
+  defineCollectives(registry);
   defineReductions(registry);
   defineContractions(registry);
 }

@@ -25,6 +25,7 @@ void defineConcat(OpRegistry& registry);
 void defineIndexing(OpRegistry& registry);
 void defineCall(OpRegistry& registry);
 void defineExternal(OpRegistry& registry);
+void defineCollectives(OpRegistry& registry);
 void defineReductions(OpRegistry& registry);
 void defineContractions(OpRegistry& registry);
 

@@ -47,8 +47,16 @@ static pirc_status leave(pirc_device* device, pirc_status status) {
   return status != PIRC_OK ? status : leaving;
 }
 
-static pirc_status drain(pirc_device* device) {
+/* Before a call that may block. Waiting for other ranks is the only thing that may never end. */
+static pirc_status flush_past_ranks(pirc_device* device) {
   const pirc_status flushing = pirc_cuda_flush(device);
+  const pirc_status waiting =
+      device->await_ranks != NULL ? device->await_ranks(device->ranks) : PIRC_OK;
+  return flushing != PIRC_OK ? flushing : waiting;
+}
+
+static pirc_status drain(pirc_device* device) {
+  const pirc_status flushing = flush_past_ranks(device);
   const pirc_status waiting =
       device->is_busy ? PIRC_CUDA(device, cuStreamSynchronize, device->stream) : PIRC_OK;
   device->is_busy = waiting != PIRC_OK;
@@ -149,7 +157,7 @@ static pirc_status copy(pirc_device* device, void* to, const void* from, uint64_
                         pirc_direction direction) {
   pirc_status status = enter(device);
   if (status != PIRC_OK) return status;
-  status = pirc_cuda_flush(device);
+  status = direction == PIRC_WITHIN_DEVICE ? pirc_cuda_flush(device) : flush_past_ranks(device);
   if (status != PIRC_OK) return leave(device, status);
   void* stream = device->stream;
   device->is_busy = true;

@@ -65,6 +65,10 @@ struct pirc_device {
   pirc_queue queue;
   void* events[2];
   void* library_workspace;
+
+  /* If set, it waits, with a time-out, for the work on the stream that needs other ranks. */
+  pirc_status (*await_ranks)(void* ranks);
+  void* ranks;
 };
 
 extern const pirc_backend pirc_cuda_backend;

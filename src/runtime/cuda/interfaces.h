@@ -39,6 +39,7 @@
   X(int, cuStreamCreate, void** stream, unsigned flags)                                           \
   X(int, cuStreamDestroy_v2, void* stream)                                                        \
   X(int, cuStreamSynchronize, void* stream)                                                       \
+  X(int, cuStreamWaitEvent, void* stream, void* event, unsigned flags)                            \
   X(int, cuStreamIsCapturing, void* stream, int* status)                                          \
   X(int, cuStreamBeginCapture_v2, void* stream, int mode)                                         \
   X(int, cuStreamEndCapture, void* stream, void** graph)                                          \
@@ -48,6 +49,7 @@
   X(int, cuGraphExecDestroy, void* executable)                                                    \
   X(int, cuEventCreate, void** event, unsigned flags)                                             \
   X(int, cuEventRecord, void* event, void* stream)                                                \
+  X(int, cuEventQuery, void* event)                                                               \
   X(int, cuEventElapsedTime, float* milliseconds, void* start, void* end)                         \
   X(int, cuEventDestroy_v2, void* event)
 
@@ -122,12 +124,14 @@ typedef struct pirc_cudnn_choice {
   X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                \
   X(CUDA_ERROR_STUB_LIBRARY, 34)                                \
   X(CUDA_ERROR_NO_DEVICE, 100)                                  \
+  X(CUDA_ERROR_NOT_READY, 600)                                  \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)           \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)           \
   X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                        \
   X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                     \
   X(CU_MEMORYTYPE_DEVICE, 2)                                    \
   X(CU_STREAM_NON_BLOCKING, 1)                                  \
+  X(CU_EVENT_DISABLE_TIMING, 2)                                 \
   X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                           \
   X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                     \
   X(CUDA_R_32F, 0)                                              \

@@ -1,0 +1,36 @@
+// How Paddle lays out a distributed model: a program for each rank, and a table of the rings.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "driver/model.h"
+
+namespace pirc {
+
+// By rank, what a folder holds as `rank_N` or as `NAME_distN`. Empty if `model` is anything else.
+std::map<int64_t, Path> findRankModels(const Path& model);
+// The same, where none may be missing.
+std::vector<Path> allRankModels(const Path& model);
+// As `findProgramFile`, but it also takes a folder that holds one rank.
+Path findModelFile(const Path& model);
+
+// The GPUs that the program's c_comm_init_all lists, if it has one.
+std::optional<Ints> listedDevices(const ModelOptions& options);
+
+// For each ring, its ranks in the order of their positions.
+struct RingTable {
+  Path file;
+  std::map<int64_t, Ints> rings;
+};
+RingTable readRingTable(const Path& file);
+
+// The one that is `given`, or else the rank_mapping.csv beside the program or its `rank_N` folder.
+std::optional<Path> findRingTable(const Path& programFile, const std::optional<Path>& given);
+
+// Writes the table into a program of primitives, if that communicates or is one rank of several.
+// Gives the file that it has read.
+std::optional<Path> declareRings(Program& program, const Path& programFile,
+                                 const std::optional<Path>& given);
+
+}  // namespace pirc

@@ -1,0 +1,368 @@
+/* Rings over NCCL.
+ *
+ * A collective whose peer never comes spins on the GPU for ever, and so would any call of the
+ * driver that waits for it. So an event follows each, and the host waits only by polling those. */
+#include <stddef.h>
+#include <string.h>
+
+#include "nccl_rings.h"
+
+/* The host runs at most this far ahead of a ring. */
+enum { MOST_FLIGHTS = 32 };
+
+typedef struct flight {
+  void* landed; /* an event */
+  const char* source;
+  bool is_pending;
+} flight;
+
+typedef struct nccl_channel {
+  pirc_channel base;
+  void* own_stream;
+  void* handover; /* an event, by which one of the two streams waits for the other */
+  /* One for each flight to send, and then one from each member. On the host they are pinned. */
+  pirc_note* notes;
+  pirc_note* notes_on_device;
+  flight flights[MOST_FLIGHTS];
+  size_t flight_count;
+  flight* last_on_models_stream;
+} nccl_channel;
+
+static pirc_status enter_context(pirc_nccl* nccl) {
+  return PIRC_CUDA(nccl->device, cuCtxPushCurrent_v2, nccl->device->primary_context);
+}
+
+static void leave_context(pirc_nccl* nccl) {
+  nccl->device->driver.cuCtxPopCurrent_v2(&(void*){NULL});
+}
+
+/* ---- Waiting */
+
+static pirc_status check_for_errors(pirc_nccl* nccl) {
+  for (const pirc_channel* it = nccl->rings.channels; it != NULL; it = it->next) {
+    if (it->communicator == NULL) continue;
+    int result = 0;
+    pirc_nccl_outcome outcome =
+        PIRC_NCCL(&nccl->api, ncclCommGetAsyncError, it->communicator, &result);
+    if (outcome.result == 0) outcome = (pirc_nccl_outcome){result, "NCCL's communicator"};
+    if (outcome.result != 0 && result != PIRC_ncclInProgress) return pirc_nccl_check(nccl, outcome);
+  }
+  return PIRC_OK;
+}
+
+static pirc_status poll_flight(pirc_rings* rings, void* subject, bool* is_done) {
+  pirc_nccl* nccl = (pirc_nccl*)rings;
+  const int result = nccl->device->driver.cuEventQuery(((flight*)subject)->landed);
+  *is_done = result != PIRC_CUDA_ERROR_NOT_READY;
+  const pirc_status status = check_for_errors(nccl);
+  return status == PIRC_OK && *is_done ? pirc_cuda_check(nccl->device, result, "cuEventQuery")
+                                       : status;
+}
+
+static pirc_status await_flight(pirc_nccl* nccl, const nccl_channel* channel, flight* it) {
+  if (it == NULL || !it->is_pending) return PIRC_OK;
+  const pirc_status status = pirc_await_ranks(&nccl->rings, poll_flight, it, PIRC_MAY_SLEEP);
+  it->is_pending = false;
+  if (status != PIRC_TIMED_OUT) return status;
+  pirc_say_awaited(&nccl->rings, &channel->base);
+  if (it->source != NULL) PIRC_HOST_SAY(nccl->rings.host, " for the peers of %s", it->source);
+  return status;
+}
+
+/* The backend calls this before it waits for the model's stream. What is on a ring's own stream and
+ * has not been joined may rightly wait for something that this rank has yet to do. */
+static pirc_status await_models_stream(void* state) {
+  pirc_nccl* nccl = state;
+  pirc_status status = PIRC_OK;
+  for (pirc_channel* it = nccl->rings.channels; it != NULL && !nccl->rings.is_broken;
+       it = it->next) {
+    status = await_flight(nccl, (nccl_channel*)it, ((nccl_channel*)it)->last_on_models_stream);
+    if (status != PIRC_OK) pirc_break_rings(&nccl->rings);
+  }
+  return status;
+}
+
+static size_t next_slot(const nccl_channel* channel) {
+  return channel->flight_count % MOST_FLIGHTS;
+}
+
+/* Frees the next flight and its note, and makes the chosen stream ready for `transfer`. */
+static pirc_status begin_flight(pirc_nccl* nccl, nccl_channel* channel, pirc_transfer* transfer) {
+  pirc_status status = check_for_errors(nccl);
+  if (status == PIRC_OK)
+    status = await_flight(nccl, channel, &channel->flights[next_slot(channel)]);
+  if (status != PIRC_OK || !transfer->on_own_stream) return status;
+  status = PIRC_CUDA(nccl->device, cuEventRecord, channel->handover, transfer->stream);
+  transfer->stream = channel->own_stream;
+  if (status != PIRC_OK) return status;
+  return PIRC_CUDA(nccl->device, cuStreamWaitEvent, channel->own_stream, channel->handover, 0);
+}
+
+static pirc_status end_flight(pirc_nccl* nccl, nccl_channel* channel,
+                              const pirc_transfer* transfer) {
+  flight* it = &channel->flights[next_slot(channel)];
+  ++channel->flight_count;
+  it->source = transfer->source;
+  it->is_pending = true;
+  if (channel->last_on_models_stream == it) channel->last_on_models_stream = NULL;
+  if (!transfer->on_own_stream) channel->last_on_models_stream = it;
+  return PIRC_CUDA(nccl->device, cuEventRecord, it->landed, transfer->stream);
+}
+
+static pirc_status join_own_stream(pirc_rings* rings, pirc_channel* base,
+                                   const pirc_transfer* transfer) {
+  pirc_nccl* nccl = (pirc_nccl*)rings;
+  nccl_channel* channel = (nccl_channel*)base;
+  pirc_transfer joining = *transfer;
+  joining.source = channel->flights[(channel->flight_count - 1) % MOST_FLIGHTS].source;
+  pirc_status status = begin_flight(nccl, channel, &joining);
+  if (status != PIRC_OK) return status;
+  status = PIRC_CUDA(nccl->device, cuEventRecord, channel->handover, channel->own_stream);
+  if (status != PIRC_OK) return status;
+  status = PIRC_CUDA(nccl->device, cuStreamWaitEvent, joining.stream, channel->handover, 0);
+  return status == PIRC_OK ? end_flight(nccl, channel, &joining) : status;
+}
+
+/* ---- Transfers */
+
+static pirc_nccl_outcome swap_blocks(const pirc_nccl_api* api, void* ring, int size,
+                                     const pirc_transfer* it, size_t count, int type) {
+  const int64_t block_bytes = it->count / size * it->element_bytes;
+  pirc_nccl_outcome outcome = {api->ncclGroupStart(), "ncclGroupStart"};
+  if (outcome.result != 0) return outcome;
+  for (int peer = 0; peer < size && outcome.result == 0; ++peer) {
+    const char* from = (const char*)it->from + peer * block_bytes;
+    char* to = (char*)it->to + peer * block_bytes;
+    outcome = PIRC_NCCL(api, ncclSend, from, count, type, peer, ring, it->stream);
+    if (outcome.result == 0)
+      outcome = PIRC_NCCL(api, ncclRecv, to, count, type, peer, ring, it->stream);
+  }
+  const pirc_nccl_outcome ending = {api->ncclGroupEnd(), "ncclGroupEnd"};
+  return outcome.result != 0 ? outcome : ending;
+}
+
+static pirc_nccl_outcome enqueue(const pirc_nccl_api* api, void* ring, int size,
+                                 const pirc_transfer* it) {
+  /* NCCL has no int16, which is never reduced, and so goes as bytes. */
+  static const int types[] = {
+      [PIRC_BOOL] = PIRC_ncclUint8,      [PIRC_INT8] = PIRC_ncclInt8,
+      [PIRC_UINT8] = PIRC_ncclUint8,     [PIRC_INT16] = PIRC_ncclUint8,
+      [PIRC_INT32] = PIRC_ncclInt32,     [PIRC_INT64] = PIRC_ncclInt64,
+      [PIRC_FLOAT16] = PIRC_ncclFloat16, [PIRC_BFLOAT16] = PIRC_ncclBfloat16,
+      [PIRC_FLOAT32] = PIRC_ncclFloat32, [PIRC_FLOAT64] = PIRC_ncclFloat64};
+  static const int ops[] = {[PIRC_SUM] = PIRC_ncclSum,
+                            [PIRC_MAX] = PIRC_ncclMax,
+                            [PIRC_MIN] = PIRC_ncclMin,
+                            [PIRC_PRODUCT] = PIRC_ncclProd,
+                            [PIRC_AVERAGE] = PIRC_ncclAvg};
+  const int type = types[it->dtype];
+  const int op = ops[it->reduction];
+  const size_t count = it->count * (it->dtype == PIRC_INT16 ? 2 : 1);
+  void* stream = it->stream;
+  switch (it->kind) {
+    case PIRC_ALL_REDUCE:
+      return PIRC_NCCL(api, ncclAllReduce, it->from, it->to, count, type, op, ring, stream);
+    case PIRC_ALL_GATHER:
+      return PIRC_NCCL(api, ncclAllGather, it->from, it->to, count, type, ring, stream);
+    case PIRC_REDUCE_SCATTER:
+      return PIRC_NCCL(api, ncclReduceScatter, it->from, it->to, count / size, type, op, ring,
+                       stream);
+    case PIRC_ALL_TO_ALL: return swap_blocks(api, ring, size, it, count / size, type);
+    case PIRC_BROADCAST:
+      return PIRC_NCCL(api, ncclBroadcast, it->from, it->to, count, type, it->argument, ring,
+                       stream);
+    case PIRC_REDUCE:
+      return PIRC_NCCL(api, ncclReduce, it->from, it->to, count, type, op, it->argument, ring,
+                       stream);
+    case PIRC_SEND:
+      return PIRC_NCCL(api, ncclSend, it->from, count, type, it->argument, ring, stream);
+    default: return PIRC_NCCL(api, ncclRecv, it->to, count, type, it->argument, ring, stream);
+  }
+}
+
+static pirc_nccl_outcome enqueue_work(pirc_nccl_job* job) {
+  return pirc_nccl_complete(&job->api, job->communicator,
+                            enqueue(&job->api, job->communicator, job->size, &job->transfer));
+}
+
+/* The first call between two ranks blocks the host until both have made it. Opening makes those. */
+static pirc_status issue(pirc_nccl* nccl, const pirc_channel* channel, const pirc_transfer* it) {
+  void* ring = channel->communicator;
+  if (nccl->rings.is_open) {
+    const pirc_nccl_outcome outcome = enqueue(&nccl->api, ring, channel->size, it);
+    return pirc_nccl_check(nccl, pirc_nccl_complete(&nccl->api, ring, outcome));
+  }
+  pirc_nccl_job job = {
+      .work = enqueue_work, .communicator = ring, .size = channel->size, .transfer = *it};
+  return pirc_nccl_work_aside(nccl, &job);
+}
+
+static pirc_status copy_within_device(pirc_nccl* nccl, const void* from, const pirc_transfer* it) {
+  return PIRC_CUDA(nccl->device, cuMemcpyDtoDAsync_v2, (uintptr_t)it->to, (uintptr_t)from,
+                   it->count * it->element_bytes, it->stream);
+}
+
+static pirc_status transfer_by_nccl(pirc_rings* rings, pirc_channel* base,
+                                    const pirc_transfer* given) {
+  pirc_nccl* nccl = (pirc_nccl*)rings;
+  nccl_channel* channel = (nccl_channel*)base;
+  if (given->count == 0) return PIRC_OK;
+  if (given->kind == PIRC_RECEIVE_SHAPE) {
+    const char* note = (const char*)(channel->notes_on_device + MOST_FLIGHTS);
+    return copy_within_device(nccl, note + offsetof(pirc_note, intent.shape), given);
+  }
+  pirc_transfer it = *given;
+  pirc_status status = begin_flight(nccl, channel, &it);
+  if (status == PIRC_OK) status = issue(nccl, base, &it);
+  if (status == PIRC_OK && it.kind == PIRC_REDUCE && it.argument != base->position) {
+    status = copy_within_device(nccl, it.from, &it);
+  }
+  return status == PIRC_OK ? end_flight(nccl, channel, &it) : status;
+}
+
+static pirc_status pass_nccl_notes(pirc_rings* rings, pirc_channel* base,
+                                   const pirc_transfer* before, const pirc_note* mine,
+                                   const pirc_note** theirs) {
+  pirc_nccl* nccl = (pirc_nccl*)rings;
+  nccl_channel* channel = (nccl_channel*)base;
+  const size_t slot = next_slot(channel);
+  const bool gathers = mine != NULL && theirs != NULL;
+  pirc_transfer it = {.kind = gathers        ? PIRC_ALL_GATHER
+                              : mine != NULL ? PIRC_SEND
+                                             : PIRC_RECEIVE,
+                      .argument = before->argument,
+                      .on_own_stream = before->on_own_stream,
+                      .stream = before->stream,
+                      .source = theirs == NULL ? before->source : NULL,
+                      .dtype = PIRC_UINT8,
+                      .element_bytes = 1,
+                      .count = PIRC_NOTE_BYTES,
+                      .from = channel->notes_on_device + slot,
+                      .to = channel->notes_on_device + MOST_FLIGHTS};
+  pirc_status status = begin_flight(nccl, channel, &it);
+  if (status == PIRC_OK && mine != NULL) {
+    channel->notes[slot] = *mine;
+    status = PIRC_CUDA(nccl->device, cuMemcpyHtoDAsync_v2, (uintptr_t)it.from,
+                       &channel->notes[slot], sizeof *mine, it.stream);
+  }
+  if (status == PIRC_OK) status = issue(nccl, base, &it);
+  if (status == PIRC_OK && theirs != NULL) {
+    *theirs = channel->notes + MOST_FLIGHTS;
+    status = PIRC_CUDA(nccl->device, cuMemcpyDtoHAsync_v2, channel->notes + MOST_FLIGHTS,
+                       (uintptr_t)it.to, (gathers ? base->size : 1) * sizeof *mine, it.stream);
+  }
+  if (status == PIRC_OK) status = end_flight(nccl, channel, &it);
+  if (status != PIRC_OK || theirs == NULL) return status;
+  return await_flight(nccl, channel, &channel->flights[slot]);
+}
+
+/* ---- Opening and closing */
+
+static pirc_status open_nccl_channel(pirc_rings* rings, pirc_channel* base) {
+  pirc_device* device = ((pirc_nccl*)rings)->device;
+  nccl_channel* channel = (nccl_channel*)base;
+  const size_t bytes = (MOST_FLIGHTS + base->size) * sizeof(pirc_note);
+  pirc_status status =
+      PIRC_CUDA(device, cuStreamCreate, &channel->own_stream, PIRC_CU_STREAM_NON_BLOCKING);
+  for (int i = 0; i <= MOST_FLIGHTS && status == PIRC_OK; ++i) {
+    void** event = i < MOST_FLIGHTS ? &channel->flights[i].landed : &channel->handover;
+    status = PIRC_CUDA(device, cuEventCreate, event, PIRC_CU_EVENT_DISABLE_TIMING);
+  }
+  if (status != PIRC_OK) return status;
+  status = PIRC_CUDA(device, cuMemHostAlloc, (void**)&channel->notes, bytes, 0);
+  if (status != PIRC_OK) return status;
+  status =
+      rings->host->backend->allocate(device, bytes, "a ring", (void**)&channel->notes_on_device);
+  if (status != PIRC_OK) return status;
+  const pirc_note blank = {0};
+  const pirc_note* blanks = NULL;
+  return pass_nccl_notes(rings, base, &(pirc_transfer){.kind = PIRC_BARRIER}, &blank, &blanks);
+}
+
+/* So that a send on the ring's own stream never holds the host up. */
+static pirc_status connect_nccl_pairs(pirc_rings* rings, pirc_channel* base) {
+  nccl_channel* channel = (nccl_channel*)base;
+  const pirc_transfer bytes = {.kind = PIRC_ALL_TO_ALL,
+                               .dtype = PIRC_UINT8,
+                               .element_bytes = 1,
+                               .count = base->size,
+                               .from = channel->notes_on_device,
+                               .to = channel->notes_on_device + MOST_FLIGHTS};
+  const pirc_status status = transfer_by_nccl(rings, base, &bytes);
+  if (status != PIRC_OK) return status;
+  return await_flight((pirc_nccl*)rings, channel, channel->last_on_models_stream);
+}
+
+/* That ends the kernels, after which nothing uses the caller's memory. */
+static void abort_nccl(pirc_rings* rings) {
+  pirc_nccl* nccl = (pirc_nccl*)rings;
+  const bool has_entered = enter_context(nccl) == PIRC_OK;
+  for (pirc_channel* it = rings->channels; it != NULL; it = it->next) {
+    if (it->communicator != NULL) nccl->api.ncclCommAbort(it->communicator);
+    it->communicator = NULL;
+  }
+  for (pirc_channel* it = rings->channels; it != NULL; it = it->next) {
+    const nccl_channel* channel = (nccl_channel*)it;
+    if (channel->own_stream != NULL) nccl->device->driver.cuStreamSynchronize(channel->own_stream);
+  }
+  nccl->device->driver.cuStreamSynchronize(nccl->device->stream);
+  if (has_entered) leave_context(nccl);
+}
+
+static pirc_nccl_outcome destroy_work(pirc_nccl_job* job) {
+  job->api.ncclCommDestroy(job->communicator);
+  return (pirc_nccl_outcome){0};
+}
+
+static void close_nccl_channel(pirc_rings* rings, pirc_channel* base) {
+  pirc_nccl* nccl = (pirc_nccl*)rings;
+  const pirc_driver* driver = &nccl->device->driver;
+  const nccl_channel* channel = (nccl_channel*)base;
+  if (base->communicator != NULL) {
+    pirc_nccl_work_aside(
+        nccl, &(pirc_nccl_job){.work = destroy_work, .communicator = base->communicator});
+  }
+  for (int i = 0; i <= MOST_FLIGHTS; ++i) {
+    void* event = i < MOST_FLIGHTS ? channel->flights[i].landed : channel->handover;
+    if (event != NULL) driver->cuEventDestroy_v2(event);
+  }
+  if (channel->own_stream != NULL) driver->cuStreamDestroy_v2(channel->own_stream);
+  if (channel->notes != NULL) driver->cuMemFreeHost(channel->notes);
+  if (channel->notes_on_device != NULL) driver->cuMemFree_v2((uintptr_t)channel->notes_on_device);
+}
+
+static const pirc_transport nccl_transport = {.channel_bytes = sizeof(nccl_channel),
+                                              /* To read a note, the host must wait for the GPU. */
+                                              .spares_notes = true,
+                                              .connect = pirc_nccl_connect,
+                                              .split = pirc_nccl_split,
+                                              .open_channel = open_nccl_channel,
+                                              .connect_pairs = connect_nccl_pairs,
+                                              .close_channel = close_nccl_channel,
+                                              .pass_notes = pass_nccl_notes,
+                                              .transfer = transfer_by_nccl,
+                                              .join = join_own_stream,
+                                              .abort = abort_nccl};
+
+static pirc_status open_nccl(const pirc_host* host, void* state) {
+  pirc_nccl* nccl = state;
+  nccl->device = host->device;
+  pirc_status status = enter_context(nccl);
+  if (status != PIRC_OK) return status;
+  status = pirc_open_rings(&nccl->rings, host, &pirc_nccl_part, &nccl_transport);
+  leave_context(nccl);
+  nccl->device->await_ranks = await_models_stream;
+  nccl->device->ranks = nccl;
+  return status;
+}
+
+static void close_nccl(void* state) {
+  pirc_nccl* nccl = state;
+  const bool has_entered = enter_context(nccl) == PIRC_OK;
+  await_models_stream(nccl);
+  nccl->device->await_ranks = NULL;
+  pirc_close_rings(&nccl->rings);
+  if (has_entered) leave_context(nccl);
+}
+
+const pirc_part pirc_nccl_part = {sizeof(pirc_nccl), open_nccl, close_nccl, pirc_end_rings_run};
