@@ -30,3 +30,18 @@ target_link_libraries(stand_in_cudnn PRIVATE stand_in_cuda)
 
 add_library(cuda_interfaces_test OBJECT interfaces_test.cpp)
 target_link_libraries(cuda_interfaces_test PRIVATE pirc_nvidia_headers pirc_object_format)
+
+# scripts/test puts NCCL there.
+set(cache "$ENV{HOME}/.cache")
+if(DEFINED ENV{XDG_CACHE_HOME})
+  set(cache "$ENV{XDG_CACHE_HOME}")
+endif()
+file(GLOB nccl_folders "${cache}/pirc/nccl/lib/*/site-packages/nvidia/nccl/include")
+find_path(PIRC_NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_folders} ${CUDAToolkit_INCLUDE_DIRS})
+if(NOT PIRC_NCCL_INCLUDE_DIR)
+  message(WARNING "nccl.h is missing, so the tests of collectives on GPUs will fail")
+  return()
+endif()
+pirc_stand_in(nccl 2 nccl.cpp ../nccl_interface_test.cpp)
+target_include_directories(stand_in_nccl SYSTEM PRIVATE "${PIRC_NCCL_INCLUDE_DIR}")
+target_link_libraries(stand_in_nccl PRIVATE stand_in_cuda pirc_object_format fmt::fmt)

@@ -1,7 +1,7 @@
 """Every op that pirc claims to support must occur in a program that the cases export."""
 
 from cases import gpu_only, retired
-from harness import tool
+from harness import collectives, tool
 from harness.case import all_families
 from harness.saved_program import op_types
 
@@ -34,7 +34,13 @@ def exported_ops(exporter, paddles, format):
 
 
 def test_every_op_has_a_case(exporter, paddles):
-    supported = [op for op in tool.supported_ops() if op["name"] not in WITH_PEERS]
+    # No build of Paddle for the CPU runs these, so tests/distributed holds them against NumPy.
+    communicating = {use.op for _, use in collectives.uses_of(0, 2)} | collectives.OTHER_OPS
+    supported = [
+        op
+        for op in tool.supported_ops()
+        if op["name"] not in WITH_PEERS and not {*(op["legacy_names"] or [""])} <= communicating
+    ]
     in_json = exported_ops(exporter, paddles, "json") | NO_API_IN_PADDLE_3
     in_json |= {name.removesuffix("_") for name, _, _ in gpu_only.FUSED_FORMS.values()}
     in_legacy = exported_ops(exporter, paddles, "legacy")

@@ -6,9 +6,12 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <deque>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -21,12 +24,18 @@ extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUeve
 namespace standin {
 namespace {
 
-using Work = std::vector<std::function<void()>>;
+struct Task {
+  std::function<bool()> attempt;
+  bool needsPeers = false;
+};
+using Work = std::deque<Task>;
 using Clock = std::chrono::steady_clock;
 
 struct Stream {
+  int device = 0;
   Work waiting;
   std::optional<Work> captured;
+  bool isRunning = false;
 };
 struct Function {
   std::string name;
@@ -36,7 +45,12 @@ struct Module {
   std::string_view image;
   std::map<std::string, Function> functions;
 };
-using Event = std::optional<Clock::time_point>;
+// One recording of an event.
+struct Mark {
+  Stream* stream;
+  std::optional<Clock::time_point> time;
+};
+using Event = std::shared_ptr<Mark>;
 
 std::recursive_mutex lock;
 std::map<std::string, int64_t> calls;
@@ -44,7 +58,9 @@ int64_t liveObjects = 0;
 bool initialised = false;
 std::map<int, int> contextUsers;  // by device
 std::map<void*, CUdeviceptr> pinned;
-Stream defaultStream;
+std::map<const char*, size_t> pinnedBytes;
+std::map<int, Stream> defaultStreams;  // by device
+std::set<Stream*> streams;
 // After a fault, a context is of no more use.
 std::optional<Failure> fault;
 thread_local std::vector<CUcontext> currentContexts;
@@ -52,7 +68,11 @@ thread_local std::string lastProblem;
 thread_local int captures = 0;
 
 Stream& streamOf(CUstream handle) {
-  return handle == nullptr ? defaultStream : objectOf<Stream>(handle);
+  if (handle != nullptr) return objectOf<Stream>(handle);
+  Stream& stream =
+      defaultStreams.try_emplace(currentDevice(), Stream{currentDevice()}).first->second;
+  streams.insert(&stream);
+  return stream;
 }
 
 int card() { return static_cast<int>(setting("STAND_IN_CARD", 90)); }
@@ -60,16 +80,6 @@ int card() { return static_cast<int>(setting("STAND_IN_CARD", 90)); }
 void expectDevice(CUdevice device) {
   expect(device >= 0 && device < setting("STAND_IN_DEVICES", 1), CUDA_ERROR_INVALID_DEVICE,
          "no such device");
-}
-
-int currentDevice() {
-  const auto users = std::ranges::find_if(contextUsers, [](auto& entry) {
-    return !currentContexts.empty() &&
-           reinterpret_cast<CUcontext>(&entry) == currentContexts.back();
-  });
-  expect(users != contextUsers.end() && users->second > 0, CUDA_ERROR_INVALID_CONTEXT,
-         "no context is current");
-  return users->first;
 }
 
 void expectNoCapture() {
@@ -95,16 +105,57 @@ std::string_view imageAt(const char* bytes) {
   return {bytes, header.e_shoff};
 }
 
-void run(Stream& stream) {
+// As far as it can, but not past `end`.
+void run(Stream& stream, const Mark* end = nullptr) {
+  if (std::exchange(stream.isRunning, true)) return;
   try {
-    for (const auto& work : std::exchange(stream.waiting, {})) work();
+    while (!stream.waiting.empty() && !(end != nullptr && end->time) &&
+           stream.waiting.front().attempt()) {
+      stream.waiting.pop_front();
+    }
+    stream.isRunning = false;
   } catch (const Failure& failure) {
+    stream = {stream.device};
     fault = failure;
     throw;
   }
 }
 
+bool reaches(const Event& event) {
+  if (event != nullptr && !event->time) run(*event->stream, event.get());
+  return event == nullptr || event->time;
+}
+
+void addTask(CUstream stream, Task task) {
+  Stream& it = streamOf(stream);
+  (it.captured ? *it.captured : it.waiting).push_back(std::move(task));
+}
+
+// A real call would block, and for ever if a peer has died.
+void expectNoPeersAhead(CUstream stream) {
+  expect(std::ranges::none_of(streamOf(stream).waiting, &Task::needsPeers),
+         CUDA_ERROR_NOT_PERMITTED, "this would wait for another rank, with no time-out");
+}
+
+bool isPinned(const void* memory) {
+  const auto after = pinnedBytes.upper_bound(static_cast<const char*>(memory));
+  return after != pinnedBytes.begin() &&
+         memory < std::prev(after)->first + std::prev(after)->second;
+}
+
 }  // namespace
+
+int currentDevice() {
+  const auto users = std::ranges::find_if(contextUsers, [](auto& entry) {
+    return !currentContexts.empty() &&
+           reinterpret_cast<CUcontext>(&entry) == currentContexts.back();
+  });
+  expect(users != contextUsers.end() && users->second > 0, CUDA_ERROR_INVALID_CONTEXT,
+         "no context is current");
+  return users->first;
+}
+
+int deviceOf(CUstream stream) { return streamOf(stream).device; }
 
 int64_t setting(const char* name, int64_t otherwise) {
   const char* text = std::getenv(name);
@@ -130,8 +181,11 @@ CUresult apiCall(const char* function, const std::function<void()>& body, bool n
 }
 
 void enqueue(CUstream stream, std::function<void()> work) {
-  Stream& it = streamOf(stream);
-  (it.captured ? *it.captured : it.waiting).push_back(std::move(work));
+  addTask(stream, {[it = std::move(work)] { return it(), true; }});
+}
+
+void enqueueWithPeers(CUstream stream, std::function<bool()> attempt) {
+  addTask(stream, {std::move(attempt), true});
 }
 
 }  // namespace standin
@@ -236,6 +290,7 @@ CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned flags) {
     expect(bytes != 0, CUDA_ERROR_INVALID_VALUE, "an allocation is empty");
     *memory = std::memset(std::malloc(bytes), 1, bytes);
     pinned[*memory] = (flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0 ? map(*memory, bytes) : 0;
+    pinnedBytes[static_cast<char*>(*memory)] = bytes;
     countObjects(1);
   });
 }
@@ -249,7 +304,9 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr* onDevice, void* memory, unsigned
 
 CUresult cuMemFreeHost(void* memory) {
   return apiCall(__func__, [&] {
-    release(pinned[memory]);
+    expect(pinnedBytes.erase(static_cast<char*>(memory)) == 1, CUDA_ERROR_INVALID_VALUE,
+           "it is not pinned");
+    if (pinned[memory] != 0) release(pinned[memory]);
     pinned.erase(memory);
     std::free(memory);
     countObjects(-1);
@@ -271,12 +328,14 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   return apiCall(__func__, [&] {
+    if (!isPinned(from)) expectNoPeersAhead(stream);
     enqueue(stream, [=] { std::memcpy(hostAddress(to, bytes), from, bytes); });
   });
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return apiCall(__func__, [&] {
+    if (!isPinned(to)) expectNoPeersAhead(stream);
     enqueue(stream, [=] { std::memcpy(to, hostAddress(from, bytes), bytes); });
   });
 }
@@ -311,7 +370,9 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
       return it.image.find(std::string(name) + end) != it.image.npos;
     };
     expect(holds('\0') || holds('('), CUDA_ERROR_NOT_FOUND, "the module has no such kernel");
-    void* kernels = dlopen(std::getenv("STAND_IN_KERNELS"), RTLD_NOW);
+    const std::string file = fmt::format(fmt::runtime(std::getenv("STAND_IN_KERNELS")),
+                                         fmt::arg("rank", currentDevice()));
+    void* kernels = dlopen(file.c_str(), RTLD_NOW);
     const void* entry =
         kernels != nullptr ? dlsym(kernels, fmt::format("{}_entry", name).c_str()) : nullptr;
     if (entry == nullptr) throw Failure(CUDA_ERROR_NOT_FOUND, dlerror());
@@ -353,17 +414,31 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocksY, 
 // ---- Streams, graphs and events
 
 CUresult cuStreamCreate(CUstream* stream, unsigned) {
-  return apiCall(__func__, [&] { create(stream, Stream()); });
+  return apiCall(__func__, [&] {
+    create(stream, Stream{currentDevice()});
+    streams.insert(&streamOf(*stream));
+  });
 }
 
 CUresult cuStreamDestroy(CUstream stream) {
-  return apiCall(__func__, [&] { destroy<Stream>(stream); });
+  return apiCall(__func__, [&] {
+    streams.erase(&streamOf(stream));
+    destroy<Stream>(stream);
+  });
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
   return apiCall(__func__, [&] {
     expectNoCapture();
     run(streamOf(stream));
+    expectNoPeersAhead(stream);
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  return apiCall(__func__, [&] {
+    expect(flags == 0, CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
+    enqueueWithPeers(stream, [mark = objectOf<Event>(event)] { return reaches(mark); });
   });
 }
 
@@ -405,7 +480,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   return apiCall(__func__, [&] {
     expect(!streamOf(stream).captured, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
            "a graph cannot be captured");
-    for (const auto& work : objectOf<Work>(executable)) enqueue(stream, work);
+    for (const Task& task : objectOf<Work>(executable)) addTask(stream, task);
   });
 }
 
@@ -419,18 +494,30 @@ CUresult cuEventCreate(CUevent* event, unsigned) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   return apiCall(__func__, [&] {
-    objectOf<Event>(event).reset();
-    enqueue(stream, [=] { objectOf<Event>(event) = Clock::now(); });
+    const Event mark = objectOf<Event>(event) = std::make_shared<Mark>(Mark{&streamOf(stream)});
+    enqueue(stream, [=] { mark->time = Clock::now(); });
+  });
+}
+
+// The device's other streams run only once this one is stuck, so that a missing wait shows.
+CUresult cuEventQuery(CUevent event) {
+  return apiCall(__func__, [&] {
+    expectNoCapture();
+    const Event& mark = objectOf<Event>(event);
+    if (reaches(mark)) return;
+    for (Stream* other : streams) {
+      if (other != mark->stream && other->device == mark->stream->device) run(*other);
+    }
+    throw Failure(CUDA_ERROR_NOT_READY, "an event is yet to come");
   });
 }
 
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
   return apiCall(__func__, [&] {
-    expect(objectOf<Event>(start) && objectOf<Event>(end), CUDA_ERROR_NOT_READY,
-           "an event is yet to come");
-    *milliseconds =
-        std::chrono::duration<float, std::milli>(*objectOf<Event>(end) - *objectOf<Event>(start))
-            .count();
+    const Event& from = objectOf<Event>(start);
+    const Event& to = objectOf<Event>(end);
+    expect(from && from->time && to && to->time, CUDA_ERROR_NOT_READY, "an event is yet to come");
+    *milliseconds = std::chrono::duration<float, std::milli>(*to->time - *from->time).count();
   });
 }
 

@@ -2,13 +2,16 @@
 // when its stream is waited for, device addresses mean nothing to the host, and every access is
 // checked. It is set up through the environment:
 //
-//   STAND_IN_KERNELS   the library of the kernels, compiled with this folder's hardware.cuh
+//   STAND_IN_KERNELS   the library of the kernels, compiled with this folder's hardware.cuh; {rank}
+//                      in it stands for the device's number
 //   STAND_IN_ORDER     of blocks and of threads: 0 forwards, 1 backwards, 2 shuffled
 //   STAND_IN_DEVICES   how many; 1
 //   STAND_IN_CARD      its architecture; 90
 //   STAND_IN_VERSION   the driver's; 99000
 //   STAND_IN_MEMORY    the bytes that the card has; 2 GB
 //   STAND_IN_FAILING   the number of a call that fails, as `standInCalls("")` counts them
+//   STAND_IN_MAIL      the folder through which NCCL's ranks talk
+//   STAND_IN_CUT       if 1, NCCL's first transfer of floats fails asynchronously
 #pragma once
 
 #include <cuda.h>
@@ -60,6 +63,10 @@ void runGrid(const Kernel& kernel, void** parameters, unsigned blocks, unsigned 
 // Counts a call, holds the driver's lock, and turns a Failure into its result.
 CUresult apiCall(const char* function, const std::function<void()>& body, bool needsContext = true);
 void enqueue(CUstream stream, std::function<void()> work);
+// Work that is tried again until it says that it is done. Only polling an event may wait for it.
+void enqueueWithPeers(CUstream stream, std::function<bool()> attempt);
+int currentDevice();
+int deviceOf(CUstream stream);
 void countObjects(int change);
 
 template <typename Handle, typename Object>

@@ -13,6 +13,7 @@ from harness.compare import Array
 MODEL_NAME = "compiled"
 MAX_RANK = 12
 INVALID_ARGUMENT, INVALID_INPUT, OUTPUT_TOO_SMALL, OUT_OF_MEMORY, UNSUPPORTED = range(1, 6)
+CANCELLED, SYSTEM_ERROR, TIMED_OUT, PEER_ERROR = 6, 7, 9, 10
 DEVICE_CUDA = 1
 DTYPE_CODES = {
     "bool": 1,
@@ -58,7 +59,33 @@ class Options(ctypes.Structure):
         ("thread_pool", c_void_p * 2),
         ("workspace_limit", c_uint64),
         ("device_index", c_int64),
+        ("timeout_ms", c_int64),
+        ("world", c_void_p),
     ]
+
+
+class Ring(ctypes.Structure):
+    _fields_ = [("id", c_int64), ("size", c_int64), ("ranks", POINTER(c_int64))]
+
+
+class World(ctypes.Structure):
+    _fields_ = [
+        ("struct_size", ctypes.c_uint32),
+        ("rank", c_int32),
+        ("size", c_int32),
+        ("reserved", c_int32),
+        ("communicator", c_void_p),
+        ("team", c_void_p),
+        ("address", c_char_p),
+        ("ring_count", c_int64),
+        ("rings", POINTER(Ring)),
+    ]
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(ctypes.sizeof(World), **fields)
+
+
+Team = c_uint64 * 128
 
 
 _CALL = [c_void_p, POINTER(Tensor), c_size_t, POINTER(Tensor), c_size_t]
@@ -75,6 +102,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "pirc_set_workspace": (c_int32, [c_void_p, c_void_p, c_uint64]),
     "pirc_load_weights": (c_int32, [c_void_p, c_char_p]),
     "pirc_context_instruction_set": (c_char_p, [c_void_p]),
+    "pirc_cancel": (None, [c_void_p]),
     "pirc_release_memory": (None, [c_void_p]),
 }
 
@@ -113,7 +141,7 @@ class Context:
     """A pirc_context of the model in a library that was compiled with `--name MODEL_NAME`."""
 
     def __init__(
-        self, library: Path, threads: int, allocator: Allocator | None = None, **more: int
+        self, library: Path, threads: int, allocator: Allocator | None = None, **more: int | None
     ) -> None:
         self._api = ctypes.CDLL(str(library))
         for name, (result, arguments) in _SIGNATURES.items():
@@ -165,6 +193,9 @@ class Context:
 
     def instruction_set(self) -> str:
         return str(self._api.pirc_context_instruction_set(self._handle).decode())
+
+    def cancel(self) -> None:
+        self._api.pirc_cancel(self._handle)
 
     def release_memory(self) -> None:
         self._api.pirc_release_memory(self._handle)

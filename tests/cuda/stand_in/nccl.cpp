@@ -1,0 +1,423 @@
+// NCCL's functions, against the declarations of the real nccl.h. Ranks talk through files, so they
+// may be threads or processes.
+//
+// It refuses what the real one would hang on or get wrong: ranks that differ in the call, count,
+// type, operation or root; a stream or a buffer of another device; two calls on one communicator
+// that their streams do not order; a group that is not closed. A send ends only with its receive,
+// so calls that need a group hang without one.
+#include <fmt/format.h>
+#include <nccl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <memory>
+#include <optional>
+#include <sstream>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "elements.h"
+
+namespace standin {
+namespace {
+
+struct Communicator {
+  std::string name;
+  int rank, size, device;
+  int64_t collectives = 0, splits = 0;
+  std::map<int, int64_t> sends, receives;  // by peer
+  int64_t issued = 0, finished = 0;
+  ncclResult_t asyncError = ncclSuccess;
+  std::shared_ptr<std::atomic<bool>> isAborted = std::make_shared<std::atomic<bool>>();
+};
+using Shared = std::shared_ptr<Communicator>;
+using Attempt = std::function<bool()>;
+
+struct Queued {
+  Shared communicator;
+  CUstream stream;
+  Attempt attempt;
+};
+thread_local int groupDepth = 0;
+thread_local std::vector<Queued> grouped;
+std::string lastError;
+
+void require(bool holds, const char* what) { expect(holds, CUDA_ERROR_INVALID_VALUE, what); }
+
+ncclResult_t ncclCall(const char* function, const std::function<void()>& body) {
+  const CUresult result = apiCall(function, body);
+  if (result == CUDA_SUCCESS) return ncclSuccess;
+  const char* text = nullptr;
+  cuGetErrorString(result, &text);
+  lastError = text;
+  return ncclInvalidUsage;
+}
+
+// ---- Mail
+
+std::filesystem::path placeOf(const std::string& letter) {
+  return std::filesystem::path(std::getenv("STAND_IN_MAIL")) / letter;
+}
+
+void post(const std::string& letter, const std::string& bytes) {
+  std::ofstream(placeOf(letter + ".draft"), std::ios::binary) << bytes;
+  std::filesystem::rename(placeOf(letter + ".draft"), placeOf(letter));
+}
+
+std::optional<std::string> collect(const std::string& letter) {
+  const std::ifstream file(placeOf(letter), std::ios::binary);
+  if (!file) return std::nullopt;
+  return (std::ostringstream() << file.rdbuf()).str();
+}
+
+std::optional<std::vector<std::string>> collectAll(const std::string& topic, int size) {
+  std::vector<std::string> letters;
+  for (int rank = 0; rank < size; ++rank) {
+    std::optional<std::string> letter = collect(fmt::format("{}.{}", topic, rank));
+    if (!letter) return std::nullopt;
+    letters.push_back(std::move(*letter));
+  }
+  return letters;
+}
+
+// Blocks, as starting a real communicator does. Gives nothing if it is aborted.
+std::vector<std::string> meet(const std::string& topic, const Communicator& it,
+                              const std::string& letter) {
+  post(fmt::format("{}.{}", topic, it.rank), letter);
+  while (!*it.isAborted) {
+    if (const auto letters = collectAll(topic, it.size)) return *letters;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return {};
+}
+
+std::string freshName() {
+  static std::atomic<int> count = 0;
+  return fmt::format("{}-{}", getpid(), count++);
+}
+
+// ---- Transfers
+
+size_t widthOf(ncclDataType_t type) {
+  if (type == ncclInt8 || type == ncclUint8) return 1;
+  if (type == ncclFloat16 || type == ncclBfloat16) return 2;
+  if (type == ncclInt32 || type == ncclFloat32) return 4;
+  require(type == ncclInt64 || type == ncclFloat64, "no model has this type");
+  return 8;
+}
+
+template <typename Number, typename Stored = Number>
+std::string combined(const std::vector<std::string>& parts, ncclRedOp_t op,
+                     Number (*read)(Stored) = nullptr, Stored (*write)(Number) = nullptr) {
+  std::string result = parts[0];
+  for (size_t offset = 0; offset < result.size(); offset += sizeof(Stored)) {
+    std::optional<Number> total;
+    Stored stored;
+    for (const std::string& part : parts) {
+      std::memcpy(&stored, &part[offset], sizeof stored);
+      const Number x = read != nullptr ? read(stored) : static_cast<Number>(stored);
+      total = !total           ? x
+              : op == ncclMax  ? std::max(*total, x)
+              : op == ncclMin  ? std::min(*total, x)
+              : op == ncclProd ? *total * x
+                               : *total + x;
+    }
+    if (op == ncclAvg) *total /= static_cast<Number>(parts.size());
+    stored = write != nullptr ? write(*total) : static_cast<Stored>(*total);
+    std::memcpy(&result[offset], &stored, sizeof stored);
+  }
+  return result;
+}
+
+std::string reduced(const std::vector<std::string>& parts, ncclDataType_t type, ncclRedOp_t op) {
+  require(op < ncclNumOps, "there is no such operation");
+  switch (type) {
+    case ncclInt32: return combined<int32_t>(parts, op);
+    case ncclInt64: return combined<int64_t>(parts, op);
+    case ncclFloat16: return combined<float, _Float16>(parts, op);
+    case ncclFloat32: return combined<float>(parts, op);
+    case ncclFloat64: return combined<double>(parts, op);
+    default: break;
+  }
+  require(type == ncclBfloat16, "no model reduces bytes");
+  return combined<float, uint16_t>(
+      parts, op, [](uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); },
+      [](float x) {
+        return static_cast<uint16_t>(std::bit_cast<uint32_t>(roundedTo(7, x)) >> 16);
+      });
+}
+
+char* bytesAt(const Communicator& it, const void* place, size_t bytes) {
+  const auto address = reinterpret_cast<CUdeviceptr>(place);
+  require(deviceOf(address) == it.device, "a buffer is not on the communicator's device");
+  return static_cast<char*>(hostAddress(address, bytes));
+}
+
+// A letter is the call in words, a line break, and the data.
+std::string dataOf(const std::string& letter, const std::string& call) {
+  if (letter.starts_with(call + "\n")) return letter.substr(call.size() + 1);
+  throw Failure(CUDA_ERROR_INVALID_VALUE, fmt::format("one rank has {}, and another {}", call,
+                                                      letter.substr(0, letter.find('\n'))));
+}
+
+void submit(std::vector<Queued> calls) {
+  if (calls.empty()) return;
+  const Shared it = calls[0].communicator;
+  CUstream stream = calls[0].stream;
+  require(deviceOf(stream) == it->device, "the stream is not on the communicator's device");
+  for (const Queued& call : calls) {
+    require(call.communicator == it && call.stream == stream,
+            "the stand-in takes a group only on one communicator and stream");
+  }
+  enqueueWithPeers(stream, [it, calls, ticket = it->issued++]() mutable {
+    if (*it->isAborted) return true;
+    require(it->finished == ticket, "two calls on one communicator are not ordered");
+    std::erase_if(calls, [](const Queued& call) { return call.attempt(); });
+    it->finished += calls.empty() ? 1 : 0;
+    return calls.empty();
+  });
+}
+
+// `start` runs once when the stream gets there, and `finish` until it succeeds.
+void add(const Shared& it, CUstream stream, ncclDataType_t type, const std::function<void()>& start,
+         const Attempt& finish) {
+  const auto attempt = [=, hasStarted = false]() mutable {
+    if (type == ncclFloat32 && setting("STAND_IN_CUT", 0) == 1) {
+      it->asyncError = ncclRemoteError;
+      return false;
+    }
+    if (!std::exchange(hasStarted, true)) start();
+    return finish();
+  };
+  grouped.push_back({it, stream, attempt});
+  if (groupDepth == 0) submit(std::exchange(grouped, {}));
+}
+
+struct Collective {
+  const char* function;
+  const void* from;
+  void* to;
+  size_t count;  // of `from`
+  ncclDataType_t type;
+  ncclRedOp_t op = ncclSum;
+  int root = 0;
+};
+
+// `result` gives what this rank receives, from the data of all.
+ncclResult_t collective(
+    const Collective& c, ncclComm_t handle, CUstream stream,
+    const std::function<std::string(const std::vector<std::string>&, int rank)>& result) {
+  return ncclCall(c.function, [&] {
+    const Shared it = objectOf<Shared>(handle);
+    require(c.root >= 0 && c.root < it->size, "there is no such root");
+    const std::string topic = fmt::format("{}.c{}", it->name, it->collectives++);
+    const std::string call = fmt::format("{} of {} in type {} with op {} and root {}", c.function,
+                                         c.count, int{c.type}, int{c.op}, c.root);
+    const size_t bytes = c.count * widthOf(c.type);
+    const auto start = [=] {
+      post(fmt::format("{}.{}", topic, it->rank),
+           call + "\n" + std::string(bytesAt(*it, c.from, bytes), bytes));
+    };
+    add(it, stream, c.type, start, [=] {
+      std::optional<std::vector<std::string>> parts = collectAll(topic, it->size);
+      if (!parts) return false;
+      for (std::string& part : *parts) part = dataOf(part, call);
+      const std::string data = result(*parts, it->rank);
+      if (!data.empty()) data.copy(bytesAt(*it, c.to, data.size()), data.size());
+      return true;
+    });
+  });
+}
+
+std::string pairCall(size_t count, ncclDataType_t type) {
+  return fmt::format("a transfer of {} in type {}", count, int{type});
+}
+
+ncclResult_t makeHandle(ncclComm_t* handle, const Communicator& it) {
+  return ncclCall("a new communicator",
+                  [&] { create(handle, std::make_shared<Communicator>(it)); });
+}
+
+}  // namespace
+}  // namespace standin
+
+using namespace standin;
+
+// NOLINTBEGIN(readability-identifier-naming)
+
+const char* ncclGetErrorString(ncclResult_t result) {
+  return result == ncclRemoteError ? "remote process exited or there was a network error"
+                                   : "invalid usage";
+}
+
+const char* ncclGetLastError(ncclComm_t) { return lastError.c_str(); }
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  return ncclCall(__func__, [&] { *fmt::format_to(id->internal, "{}", freshName()) = '\0'; });
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t* handle, int size, ncclUniqueId id, int rank) {
+  Communicator it = {id.internal, rank, size};
+  const ncclResult_t result = ncclCall(__func__, [&] {
+    require(rank >= 0 && rank < size && !it.name.empty(), "there is no such rank or id");
+    it.device = currentDevice();
+  });
+  if (result != ncclSuccess) return result;
+  meet(it.name, it, "");
+  return makeHandle(handle, it);
+}
+
+ncclResult_t ncclCommInitAll(ncclComm_t* handles, int count, const int* devices) {
+  return ncclCall(__func__, [&] {
+    const std::string name = freshName();
+    for (int rank = 0; rank < count; ++rank) {
+      require(std::count(devices, devices + count, devices[rank]) == 1, "Duplicate GPU detected");
+    }
+    for (int rank = 0; rank < count; ++rank) {
+      makeHandle(&handles[rank], {name, rank, count, devices[rank]});
+    }
+  });
+}
+
+ncclResult_t ncclCommSplit(ncclComm_t handle, int color, int key, ncclComm_t* part,
+                           ncclConfig_t* config) {
+  Shared parent;
+  const ncclResult_t result = ncclCall(__func__, [&] {
+    parent = objectOf<Shared>(handle);
+    require(config == nullptr && color >= NCCL_SPLIT_NOCOLOR, "the color or config is invalid");
+    require(parent->issued == parent->finished, "a communicator is split while it is at work");
+  });
+  if (result != ncclSuccess) return result;
+  const std::string topic = fmt::format("{}.s{}", parent->name, parent->splits++);
+  const std::vector<std::string> letters = meet(topic, *parent, fmt::format("{} {}", color, key));
+  *part = nullptr;
+  if (letters.empty()) return ncclInternalError;
+  if (color == NCCL_SPLIT_NOCOLOR) return ncclSuccess;
+  Communicator it = {fmt::format("{}.g{}", topic, color), 0, 0, parent->device};
+  for (int rank = 0; rank < parent->size; ++rank) {
+    int theirColor = 0, theirKey = 0;
+    std::istringstream(letters[rank]) >> theirColor >> theirKey;
+    if (theirColor != color) continue;
+    ++it.size;
+    it.rank += std::pair(theirKey, rank) < std::pair(key, parent->rank) ? 1 : 0;
+  }
+  return makeHandle(part, it);
+}
+
+ncclResult_t ncclCommCount(ncclComm_t handle, int* size) {
+  return ncclCall(__func__, [&] { *size = objectOf<Shared>(handle)->size; });
+}
+
+ncclResult_t ncclCommUserRank(ncclComm_t handle, int* rank) {
+  return ncclCall(__func__, [&] { *rank = objectOf<Shared>(handle)->rank; });
+}
+
+ncclResult_t ncclCommCuDevice(ncclComm_t handle, int* device) {
+  return ncclCall(__func__, [&] { *device = objectOf<Shared>(handle)->device; });
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* error) {
+  return ncclCall(__func__, [&] {
+    require(groupDepth == 0, "a group has been left open");
+    *error = objectOf<Shared>(handle)->asyncError;
+  });
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t handle) {
+  return ncclCall(__func__, [&] {
+    *objectOf<Shared>(handle)->isAborted = true;
+    destroy<Shared>(handle);
+  });
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t handle) {
+  return ncclCall(__func__, [&] {
+    const Shared& it = objectOf<Shared>(handle);
+    require(it->issued == it->finished, "a communicator is destroyed while it is at work");
+    destroy<Shared>(handle);
+  });
+}
+
+ncclResult_t ncclGroupStart() {
+  return ncclCall(__func__, [] { ++groupDepth; });
+}
+
+ncclResult_t ncclGroupEnd() {
+  return ncclCall(__func__, [] {
+    require(groupDepth > 0, "there is no group to end");
+    if (--groupDepth == 0) submit(std::exchange(grouped, {}));
+  });
+}
+
+ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type,
+                           ncclRedOp_t op, ncclComm_t handle, cudaStream_t stream) {
+  return collective({__func__, from, to, count, type, op}, handle, stream,
+                    [=](const auto& parts, int) { return reduced(parts, type, op); });
+}
+
+ncclResult_t ncclReduce(const void* from, void* to, size_t count, ncclDataType_t type,
+                        ncclRedOp_t op, int root, ncclComm_t handle, cudaStream_t stream) {
+  return collective(
+      {__func__, from, to, count, type, op, root}, handle, stream,
+      [=](const auto& parts, int rank) { return rank == root ? reduced(parts, type, op) : ""; });
+}
+
+ncclResult_t ncclReduceScatter(const void* from, void* to, size_t count, ncclDataType_t type,
+                               ncclRedOp_t op, ncclComm_t handle, cudaStream_t stream) {
+  const size_t all = count * objectOf<Shared>(handle)->size;
+  return collective({__func__, from, to, all, type, op}, handle, stream,
+                    [=](const auto& parts, int rank) {
+                      const size_t bytes = count * widthOf(type);
+                      return reduced(parts, type, op).substr(rank * bytes, bytes);
+                    });
+}
+
+ncclResult_t ncclAllGather(const void* from, void* to, size_t count, ncclDataType_t type,
+                           ncclComm_t handle, cudaStream_t stream) {
+  return collective({__func__, from, to, count, type}, handle, stream,
+                    [](const auto& parts, int) { return fmt::format("{}", fmt::join(parts, "")); });
+}
+
+ncclResult_t ncclBroadcast(const void* from, void* to, size_t count, ncclDataType_t type, int root,
+                           ncclComm_t handle, cudaStream_t stream) {
+  return collective({__func__, from, to, count, type, ncclSum, root}, handle, stream,
+                    [=](const auto& parts, int) { return parts[root]; });
+}
+
+ncclResult_t ncclSend(const void* from, size_t count, ncclDataType_t type, int peer,
+                      ncclComm_t handle, cudaStream_t stream) {
+  return ncclCall(__func__, [&] {
+    const Shared it = objectOf<Shared>(handle);
+    require(peer >= 0 && peer < it->size, "there is no such peer");
+    const auto letter = fmt::format("{}.p{}.{}.{}", it->name, it->rank, peer, it->sends[peer]++);
+    const size_t bytes = count * widthOf(type);
+    const auto start = [=] {
+      post(letter, pairCall(count, type) + "\n" + std::string(bytesAt(*it, from, bytes), bytes));
+    };
+    add(it, stream, type, start, [=] { return collect(letter + ".taken").has_value(); });
+  });
+}
+
+ncclResult_t ncclRecv(void* to, size_t count, ncclDataType_t type, int peer, ncclComm_t handle,
+                      cudaStream_t stream) {
+  return ncclCall(__func__, [&] {
+    const Shared it = objectOf<Shared>(handle);
+    require(peer >= 0 && peer < it->size, "there is no such peer");
+    const auto letter = fmt::format("{}.p{}.{}.{}", it->name, peer, it->rank, it->receives[peer]++);
+    const auto finish = [=] {
+      const std::optional<std::string> found = collect(letter);
+      if (!found) return false;
+      const std::string data = dataOf(*found, pairCall(count, type));
+      data.copy(bytesAt(*it, to, data.size()), data.size());
+      post(letter + ".taken", "");
+      return true;
+    };
+    add(it, stream, type, [] {}, finish);
+  });
+}
+
+// NOLINTEND(readability-identifier-naming)

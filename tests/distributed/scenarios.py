@@ -1,0 +1,279 @@
+"""What one rank does through the C API, in a process of its own: scenarios.py NAME LIBRARY.
+
+A scenario fails by raising. The libraries are those of `SUMS`, unless it says otherwise.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import addressof, byref, c_int, c_int64, c_void_p
+from pathlib import Path
+
+import numpy as np
+from jobs import check_collectives, text_program
+
+from harness import c_api, collectives, stand_in_gpu
+
+# The second collective has the first one's size, and the third a fixed one.
+SUMS = text_program(
+    "%a = pd_op.all_reduce(%x)",
+    "%b = pd_op.c_allreduce_max(%a) {use_calc_stream = false}",
+    "%c = pd_op.sum(%b) {axis = [0]}",
+    '%y = pd_op.all_reduce(%c) loc("op 9", "all_reduce")',
+    output="%y",
+)
+# Long enough for a start on a loaded machine.
+TIMEOUT_MS = 4000
+
+
+def ones(rows):
+    return [np.ones((rows, 4), np.float32)]
+
+
+def failure(action, status, *words):
+    try:
+        action()
+    except c_api.StatusError as error:
+        assert error.status == status and all(word in str(error) for word in words), str(error)
+    else:
+        raise AssertionError("it did not fail")
+
+
+def times_out(action, *words):
+    start = time.monotonic()
+    failure(action, c_api.TIMED_OUT, "timed out after 4 s of waiting", *words)
+    assert time.monotonic() - start >= TIMEOUT_MS / 1000
+
+
+def context_of(library, world=None, **options):
+    return c_api.Context(library, 1, world=world and addressof(world), **options)
+
+
+def check_sums(context, rows, size):
+    np.testing.assert_array_equal(context.run_on(ones(rows))[0], np.full(4, rows * size * size))
+
+
+def survive_other_sizes(context, rank, size):
+    """Also once the ranks have agreed on everything in an earlier run."""
+    check_sums(context, 3, size)
+    mine, theirs = (f"an all-reduce (sum) of float32[{3 + each}, 4]" for each in (rank, 1 - rank))
+    said = f"ring 0 disagree: rank {rank} has {mine}, but rank {1 - rank} has {theirs}"
+    failure(lambda: context.run_on(ones(3 + rank)), c_api.PEER_ERROR, said)
+    check_sums(context, 5, size)
+    check_sums(context, 0, size)
+
+
+# ---- MPI
+
+
+class Mpi:
+    """The application's own use of it."""
+
+    def __init__(self):
+        self.api = ctypes.CDLL("libmpi.so.40")
+        self.api.MPI_Init_thread(None, None, 3, byref(c_int()))
+        self.world = byref(c_int.in_dll(self.api, "ompi_mpi_comm_world"))
+        self.rank = int(os.environ["OMPI_COMM_WORLD_RANK"])
+
+
+def mpi_sizes_differ(library):
+    with context_of(library) as context:
+        survive_other_sizes(context, int(os.environ["OMPI_COMM_WORLD_RANK"]), 2)
+
+
+def mpi_own_communicator_and_rings(library):
+    mpi = Mpi()
+    part = c_void_p()
+    mpi.api.MPI_Comm_split(mpi.world, mpi.rank // 2, 0, byref(part))
+    with context_of(library, c_api.World(communicator=part)) as context:
+        check_sums(context, 2, [2, 2, 1][mpi.rank])
+
+    members = [[2, 0], [1], [2, 0]][mpi.rank]
+    ring = c_api.Ring(0, len(members), (c_int64 * 2)(*members))
+    with context_of(library, c_api.World(ring_count=1, rings=ctypes.pointer(ring))) as context:
+        check_sums(context, 2, len(members))
+
+    wrong = c_api.World(rank=0, size=5)
+    said = f"rank 0 of 5, but its communicator says {mpi.rank} of 3"
+    failure(lambda: context_of(library, wrong), c_api.INVALID_ARGUMENT, said)
+    mpi.api.MPI_Finalize()
+
+
+def mpi_rank_is_killed(library):
+    mpi = Mpi()
+    with context_of(library, timeout_ms=TIMEOUT_MS) as context:
+        check_sums(context, 3, 2)
+        mpi.api.MPI_Barrier(mpi.world)
+        if mpi.rank == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        times_out(lambda: context.run_on(ones(3)), "on ring 0; nothing came from rank 1")
+        failure(lambda: context.run_on(ones(3)), c_api.PEER_ERROR, "out of step", "timed out")
+    print("survived", flush=True)
+
+
+def mpi_wait_is_cancelled(library):
+    with context_of(library, timeout_ms=-1) as context, ThreadPoolExecutor() as pool:
+        if os.environ["OMPI_COMM_WORLD_RANK"] == "1":
+            time.sleep(600)
+        run = pool.submit(context.run_on, ones(3))
+        while not run.done():
+            time.sleep(0.2)
+            context.cancel()
+        failure(run.result, c_api.CANCELLED)
+    sys.exit("cancelled")
+
+
+# ---- NCCL. The stand-in is set up by the environment.
+
+
+def stand_in():
+    driver = ctypes.CDLL(str(stand_in_gpu.LIBRARIES / "libcuda.so.1"))
+    driver.standInCalls.restype = driver.standInLiveObjects.restype = c_int64
+    return driver
+
+
+def in_threads(size, work):
+    with ThreadPoolExecutor(size) as pool:
+        return list(pool.map(work, range(size)))
+
+
+def as_team(library, size, **options):
+    team = c_api.Team()
+
+    def create(rank):
+        world = c_api.World(rank=rank, size=size, team=addressof(team))
+        own = Path(str(library).format(rank=rank))
+        return context_of(own, world, device_index=rank, **options)
+
+    return in_threads(size, create)
+
+
+def close_all(contexts):
+    for context in contexts:
+        context.__exit__()
+    assert stand_in().standInLiveObjects() == 0
+
+
+def nccl_every_collective(library):
+    """With the programs of `every_collective`. Later runs leave notes out, and replay graphs."""
+    contexts = as_team(library, 3)
+
+    def run(rank):
+        for rows in (1, 2, 2, 2):
+            outputs = contexts[rank].run_on([collectives.input_of(rank, 3, rows)])
+            check_collectives(outputs, rank, 3, rows)
+
+    in_threads(3, run)
+    close_all(contexts)
+    calls = stand_in().standInCalls
+    assert (calls(b"ncclCommInitAll"), calls(b"ncclCommInitRank")) == (1, 0)
+    assert calls(b"ncclGroupStart") == calls(b"ncclGroupEnd") > 0
+
+
+def nccl_sizes_are_compared_once_a_run(library):
+    contexts = as_team(library, 2)
+
+    def notes_in_a_run():
+        before = stand_in().standInCalls(b"ncclAllGather")
+        in_threads(2, lambda rank: check_sums(contexts[rank], 3, 2))
+        return (stand_in().standInCalls(b"ncclAllGather") - before) // 2
+
+    assert [notes_in_a_run() for _ in range(3)] == [3, 1, 1]
+    assert stand_in().standInCalls(b"cuStreamWaitEvent") > 0
+    in_threads(2, lambda rank: survive_other_sizes(contexts[rank], rank, 2))
+    close_all(contexts)
+
+
+def nccl_own_communicator(library):
+    driver, nccl = stand_in(), ctypes.CDLL("libnccl.so.2")
+    primary, communicators = c_void_p(), (c_void_p * 2)()
+    driver.cuInit(0)
+    driver.cuDevicePrimaryCtxRetain(byref(primary), 0)
+    driver.cuCtxPushCurrent_v2(primary)
+    assert nccl.ncclCommInitAll(communicators, 2, (c_int * 2)(1, 0)) == 0
+    worlds = [c_api.World(communicator=each) for each in communicators]
+    said = "the communicator is on GPU 1, but the context is on GPU 0"
+    failure(lambda: context_of(library, worlds[0]), c_api.INVALID_ARGUMENT, said)
+
+    def run(rank):
+        with context_of(library, worlds[rank], device_index=1 - rank) as context:
+            check_sums(context, 3, 2)
+
+    in_threads(2, run)
+    assert [nccl.ncclCommDestroy(c_void_p(each)) for each in communicators] == [0, 0]
+    driver.cuCtxPopCurrent_v2(byref(primary))
+    driver.cuDevicePrimaryCtxRelease_v2(0)
+    close_all([])
+
+
+def nccl_link_is_cut(library):
+    """With no time-out, so that only polling for the error can end it."""
+    contexts = as_team(library, 1, timeout_ms=-1)
+    said = "NCCL's communicator failed: remote process exited"
+    failure(lambda: contexts[0].run_on(ones(3)), c_api.PEER_ERROR, said)
+    assert stand_in().standInCalls(b"ncclCommAbort") == 1
+    failure(lambda: contexts[0].run_on(ones(3)), c_api.PEER_ERROR, "out of step", said)
+    close_all(contexts)
+
+
+def nccl_rank_is_killed(library):
+    """With any program that takes `ones(3)`."""
+    rank = int(os.environ["PADDLE_TRAINER_ID"])
+    done = Path(os.environ["STAND_IN_MAIL"]) / "done"
+    with context_of(library, timeout_ms=TIMEOUT_MS, device_index=rank) as context:
+        context.run_on(ones(3))
+        if rank == 1:
+            done.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        while not done.exists():
+            time.sleep(0.01)
+        times_out(lambda: context.run_on(ones(3)), "on ring 0")
+        assert stand_in().standInCalls(b"ncclCommAbort") == 1
+    close_all([])
+
+
+def nccl_ranks_never_come(library):
+    """The three waits go side by side."""
+    from harness.launching import free_address
+
+    team = c_api.Team()
+    cases = [
+        (c_api.World(rank=0, size=2, team=addressof(team)), "for the team, of which 1 of 2"),
+        (c_api.World(rank=0, size=3, address=free_address().encode()), "for rank 1"),
+        (c_api.World(rank=1, size=2, address=free_address().encode()), "for rank 0 at 127.0.0.1:"),
+    ]
+
+    def wait(index):
+        world, said = cases[index]
+        times_out(lambda: context_of(library, world, timeout_ms=TIMEOUT_MS), said)
+
+    in_threads(len(cases), wait)
+    close_all([])
+
+
+def nccl_bad_worlds(library):
+    team = c_api.Team()
+    ring = c_api.Ring(0, 2, (c_int64 * 2)(0, 1))
+    for world, said in [
+        (c_api.World(rank=2, size=2), "there is no rank 2 in a world of size 2"),
+        (c_api.World(rank=1, size=2), "the 2 ranks cannot find one another"),
+        (c_api.World(size=2, address=b"localhost"), "must be HOST:PORT"),
+        (c_api.World(size=2, address=b"x", team=addressof(team)), "takes only one of"),
+        (c_api.World(size=65, team=addressof(team)), "a team has at most 64 ranks"),
+        (c_api.World(ring_count=1), "a ring of the world is missing or empty"),
+        (
+            c_api.World(ring_count=1, rings=ctypes.pointer(ring)),
+            "holds rank 1, but 1 rank has been",
+        ),
+    ]:
+        failure(lambda world=world: context_of(library, world), c_api.INVALID_ARGUMENT, said)
+    world = c_api.World(size=1, team=addressof(team))
+    close_all([context_of(library, world)])
+    failure(lambda: context_of(library, world), c_api.INVALID_ARGUMENT, "serves once")
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](Path(sys.argv[2]))

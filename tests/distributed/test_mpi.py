@@ -1,0 +1,255 @@
+"""Distributed programs on the CPU."""
+
+import sys
+
+import numpy as np
+import pytest
+import scenarios
+from jobs import (
+    alone,
+    check_collectives,
+    compile_ranks,
+    complaint,
+    outputs_of,
+    run_command,
+    succeeded,
+    text_program,
+    write_ranks,
+)
+
+from harness import collectives, rank_programs, tool
+from harness.compare import difference
+from harness.environment import FORMATS, PIRC, SUFFIXES
+from harness.launching import mpirun, paddle_variables
+from harness.saved_program import reference_outputs
+from toolchain import Runner, compile_model, text_file
+
+pytestmark = pytest.mark.xdist_group("distributed")
+
+X = np.arange(12, dtype=np.float32).reshape(3, 4)
+
+
+@pytest.mark.parametrize(
+    ("format", "rows", "flags"),
+    [("legacy", 2, []), ("legacy", 1, ["-O0"]), ("json", 300, [])],
+)
+def test_every_collective_matches_numpy(every_collective, tmp_path, format, rows, flags):
+    folder = every_collective[format][0].parents[1]
+    x = [collectives.input_of(rank, 3, rows) for rank in range(3)]
+    succeeded(mpirun(3, run_command(folder, tmp_path, *flags, x=x)))
+    for rank in range(3):
+        check_collectives(outputs_of(tmp_path, rank), rank, 3, rows, format)
+
+
+@pytest.mark.parametrize("size", [2, 4])
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_block_matches_the_unsplit_model(blocks, paddles, tmp_path, format, size):
+    name = f"block{SUFFIXES[format]}"
+    random = np.random.default_rng(size)
+    runs = [[random.integers(0, 96, shape)] for shape in [(3, 17), (1, 1), (2, 40)]]
+    expected = paddles[format].call(reference_outputs, blocks[format] / "1/rank_0" / name, runs)
+    folder = blocks[format] / str(size)
+    libraries = compile_ranks([folder / f"rank_{rank}" for rank in range(size)], tmp_path)
+    for model, (ids,), (scores,) in zip(
+        [folder, libraries, libraries], runs, expected, strict=True
+    ):
+        succeeded(mpirun(size, run_command(model, tmp_path, ids=ids)))
+        for rank in range(size):
+            assert difference(outputs_of(tmp_path, rank)[0], scores, 1e-5) is None
+    assert tool.shapes(folder / "rank_1")["outputs"][0]["shape"] == ["N", "L", "96"]
+
+
+def test_ops_that_start_their_own_rings(paddles, tmp_path):
+    for rank in range(4):
+        path = tmp_path / f"model/hybrid_dist{rank}.pdmodel"
+        paddles["legacy"].call(rank_programs.save, path, rank_programs.started_by_its_own_ops, rank)
+    assert "agree on 2 transfers" in tool.pirc("shapes", tmp_path / "model")
+    x = [np.full(1, rank, np.float32) for rank in range(4)]
+    succeeded(mpirun(4, run_command(tmp_path / "model", tmp_path, x=x)))
+    assert [outputs_of(tmp_path, rank)[0].tolist() for rank in range(4)] == [[2, 0], [1, 3]] * 2
+
+
+def test_ops_that_paddle_3_only_translates(paddles, tmp_path):
+    paddles["json"].call(rank_programs.save_translated, tmp_path / "model.json")
+    succeeded(mpirun(2, run_command(tmp_path / "model.json", tmp_path, x=X.astype(np.int32))))
+    np.testing.assert_array_equal(outputs_of(tmp_path, 1)[0], 2 * X[:, 2:])
+
+
+def test_an_all_reduce_that_a_condition_skips(paddles, tmp_path):
+    model = tmp_path / "model.pdmodel"
+    paddles["legacy"].call(rank_programs.save, model, rank_programs.summed_if_asked)
+    for condition in (False, True):
+        succeeded(mpirun(2, run_command(model, tmp_path, x=X[0], condition=np.array([condition]))))
+        np.testing.assert_array_equal(outputs_of(tmp_path, 0)[0], X[0] * (1 + condition))
+
+
+@pytest.mark.parametrize(("vocabulary", "bad_id"), [(12, 12), (-1, -1)])
+def test_a_shard_of_an_embedding(paddles, tmp_path, vocabulary, bad_id):
+    model = tmp_path / "model.pdmodel"
+    paddles["legacy"].call(
+        rank_programs.save, model, rank_programs.shard_of_embedding, 4, vocabulary
+    )
+    table, ids = X.reshape(4, 3) + 1, np.arange(12).reshape(2, 6)
+    succeeded(alone(run_command(model, tmp_path, table=table, ids=ids)))
+    whole = np.concatenate([0 * table, table, 0 * table])
+    np.testing.assert_array_equal(np.load(tmp_path / "out/0.npy"), whole[ids])
+    command = run_command(model, tmp_path, table=table, ids=np.array([[5, bad_id]]))
+    assert "(c_embedding): the inputs' contents lead to an index" in complaint(alone(command))
+
+
+def crossing_sends(rank):
+    """As between two stages of a pipeline: each sends before it receives, in a loop."""
+    own = f"peer = {1 - rank}, use_calc_stream = false"
+    return text_program(
+        "%yes = pd_op.full() {shape = [], value = 1, dtype = bool}",
+        "%zero = pd_op.full() {shape = [], value = 0, dtype = int64}",
+        "%turns = pd_op.full() {shape = [], value = 40, dtype = int64}",
+        "%count, %y = pd_op.while(%yes, %zero, %x) : int64[], float32[?, 4] region block(",
+        "    %i: int64[], %held: float32[?, 4]) {",
+        f"  pd_op.send_v2(%held) {{ring_id = {rank}, {own}}}",
+        f"  %got = pd_op.recv_v2() {{ring_id = {1 - rank}, out_shape = [1, 1],",
+        f"      dynamic_shape = true, {own}}}",
+        "  %next = pd_op.scale(%got) {bias = 1.0}",
+        "  %j = pd_op.scale(%i) {bias = 1.0}",
+        "  %more = pd_op.less_than(%j, %turns)",
+        "  cf.yield(%more, %j, %next)",
+        "}",
+        output="%y",
+    )
+
+
+def test_sends_on_their_own_streams_may_cross(tmp_path):
+    folder = write_ranks(tmp_path / "model", crossing_sends(0), crossing_sends(1))
+    assert "agree on 2 transfers" in tool.pirc("shapes", folder)
+    # Too large for MPI to buffer.
+    x = [np.zeros((9000, 4), np.float32), np.ones((7000, 4), np.float32)]
+    succeeded(mpirun(2, run_command(folder, tmp_path, x=x)))
+    for rank in range(2):
+        np.testing.assert_array_equal(outputs_of(tmp_path, rank)[0], x[rank] + 40)
+
+
+def test_a_rank_with_nothing_to_say_and_unused_results(tmp_path):
+    sums = text_program("%unused = pd_op.all_reduce(%x)", "%y = pd_op.all_reduce(%x)", output="%y")
+    used = text_program("%a = pd_op.all_reduce(%x)", "%y = pd_op.all_reduce(%a)", output="%y")
+    folder = write_ranks(tmp_path / "model", sums, text_program(), used)
+    text_file(folder / "rank_mapping.csv", rank_programs.ring_table({0: [0, 2]}))
+    succeeded(mpirun(3, run_command(folder, tmp_path, "--dump-values", tmp_path / "values", x=X)))
+    assert [outputs_of(tmp_path, rank)[0][0, 1] for rank in range(3)] == [3, 1, 3]
+    assert (tmp_path / "values/rank_2/values.tsv").exists()
+
+
+@pytest.fixture(scope="module")
+def sums(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sums")
+    return tool.compile_library(text_file(folder / "sums.pir", scenarios.SUMS), folder)
+
+
+@pytest.mark.parametrize("output", ["subject.o", "libsubject.a"])
+def test_a_c_program_needs_no_more_than_usual(sums, tmp_path, output):
+    subject = compile_model(sums.with_name("sums.pir"), tmp_path / output, "--name", "subject")
+    runner = Runner(tmp_path / "runner", subject)
+    for size, launch in [(1, alone), (2, lambda command: mpirun(2, command))]:
+        succeeded(launch(runner.command(X)))
+        actual = np.fromfile(runner.path.with_suffix(".out"), np.float32)
+        np.testing.assert_array_equal(actual, X.sum(0) * size * size)
+
+
+def scenario(name, library):
+    return [sys.executable, scenarios.__file__, name, library]
+
+
+def test_the_callers_communicator_and_rings(sums):
+    succeeded(mpirun(3, scenario("mpi_own_communicator_and_rings", sums)))
+
+
+def test_a_mismatch_of_sizes_is_an_error_on_both_ranks_and_no_more(sums):
+    succeeded(mpirun(2, scenario("mpi_sizes_differ", sums)))
+
+
+def test_a_killed_rank(sums):
+    command = scenario("mpi_rank_is_killed", sums)
+    stopped = mpirun(2, command)
+    assert stopped.returncode != 0 and "rank 1" in stopped.stdout + stopped.stderr
+    left_running = mpirun(2, ["--enable-recovery", *command])
+    assert "survived" in left_running.stdout, left_running.stderr
+
+
+def test_a_wait_can_be_cancelled(sums):
+    assert complaint(mpirun(2, scenario("mpi_wait_is_cancelled", sums))).startswith("cancelled")
+
+
+def test_a_rank_that_never_starts(sums, tmp_path):
+    command = [*run_command(sums, tmp_path, "--timeout", 1, x=X), ":", "-n", 1, "sleep", 900]
+    said = "rank 0: {}: timed out after 1 s of waiting for the other ranks to start"
+    assert said.format(sums) in complaint(mpirun(1, command))
+
+
+SEND = "pd_op.send_v2(%x) {peer = 1}"
+MISFITS = {
+    "another collective": (
+        ["%y = pd_op.all_reduce(%x)"],
+        ["%y = pd_op.broadcast(%x) {root = 1}"],
+        "has a broadcast of float32[3, 4] with root 1",
+    ),
+    "another size": (
+        [SEND],
+        ["%y = pd_op.recv_v2() {out_shape = [2, 4]}"],
+        "rank 1 has a receive of float32[2, 4], but rank 0 has a send of float32[3, 4], at its line 2",
+    ),
+    "another number of axes": (
+        [SEND],
+        ["%y = pd_op.recv_v2() {out_shape = [2], dynamic_shape = true}"],
+        "it takes a tensor with 1 axes, but rank 0 has a send of float32[3, 4]",
+    ),
+    "uneven blocks": (
+        *[["%y = pd_op.all_to_all(%x)"]] * 2,
+        "axis 0 has size 3, which does not divide among 2 ranks",
+    ),
+    "other nranks": (
+        *[["%y = pd_op.all_gather(%x) {nranks = 3}"]] * 2,
+        "line 2 (all_gather): its nranks is 3, but ring 0 has 2 members",
+    ),
+    "its own peer": ([SEND], [SEND], "its peer, 1, is this rank"),
+}
+
+
+@pytest.mark.parametrize("name", MISFITS)
+def test_programs_that_do_not_fit_fail_clearly(name, tmp_path):
+    first, second, said = MISFITS[name]
+    folder = write_ranks(tmp_path / "model", text_program(*first), text_program(*second))
+    assert said in complaint(mpirun(2, run_command(folder, tmp_path, x=X))).replace("pd_op.", "")
+
+
+def test_the_wrong_launcher_is_named(sums, paddles, tmp_path):
+    folder = write_ranks(tmp_path / "model", scenarios.SUMS, scenarios.SUMS)
+    command = run_command(folder, tmp_path, x=X)
+    assert "start them with 'mpirun -n 2 pirc" in complaint(alone(command))
+    assert "holds no program for rank 2" in complaint(mpirun(3, command))
+    variables = paddle_variables(0, 2, "127.0.0.1:1")
+    assert "but MPI sees 1; on the CPU, start them with mpirun" in complaint(
+        alone(command, variables)
+    )
+    for name, value, said in [
+        ("PADDLE_TRAINER_ID", "one", 'PADDLE_TRAINER_ID is "one", but must be a number'),
+        ("PADDLE_TRAINER_ID", " 2\r", "make this rank 2 of only 2"),
+    ]:
+        assert said in complaint(alone(command, variables | {name: value}))
+    assert "name one, such as" in complaint(
+        alone([PIRC, "compile", folder, "-o", tmp_path / "a.o"])
+    )
+    assert "bench times one rank alone" in complaint(mpirun(2, [PIRC, "bench", sums]), 2)
+    command = run_command(sums, tmp_path, "--devices", "0,1", x=X)
+    assert "--devices is for a model on GPUs" in complaint(alone(command), 2)
+
+    model = tmp_path / "all.pdmodel"
+    paddles["legacy"].call(
+        rank_programs.save, model, rank_programs.on_devices, "c_comm_init_all", []
+    )
+    said = "op 1 (c_comm_init_all): this op works only on a GPU; compile it with --target cuda"
+    assert said in complaint(alone([PIRC, "compile", model, "-o", tmp_path / "a.o"]))
+
+
+def test_without_open_mpi(sums, tmp_path):
+    (tmp_path / "libmpi.so.40").touch()
+    result = alone(run_command(sums, tmp_path, x=X), {"LD_LIBRARY_PATH": str(tmp_path)})
+    assert "needs Open MPI, which cannot be loaded" in complaint(result)
