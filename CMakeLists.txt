@@ -54,7 +54,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
 endif()
 
 include(cmake/PircLibrary.cmake)
-foreach(layer runtime support symbolic ir ops frontend shapes passes codegen loader driver)
+foreach(layer runtime support symbolic ir ops frontend shapes passes grad custom codegen loader driver)
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(cli)

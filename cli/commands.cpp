@@ -24,6 +24,20 @@ int translateCommand(const ModelOptions& options) {
   return 0;
 }
 
+int gradCommand(const GradientOptions& options, const std::optional<Path>& output) {
+  const auto [text, unreached] = differentiateModel(options);
+  if (!unreached.empty()) {
+    tell("warning: no gradient reaches {}, so {} zero", join(unreached, ", ", inQuotes),
+         unreached.size() == 1 ? "it is" : "they are");
+  }
+  if (output) {
+    replaceFiles({{*output, text}});
+  } else {
+    show("{}", text);
+  }
+  return 0;
+}
+
 int optCommand(const OptOptions& options) {
   const std::vector<Pass> passes = mapTo(options.passes, passNamed);
   OpRegistry registry;

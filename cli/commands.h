@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "driver/compile.h"
+#include "driver/differentiate.h"
 
 namespace pirc::cli {
 
@@ -27,6 +28,9 @@ int shapesCommand(const ShapesOptions& options);
 int rankShapesCommand(const ShapesOptions& options);
 
 int translateCommand(const ModelOptions& options);
+
+// With no `output`, it prints the program.
+int gradCommand(const GradientOptions& options, const std::optional<Path>& output);
 
 struct OptOptions {
   ModelOptions model;

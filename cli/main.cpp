@@ -83,6 +83,11 @@ class Command {
 constexpr const char* kModelHelp = "A program file, its folder, or its path without the extension";
 constexpr const char* kRunnableHelp = "A program file, folder or prefix, or a .so from 'compile'";
 
+void addOpLibraryFlag(Command& command, ModelOptions& options) {
+  command.repeated("--op-library", "FILE.pir", options.opLibraries,
+                   "Definitions of custom ops; repeatable");
+}
+
 void addModelFlags(Command& command, ModelOptions& options) {
   command.heading("The model");
   command.repeated("--shape", "NAME=[SIZES]", options.shapes,
@@ -91,6 +96,7 @@ void addModelFlags(Command& command, ModelOptions& options) {
                    "A further rule on the sizes, as in 'H % 32 == 0'; repeatable");
   command.commaList("--outputs", "A,B", options.outputs,
                     "Use these values as the outputs; 'pirc shapes' lists the names");
+  addOpLibraryFlag(command, options);
 }
 
 void addRingsFlag(Command& command, ModelOptions& options) {
@@ -104,6 +110,8 @@ void addCompilerFlags(Command& command, CompileOptions& options, std::string_vie
   addRingsFlag(command, options.model);
   command.text("--params", "PATH", options.lowering.params,
                "The weights, if they are not beside the program");
+  command.repeated("--link", "FILE.{o,a,so}", options.linked,
+                   "Holds the C functions of custom ops; repeatable");
   command.repeated("--append-argmax", "OUTPUT", options.lowering.argmaxOutputs,
                    "Replace it by the index and value of the greatest element\n"
                    "along its last axis; repeatable");
@@ -292,6 +300,36 @@ void addTranslate(CLI::App& app, ModelOptions& options, Action& chosen) {
   command.does(chosen, [&] { return translateCommand(options); });
 }
 
+struct GradRequest {
+  GradientOptions options;
+  std::optional<Path> output;
+};
+
+void addGrad(CLI::App& app, GradRequest& request, Action& chosen) {
+  Command command(app, "grad", "Write a program that computes a model's gradients, as IR text",
+                  "  pirc grad det/ --of sigmoid_0.tmp_0 --wrt x -o saliency.pir\n"
+                  "  pirc grad model/ --of loss --as-inputs > step.pir");
+  GradientOptions& options = request.options;
+  command.text("MODEL", " ", options.model.model, kModelHelp)->required();
+  command.commaList("--of", "A,B", options.of, "The values whose sum is differentiated")
+      ->required();
+  command.commaList("--wrt", "A,B", options.wrt,
+                    "Inputs, weights or other values (default: all trained weights)");
+  command.text("-o,--output", "OUT.pir", request.output, "The file to write, in place of printing");
+  command.flag("--as-inputs", options.asInputs, "Make inputs of the weights among --wrt");
+  command.flag("--seed-inputs", options.seedInputs,
+               "Take the gradient of each of --of as an input, NAME@GRAD, not as ones");
+  command
+      .text("--weights", "embedded|external", options.weights,
+            "Write the weights into the text (the default), or leave them in their file")
+      ->check(CLI::IsMember({"embedded", "external"}));
+  addModelFlags(command, options.model);
+  command.app().remove_option(command.app().get_option("--outputs"));
+  command.text("--params", "PATH", options.params,
+               "The weights, if they are not beside the program");
+  command.does(chosen, [&] { return gradCommand(request.options, request.output); });
+}
+
 void addOpt(CLI::App& app, OptOptions& options, Action& chosen) {
   Command command(app, "opt", "Run passes over IR text, and print the result",
                   "  pirc opt det.pir --passes decompose,simplify,dce");
@@ -312,6 +350,7 @@ void addOps(CLI::App& app, OpsOptions& options, Action& chosen) {
   command
       .commaList("--outputs", "A,B", options.model.outputs, "Survey only what these values need")
       ->needs(model);
+  addOpLibraryFlag(command, options.model);
   command.does(chosen, [&] { return opsCommand(options); });
 }
 
@@ -330,6 +369,7 @@ int parseAndRun(int argc, char** argv) {
   ServeOptions serve;
   ShapesOptions shapes;
   ModelOptions translate;
+  GradRequest grad;
   OptOptions opt;
   OpsOptions ops;
   addCompile(app, compile, chosen);
@@ -338,6 +378,7 @@ int parseAndRun(int argc, char** argv) {
   addServe(app, serve, chosen);
   addShapes(app, shapes, chosen);
   addTranslate(app, translate, chosen);
+  addGrad(app, grad, chosen);
   addOpt(app, opt, chosen);
   addOps(app, ops, chosen);
 

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
+#include "custom/op_library.h"
 #include "ops/paddle/declaration.h"
 #include "ops/registry.h"
 #include "print.h"
@@ -63,6 +64,7 @@ int opsCommand(const OpsOptions& options) {
   OpRegistry registry;
   registerOps(registry);
   if (options.model.model.empty()) {
+    for (const std::string& library : options.model.opLibraries) loadOpLibrary(library, registry);
     listSupported(registry, options.json);
     return 0;
   }

@@ -8,7 +8,7 @@ namespace pirc::cli {
 namespace {
 
 void checkNoCompilerFlags(const CompileOptions& options) {
-  const auto& [model, shapes, assumptions, outputs, rings] = options.model;
+  const auto& [model, shapes, assumptions, outputs, rings, opLibraries] = options.model;
   const Optimizations& optimizations = options.lowering.optimizations;
   const std::optional<std::string_view> gpuFlag = firstGpuFlag(options.target);
   const std::pair<bool, std::string_view> flags[] = {
@@ -16,6 +16,8 @@ void checkNoCompilerFlags(const CompileOptions& options) {
       {!assumptions.empty(), "--assume"},
       {!outputs.empty(), "--outputs"},
       {rings.has_value(), "--rings"},
+      {!opLibraries.empty(), "--op-library"},
+      {!options.linked.empty(), "--link"},
       {options.lowering.params.has_value(), "--params"},
       {!options.lowering.argmaxOutputs.empty(), "--append-argmax"},
       {options.lowering.dumpDirectory.has_value(), "--dump-ir"},

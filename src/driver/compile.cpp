@@ -66,6 +66,8 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
       options.name.empty() ? modelNameFrom(options.output.stem().string()) : options.name;
   checkModelName(name);
   const std::optional<cuda::Toolchain> toolchain = chooseToolchain(options);
+  const std::vector<Path> linked(options.linked.begin(), options.linked.end());
+  checkUsersFiles(linked, kind);
   checkFolderOf(options.output);
   if (options.depfile) checkFolderOf(*options.depfile);
 
@@ -92,13 +94,14 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
   progress.stage("linking");
   const bool external = options.weights == "external";
   // An object without weights is the same for all of them.
-  const std::string hash = hashOfFiles(std::span(sources).first(external ? 1 : sources.size()));
+  const std::string hash = hashOfFiles(
+      std::span(sources).first(external ? 1 + options.model.opLibraries.size() : sources.size()));
   std::vector<std::string> objects = code.objects;
   objects.push_back(
       weightsObject(code, name, hash, external ? WeightsPlace::External : WeightsPlace::Embedded));
 
   std::vector<OutputFile> files;
-  files.push_back({options.output, linkModel(objects, name, kind, code.usesParts)});
+  files.push_back({options.output, linkModel(objects, name, kind, code.usesParts, linked)});
   files.push_back({Path(options.output).replace_extension(".h"), generateHeader(program, name)});
   if (external) {
     files.push_back({weightsPathOf(options.output), weightsFile(code, hashOfFiles(sources))});
@@ -106,6 +109,7 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
   if (options.depfile) {
     std::vector<Path> read = sources;
     if (ringTable) read.push_back(*ringTable);
+    read.insert(read.end(), linked.begin(), linked.end());
     files.push_back({*options.depfile, formatDepfile(options.output, read)});
   }
 

@@ -38,6 +38,8 @@ struct CompileOptions {
   // `embedded` or `external`.
   std::string weights = "embedded";
   std::optional<Path> depfile;
+  // Objects, archives and shared libraries that hold the C functions of custom ops.
+  std::vector<std::string> linked;
 };
 
 // Writes `options.output` and the files that go with it, all or none. Returns a few lines that

@@ -5,6 +5,7 @@
 #include <unistd.h>
 // LLD's header needs the one above.
 #include <lld/Common/Driver.h>
+#include <llvm/BinaryFormat/Magic.h>
 #include <llvm/InterfaceStub/ELFObjHandler.h>
 #include <llvm/InterfaceStub/IFSStub.h>
 #include <llvm/Object/Archive.h>
@@ -17,6 +18,7 @@
 #include "driver/embedded_runtime.h"
 #include "loader/library.h"
 #include "support/error.h"
+#include "support/text.h"
 
 LLD_HAS_DRIVER(elf)
 
@@ -24,6 +26,19 @@ namespace pirc {
 namespace {
 
 using Arguments = std::vector<std::string>;
+
+// It is an InputError if the file cannot be linked at all, since LLD would end the process.
+bool isSharedLibrary(const Path& file) {
+  const std::string bytes = readFile(file);
+  const llvm::file_magic kind = llvm::identify_magic(bytes);
+  using enum llvm::file_magic::Impl;
+  if (kind != elf_relocatable && kind != archive && kind != elf_shared_object) {
+    fail("--link {}: this is no object file, archive or shared library", file.string());
+  }
+  auto parsed = llvm::object::createBinary({bytes, ""});
+  if (!parsed) fail("--link {}: {}", file.string(), llvm::toString(parsed.takeError()));
+  return kind == elf_shared_object;
+}
 
 // LLD reads and writes only files, so each link has a folder to itself.
 class Linker {
@@ -35,6 +50,17 @@ class Linker {
   void addInput(std::string_view bytes) {
     writeFile(nextInput(), bytes);
     inputBytes_ += bytes.size();
+  }
+
+  // The result looks for a shared library beside itself, and then where it is now.
+  void addUsersFiles(std::span<const Path> files) {
+    for (const Path& file : files) {
+      const Path whole = std::filesystem::absolute(file);
+      if (isSharedLibrary(file)) addFlags({"-rpath", "$ORIGIN", "-rpath", whole.parent_path()});
+      arguments_.push_back(whole);
+      inputBytes_ += std::filesystem::file_size(file);
+      hasUsersFiles_ = true;
+    }
   }
 
   // Makes the result load a system library. A stand-in that has only the name serves, so the build
@@ -59,6 +85,7 @@ class Linker {
     std::string messages;
     llvm::raw_string_ostream stream(messages);
     if (lld::lldMain(command, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) {
+      if (hasUsersFiles_) fail("cannot link: {}", trim(messages));
       bug("the linker failed: " + messages);
     }
     return readFile(output);
@@ -83,12 +110,14 @@ class Linker {
   TemporaryDirectory folder_;
   Arguments arguments_;
   size_t inputBytes_ = 0;
+  bool hasUsersFiles_ = false;
 };
 
-std::string linkObject(std::span<const std::string> inputs) {
+std::string linkObject(std::span<const std::string> inputs, std::span<const Path> usersFiles = {}) {
   Linker linker;
   linker.addFlags({"--relocatable"});
   for (const std::string& input : inputs) linker.addInput(input);
+  linker.addUsersFiles(usersFiles);
   return linker.link();
 }
 
@@ -112,9 +141,9 @@ std::map<std::string, std::vector<std::string>> runtimeObjects(uint16_t machine)
 // Each part of the runtime is one member, so that a program with several such archives takes all of
 // it from one.
 std::string linkArchive(std::span<const std::string> objects, const std::string& modelName,
-                        bool usesParts) {
+                        bool usesParts, std::span<const Path> usersFiles) {
   std::vector<std::pair<std::string, std::string>> files = {
-      {modelName + ".o", linkObject(objects)}};
+      {modelName + ".o", linkObject(objects, usersFiles)}};
   for (const auto& [part, itsObjects] : runtimeObjects(machineOf(objects.front()))) {
     if (!usesParts && part != kCorePart) continue;
     files.emplace_back(fmt::format("pirc_{}.o", part), linkObject(itsObjects));
@@ -143,7 +172,7 @@ std::string withOrdinaryExports(std::string library) {
 }
 
 std::string linkSharedLibrary(std::span<const std::string> objects, const std::string& modelName,
-                              bool usesParts) {
+                              bool usesParts, std::span<const Path> usersFiles) {
   const uint16_t machine = machineOf(objects.front());
   Linker linker;
   // Bound to itself, a library keeps its own runtime whatever else the process has loaded.
@@ -151,6 +180,7 @@ std::string linkSharedLibrary(std::span<const std::string> objects, const std::s
                    "--hash-style=gnu",
                    fmt::format("--defsym={}={}_model", kModelAlias, modelName)});
   for (const std::string& object : objects) linker.addInput(object);
+  linker.addUsersFiles(usersFiles);
   const auto runtime = runtimeObjects(machine);
   for (const std::string& object : runtime.at(kCorePart)) linker.addInput(object);
   if (usesParts) {
@@ -173,11 +203,21 @@ OutputKind outputKindOf(const Path& path) {
   throw UsageError(fmt::format("the output must end in .o, .a or .so, but is {}", path.string()));
 }
 
+void checkUsersFiles(std::span<const Path> files, OutputKind kind) {
+  for (const Path& file : files) {
+    if (!isSharedLibrary(file) || kind == OutputKind::SharedLibrary) continue;
+    throw UsageError(
+        fmt::format("--link {}: only a .so can refer to a shared library; give it to the "
+                    "linker of your program instead",
+                    file.string()));
+  }
+}
+
 std::string linkModel(std::span<const std::string> objects, const std::string& modelName,
-                      OutputKind kind, bool usesParts) {
-  if (kind == OutputKind::Object) return linkObject(objects);
-  if (kind == OutputKind::Archive) return linkArchive(objects, modelName, usesParts);
-  return linkSharedLibrary(objects, modelName, usesParts);
+                      OutputKind kind, bool usesParts, std::span<const Path> usersFiles) {
+  if (kind == OutputKind::Object) return linkObject(objects, usersFiles);
+  if (kind == OutputKind::Archive) return linkArchive(objects, modelName, usesParts, usersFiles);
+  return linkSharedLibrary(objects, modelName, usesParts, usersFiles);
 }
 
 }  // namespace pirc

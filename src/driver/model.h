@@ -21,7 +21,12 @@ struct ModelOptions {
   std::vector<std::string> outputs;
   // The table of rings, if it is not beside the program.
   std::optional<Path> rings;
+  // Files that define custom ops.
+  std::vector<std::string> opLibraries;
 };
+
+// Replaces the program's outputs.
+void setOutputs(Program& program, const Values& outputs, const std::vector<std::string>& names);
 
 // Makes the named values the outputs, and drops the ops that they do not need. With no names it
 // changes nothing.

@@ -1,5 +1,6 @@
 #include "driver/pipeline.h"
 
+#include "custom/op_library.h"
 #include "driver/append_argmax.h"
 #include "driver/ranks.h"
 #include "frontend/model_file.h"
@@ -22,7 +23,7 @@ void verifyAfter(const Pass& pass, const Program& program) {
 }
 
 Program openModel(const ModelOptions& options, OpRegistry& registry) {
-  Program program = readProgram(findModelFile(options.model), registry);
+  Program program = readModel(options, registry);
   selectOutputs(program, options.outputs);
   nameInputSizes(program, options);
   return program;
@@ -73,8 +74,20 @@ void inferDespiteMissingOps(Program& program, const ModelOptions& options) {
 
 }  // namespace
 
+Program readModel(const ModelOptions& options, OpRegistry& registry) {
+  for (const std::string& library : options.opLibraries) loadOpLibrary(library, registry);
+  return readProgram(findModelFile(options.model), registry);
+}
+
+void prepareModel(Program& program, const ModelOptions& options) {
+  selectOutputs(program, options.outputs);
+  nameInputSizes(program, options);
+  inferDespiteMissingOps(program, options);
+  checkSupported(program);
+}
+
 Program translateModel(const ModelOptions& options, OpRegistry& registry) {
-  Program program = readProgram(findModelFile(options.model), registry);
+  Program program = readModel(options, registry);
   selectOutputs(program, options.outputs);
   if (!options.shapes.empty() || !options.assumptions.empty()) nameInputSizes(program, options);
   return program;
@@ -98,13 +111,10 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
 
   progress.stage("reading the model");
   const Path file = findModelFile(options.model);
-  Program program = readProgram(file, registry);
+  Program program = readModel(options, registry);
   // A combined weights file holds every parameter, also those that the outputs do not need.
   const Parameters parameters = parametersOf(program);
-  selectOutputs(program, options.outputs);
-  nameInputSizes(program, options);
-  inferDespiteMissingOps(program, options);
-  checkSupported(program);
+  prepareModel(program, options);
   if (program.outputs().empty() && std::ranges::none_of(program.body(), hasEffects)) {
     fail("{}: the program has no outputs; choose some with --outputs", program.sourceName);
   }
@@ -113,6 +123,7 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
 
   runPasses(program, passes, lowering.dumpDirectory, progress);
   std::vector<Path> files = weightsFilesOf(parameters, file, lowering.params);
+  files.insert(files.begin(), options.opLibraries.begin(), options.opLibraries.end());
   files.insert(files.begin(), file);
   std::optional<Path> ringTable = declareRings(program, file, options.rings);
   return {std::move(program), std::move(files), std::move(ringTable)};

@@ -20,6 +20,11 @@ struct LoweringOptions {
   std::optional<Path> dumpDirectory;
 };
 
+// Loads the op libraries, and reads the program as it is saved.
+Program readModel(const ModelOptions& options, OpRegistry& registry);
+// Cuts and constrains it as the options ask, infers its shapes, and refuses what pirc lacks.
+void prepareModel(Program& program, const ModelOptions& options);
+
 // As the file declares it, but for what the options ask.
 Program translateModel(const ModelOptions& options, OpRegistry& registry);
 
@@ -31,7 +36,7 @@ Program surveyModel(const ModelOptions& options, OpRegistry& registry);
 
 struct LoweredModel {
   Program program;
-  // The program's file, then those of the weights.
+  // The program's file, the op libraries, then the files of the weights.
   std::vector<Path> files;
   std::optional<Path> ringTable;
 };

@@ -47,6 +47,13 @@ void prune(Block& body) {
 
 }  // namespace
 
+void setOutputs(Program& program, const Values& outputs, const std::vector<std::string>& names) {
+  const Location location = program.body().back().location;
+  program.body().back().erase();
+  program.body().insert(
+      {&program.registry().at(kOutputOp), outputs, {{"names", names}}, {}, location});
+}
+
 void selectOutputs(Program& program, const std::vector<std::string>& names) {
   if (names.empty()) return;
   const std::map<std::string, Value*> known = valuesByName(program);
@@ -61,10 +68,7 @@ void selectOutputs(Program& program, const std::vector<std::string>& names) {
     }
     return found->second;
   });
-  const Location location = program.body().back().location;
-  program.body().back().erase();
-  program.body().insert(
-      {&program.registry().at(kOutputOp), outputs, {{"names", names}}, {}, location});
+  setOutputs(program, outputs, names);
   prune(program.body());
 }
 

@@ -4,6 +4,7 @@
 
 #include "frontend/annotations.h"
 #include "frontend/legacy_terms.h"
+#include "frontend/stopped_gradients.h"
 #include "frontend/translate.h"
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
@@ -136,6 +137,7 @@ class JsonTranslator {
     }
     translateOps(root.at("program").at("regions").at(0).at("blocks").at(0), program_.body());
     addOutputs(program_, fetches_);
+    markStoppedGradients(program_, stopped_);
   }
 
  private:
@@ -182,6 +184,7 @@ class JsonTranslator {
     if (op.contains("regions")) translateRegions(op.at("regions"), created, written);
     const size_t own = op.at("O").size();
     for (size_t i = 0; i < own; ++i) define(op.at("O").at(i).at("%"), created.result(i));
+    noteStopped(op, created.results());
     for (size_t i = 0; i < written.size(); ++i) overwrite(written[i], created.result(own + i));
     if (const Json* target = overwrittenOperand(op, program_.registry())) {
       overwrite(read(*target), created.result());
@@ -267,6 +270,9 @@ class JsonTranslator {
                                                location});
     parameter.result()->name = name;
     define(op.at("O").at("%"), parameter.result());
+    // Persistable, stop_gradient and trainable.
+    if (op.contains("OA") && op.at("OA").size() == 3 && op.at("OA").at(1) == 1)
+      stopped_.insert(parameter.result());
   }
 
   void addInput(const Json& op, const Attributes& attributes) {
@@ -274,6 +280,18 @@ class JsonTranslator {
     const Type type = parseType(op.at("O").at(0).at("TT"));
     if (!type.isTensor()) fail("the input '{}' is not a dense tensor", name);
     define(op.at("O").at(0).at("%"), program_.addInput(type, name));
+    noteStopped(op, {program_.inputs().back()});
+  }
+
+  void noteStopped(const Json& op, const Values& results) {
+    if (!op.contains("OA")) return;
+    for (const Json& entry : op.at("OA")) {
+      if (entry.at("N") != "stop_gradient") continue;
+      const Json& flags = entry.at("AT").at("D");
+      for (size_t i = 0; i < std::min(flags.size(), results.size()); ++i) {
+        if (flags.at(i).at("D") == true) stopped_.insert(results[i]);
+      }
+    }
   }
 
   void define(const Json& idNode, Value* value) {
@@ -296,6 +314,7 @@ class JsonTranslator {
   // The outer values that the current region must yield beside its own.
   Values yielded_;
   std::vector<Fetch> fetches_;
+  std::unordered_set<const Value*> stopped_;
   int blockCount_ = 0;
 };
 

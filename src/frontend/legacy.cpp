@@ -6,6 +6,7 @@
 
 #include "frontend/annotations.h"
 #include "frontend/legacy_terms.h"
+#include "frontend/stopped_gradients.h"
 #include "frontend/translate.h"
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
@@ -65,7 +66,10 @@ struct Spelling {
     return findRename(name) == form->renames.end() ? name : findRename(name)->second;
   }
   std::string ofSlot(const std::string& slot) const {
-    std::string name = ofAttribute(slot);
+    // A custom op's slot may end in @VECTOR or @OPTIONAL.
+    std::string name = ofAttribute(slot.ends_with("@VECTOR") || slot.ends_with("@OPTIONAL")
+                                       ? slot.substr(0, slot.rfind('@'))
+                                       : slot);
     for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     return name;
   }
@@ -95,6 +99,7 @@ class LegacyTranslator {
     addParameters();
     translateBlock(0);
     addOutputs(program_, fetches_);
+    markStoppedGradients(program_, stopped_);
   }
 
  private:
@@ -373,6 +378,7 @@ class LegacyTranslator {
     if (name == kAbsent) return value;
     const int earlier = writeCounts_[name]++;
     value->name = earlier == 0 ? name : fmt::format("{}#{}", name, earlier);
+    if (variables_.contains(name) && variables_.at(name)->stop_gradient()) stopped_.insert(value);
     return latest_[name] = value;
   }
 
@@ -391,6 +397,7 @@ class LegacyTranslator {
   std::unordered_map<std::string, int> writeCounts_;
   std::set<int> visitedBlocks_;
   std::vector<Fetch> fetches_;
+  std::unordered_set<const Value*> stopped_;
   Block* block_ = nullptr;
   Location location_;
   int depth_ = 0;

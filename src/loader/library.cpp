@@ -62,7 +62,10 @@ ModelLibrary::ModelLibrary(const Path& file) : handle_(nullptr, dlclose) {
   if (!handle_) {
     std::string_view why = dlerror();
     if (why.starts_with(path + ": ")) why.remove_prefix(path.size() + 2);
-    fail("cannot load {}: {}", file.string(), why);
+    fail("cannot load {}: {}{}", file.string(), why,
+         why.starts_with("undefined symbol") ? "\nIf that is the function of a custom op, compile "
+                                               "with --link and the file that holds it."
+                                             : "");
   }
   void* const entry = dlsym(handle_.get(), kModelAlias);
   if (entry == nullptr) fail("{}: `pirc compile` did not write this library", file.string());

@@ -2,7 +2,7 @@ pirc_library(ops
   SOURCES
     builder.cpp builtin.cpp control_flow.cpp control_flow_builders.cpp inference.cpp
     registry.cpp scalar_fold.cpp
-    scalar_op.cpp
+    scalar_op.cpp stack.cpp
     prim/call.cpp prim/collectives.cpp prim/concat.cpp prim/external.cpp prim/indexing.cpp
     prim/contractions.cpp prim/define.cpp prim/elementwise.cpp
     prim/float_sizes.cpp prim/index_maps.cpp prim/reductions.cpp prim/sources.cpp
@@ -26,6 +26,7 @@ pirc_library(ops
     paddle/interpolation.cpp
     paddle/inversion.cpp
     paddle/logic.cpp
+    paddle/losses.cpp
     paddle/manipulation.cpp
     paddle/math.cpp
     paddle/matmul.cpp

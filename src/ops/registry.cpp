@@ -5,6 +5,8 @@
 #include "ops/inference.h"
 #include "ops/paddle/declaration.h"
 #include "ops/prim.h"
+#include "ops/stack.h"
+#include "ops/stop_gradient.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -40,6 +42,7 @@ bool worksOnSequences(const Operation& op) {
 void registerOps(OpRegistry& registry) {
   registerBuiltinOps(registry);
   registerControlFlow(registry);
+  registerStackOps(registry);
   prim::registerPrimitives(registry);
   paddle::declareOps(registry);
 }
@@ -63,7 +66,7 @@ std::vector<Unsupported> findUnsupported(const Program& program) {
     if (declaration == nullptr) return;
     for (const auto& [name, value] : op.attributes) {
       const paddle::Argument* argument = declaration->signature.find(name);
-      if (argument == nullptr || argument->isTensor()) {
+      if (name != kStopGradientAttribute && (argument == nullptr || argument->isTensor())) {
         note(fmt::format("{} = {:.40} is not supported", name, value.str()));
       }
     }

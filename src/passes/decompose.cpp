@@ -1,3 +1,7 @@
+#include "passes/decompose.h"
+
+#include <utility>
+
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
 #include "ops/paddle/declaration.h"
@@ -8,17 +12,14 @@
 namespace pirc {
 namespace {
 
-void decomposeOp(Program& program, Operation& op);
-
-void inlineBranch(Program& program, Operation& op, const Block& taken) {
+void inlineBranch(Operation& op, const Block& taken) {
   ValueMap mapping;
-  std::vector<Operation*> copies;
-  for (const Operation& inner : taken) copies.push_back(&op.block().clone(inner, mapping, &op));
-  const Values results = copies.back()->operands();
-  copies.back()->erase();
-  copies.pop_back();
+  Operation* yield = nullptr;
+  for (const Operation& inner : taken) yield = &op.block().clone(inner, mapping, &op);
+  invariant(yield != nullptr, "a branch that is taken is empty");
+  const Values results = yield->operands();
+  yield->erase();
   replaceOp(op, results);
-  for (Operation* copy : copies) decomposeOp(program, *copy);
 }
 
 std::optional<Values> replacementsFor(Program& program, Operation& op) {
@@ -33,22 +34,32 @@ std::optional<Values> replacementsFor(Program& program, Operation& op) {
   return std::nullopt;
 }
 
-void decomposeOp(Program& program, Operation& op) {
+// Returns whether it has replaced the op.
+bool decomposeOp(Program& program, Operation& op) {
   if (const Block* taken = op.is(kIfOp) ? branchTaken(op) : nullptr) {
-    return inlineBranch(program, op, *taken);
+    inlineBranch(op, *taken);
+    return true;
   }
   const std::optional<Values> replacements = withErrorContext(
       [&] { return program.describe(op); }, [&] { return replacementsFor(program, op); });
   if (replacements) replaceOp(op, *replacements);
+  return replacements.has_value();
 }
 
 }  // namespace
 
-void decompose(Program& program) {
+void decomposeAllBut(Program& program, const OpPredicate& isKept) {
   forEachBlock(program, [&](Block& block) {
-    for (Operation* op : block.snapshot()) decomposeOp(program, *op);
+    // An inlined branch, and the definition of a custom op, bring further ops to decompose.
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (Operation* op : block.snapshot()) changed |= !isKept(*op) && decomposeOp(program, *op);
+    }
   });
   eraseDeadOps(program.body());
+}
+
+void decompose(Program& program) {
+  decomposeAllBut(program, [](const Operation&) { return false; });
 }
 
 }  // namespace pirc

@@ -50,7 +50,8 @@ class KernelMaker {
 };
 
 void expectLowered(const Program& program, const Operation& op) {
-  const bool isPrimitive = op.info().isRegistered() && op.info().dialect() == "prim";
+  const bool isPrimitive =
+      isExternal(op) || (op.info().isRegistered() && op.info().dialect() == "prim");
   const bool isStructure =
       op.info().has(Trait::Terminator) || op.is(kParameterOp) || isControlFlow(op);
   if (!isStructure && (!isPrimitive || op.is(prim::kConvTranspose))) {

@@ -7,7 +7,7 @@ add_library(pirc_runtime STATIC
   calls.c context.c cpu.c describe.c inputs.c linux.c memory.c message.c pool.c rules.c run.c
   staging.c weights.c kernels/random.c kernels/sort.c kernels/suppress.c
   # A file named PART_anything.c belongs to a part, which only the programs that use it link.
-  part_support.c
+  part_support.c stack_calls.c
   rings/ring_calls.c rings/ring_launcher.c rings/ring_setup.c rings/ring_waiting.c
   rings/mpi_transport.c rings/nccl_meeting.c rings/nccl_start.c rings/nccl_transport.c
   stages/stage_gate.c stages/stage_link.c stages/stage_sender.c stages/stage_server.c

@@ -2,7 +2,7 @@ find_package(doctest REQUIRED)
 find_library(Z3_LIBRARY z3 REQUIRED)
 
 add_executable(unit_tests
-  ../fuzz/readers.cpp fuzz_inputs_test.cpp frontend_test.cpp ir_test.cpp main.cpp
+  ../fuzz/readers.cpp fuzz_inputs_test.cpp frontend_test.cpp grad_test.cpp ir_test.cpp main.cpp
   memory_plan_test.cpp support_test.cpp
   symbolic/dim_expr_test.cpp symbolic/formula.cpp symbolic/index_test.cpp symbolic/parse_test.cpp
   symbolic/property_test.cpp symbolic/shape_context_test.cpp symbolic/z3_test.cpp)
@@ -16,6 +16,6 @@ set_source_files_properties(frontend_test.cpp PROPERTIES
 set_source_files_properties(fuzz_inputs_test.cpp PROPERTIES
   COMPILE_DEFINITIONS PIRC_FUZZ_INPUTS="${PROJECT_SOURCE_DIR}/tests/fuzz/inputs")
 
-foreach(layer support symbolic ir frontend passes models fuzz)
+foreach(layer support symbolic ir frontend passes grad models fuzz)
   add_test(NAME ${layer} COMMAND unit_tests "--test-case=${layer}:*")
 endforeach()

@@ -59,7 +59,9 @@ Tensor prelu(const Call& c) {
     shape = x.shape();
     shape[x.axis(0)] = 1;
   }
-  return leaky(x, reshape(c.tensor("alpha"), shape));
+  // Unlike leaky_relu, Paddle's prelu has the gradient of the lower side at 0.
+  const Tensor sloped = x * reshape(c.tensor("alpha"), shape);
+  return select(isLess(0, x), x, sloped);
 }
 
 Tensor maxout(const Call& c) {

@@ -18,6 +18,7 @@ void declareGathering(Declarer& ops);
 void declareInterpolation(Declarer& ops);
 void declareInversion(Declarer& ops);
 void declareLogic(Declarer& ops);
+void declareLosses(Declarer& ops);
 void declareManipulation(Declarer& ops);
 void declareMath(Declarer& ops);
 void declareMatmul(Declarer& ops);
@@ -62,6 +63,7 @@ void declareOps(OpRegistry& registry) {
   declareInterpolation(ops);
   declareInversion(ops);
   declareLogic(ops);
+  declareLosses(ops);
   declareManipulation(ops);
   declareMath(ops);
   declareMatmul(ops);

@@ -17,8 +17,9 @@ OpInfo& defineChecked(OpRegistry& registry, std::string_view name, Verify check,
     }
     return typeRule(op, rules);
   };
-  return registry.dialect("prim")
-      .define(name.substr(name.find('.') + 1), std::move(traits))
+  const size_t dot = name.find('.');
+  return registry.dialect(std::string(name.substr(0, dot)))
+      .define(name.substr(dot + 1), std::move(traits))
       .attach(std::move(check))
       .attach(InferSymbolicShape{infer});
 }

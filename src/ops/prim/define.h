@@ -17,6 +17,9 @@ OpInfo& defineVariadic(OpRegistry& registry, std::string_view name,
                        std::vector<Trait> traits);
 Tensors createVariadic(Builder& builder, std::string_view name, const Tensors& operands,
                        Attributes attributes);
+// The result types of an op that states them, and the attributes that do so.
+std::vector<Type> statedTypes(const Operation& op, const ShapeRules& rules);
+Attributes statingTypes(const std::vector<Type>& types);
 
 void defineSources(OpRegistry& registry);
 void defineElementwise(OpRegistry& registry);

@@ -29,6 +29,12 @@ ExternalCall describeExternal(const Operation& op) {
 
 std::vector<Type> inferExternal(const Operation& op, const ShapeRules& rules) {
   describeExternal(op);
+  return statedTypes(op, rules);
+}
+
+}  // namespace
+
+std::vector<Type> statedTypes(const Operation& op, const ShapeRules& rules) {
   const Attribute::List& dtypes = op.attr("dtypes").asList();
   const Attribute::List& shapes = op.attr("shapes").asList();
   if (dtypes.size() != shapes.size()) fail("each result needs one type and one shape");
@@ -38,7 +44,10 @@ std::vector<Type> inferExternal(const Operation& op, const ShapeRules& rules) {
   });
 }
 
-}  // namespace
+Attributes statingTypes(const std::vector<Type>& types) {
+  return {{"dtypes", mapTo(types, std::mem_fn(&Type::dtype))},
+          {"shapes", mapTo(types, std::mem_fn(&Type::shape))}};
+}
 
 void defineExternal(OpRegistry& registry) {
   defineVariadic(registry, kPureExternal, inferExternal, {Trait::Pure})
@@ -56,9 +65,8 @@ Tensors callExternal(Builder& builder, const Tensors& operands, const std::vecto
                         {"device_part", call.device.part},
                         {"integers", call.integers},
                         {"reals", call.reals},
-                        {"strings", call.strings},
-                        {"dtypes", mapTo(results, std::mem_fn(&Type::dtype))},
-                        {"shapes", mapTo(results, std::mem_fn(&Type::shape))}});
+                        {"strings", call.strings}});
+  more.merge(statingTypes(results));
   return createVariadic(builder, purity == Purity::Pure ? kPureExternal : kExternal, operands,
                         std::move(more));
 }

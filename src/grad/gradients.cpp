@@ -1,0 +1,227 @@
+#include "grad/gradients.h"
+
+#include <ranges>
+
+#include "grad/rules/rules.h"
+#include "grad/sweep.h"
+#include "ops/builtin.h"
+#include "ops/inference.h"
+#include "ops/prim.h"
+#include "ops/stop_gradient.h"
+#include "passes/decompose.h"
+#include "passes/passes.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+// The identity, while a value is being differentiated for. It keeps the value apart from any that
+// it would be merged with, and hides its contents from decompositions that would build them in.
+constexpr std::string_view kVariableOp = "grad.variable";
+
+std::string nameForMessage(const Value& value) {
+  return value.name.empty() ? "a value" : inQuotes(value.name);
+}
+
+void checkValue(const Program& program, const Value* value) {
+  if (value == nullptr) fail("a value to differentiate is absent");
+  const Operation* op = value->definingOp();
+  if (op != nullptr ? &op->block() != &program.body() : !contains(program.inputs(), value)) {
+    fail("{} lies inside a branch or a loop, or in another program", nameForMessage(*value));
+  }
+  if (!value->type.isTensor() || !isFloat(value->type.dtype)) {
+    fail("{} is {}, and only tensors of floats have gradients", nameForMessage(*value),
+         value->type.str());
+  }
+}
+
+void checkRequest(Program& program, const GradientRequest& request, const Location& location) {
+  if (request.of.empty() || request.wrt.empty()) fail("there is nothing to differentiate");
+  if (request.seeds.size() > request.of.size()) fail("there are more seeds than values");
+  for (const Value* value : request.of) checkValue(program, value);
+  for (const Value* value : request.wrt) checkValue(program, value);
+  for (size_t i = 0; i < request.seeds.size(); ++i) {
+    if (request.seeds[i] == nullptr) continue;
+    checkValue(program, request.seeds[i]);
+    const Type& seed = request.seeds[i]->type;
+    const Type& type = request.of[i]->type;
+    if (seed.dtype != type.dtype) fail("a seed is {}, but its value is {}", seed.str(), type.str());
+    ShapeRules(program, location)
+        .unify(seed.shape, type.shape, "the shapes of a seed and its value");
+  }
+}
+
+// Stands in for the body's terminator, and has as operands all the values that anyone holds. So
+// they stay alive, and whatever replaces one of them can be read off.
+class Holder {
+ public:
+  Holder(Program& program, std::vector<Values*> lists, const Location& location)
+      : body_(program.body()), lists_(std::move(lists)) {
+    if (!body_.empty() && body_.back().is(kOutputOp)) {
+      const Operation& last = body_.back();
+      terminator_ = {&last.info(), last.operands(), last.attributes, {}, last.location};
+      lists_.push_back(&terminator_->operands);
+      body_.back().erase();
+    }
+    Values all;
+    for (const Values* list : lists_) {
+      for (Value* value : *list) {
+        all.push_back(value != nullptr && value->type.kind != Type::Kind::None ? value : nullptr);
+      }
+    }
+    op_ = &body_.insert({&program.registry().at(kYieldOp), all, {}, {}, location});
+  }
+  Holder(const Holder&) = delete;
+  Holder& operator=(const Holder&) = delete;
+
+  ~Holder() {
+    while (!keepsLaterOps_ && &body_.back() != op_) body_.back().erase();
+    refresh();
+    op_->erase();
+    if (terminator_) body_.insert(*terminator_);
+  }
+
+  Operation& op() const { return *op_; }
+  void keepLaterOps() { keepsLaterOps_ = true; }
+
+  void refresh() const {
+    size_t position = 0;
+    for (Values* list : lists_) {
+      for (Value*& value : *list) value = op_->operand(position++);
+    }
+  }
+
+ private:
+  Block& body_;
+  std::vector<Values*> lists_;
+  std::optional<OpSpec> terminator_;
+  Operation* op_;
+  bool keepsLaterOps_ = false;
+};
+
+// Gives all the users of `value` the result of a new op on it, which goes before `next`.
+void interpose(Program& program, Value& value, std::string_view name, Operation& next) {
+  const Operation* source = value.definingOp();
+  Operation& op = next.block().insert({&program.registry().at(name),
+                                       Values(1),
+                                       {},
+                                       {value.type},
+                                       source != nullptr ? source->location : next.location},
+                                      &next);
+  value.replaceAllUsesWith(op.result());
+  op.setOperand(0, &value);
+}
+
+// A value that is asked for gets its gradient even if it is marked; only its sources get none.
+void markBlock(Program& program, Block& block, const Values& wrt) {
+  const std::vector<Operation*> ops = block.snapshot();
+  for (size_t position = 0; position + 1 < ops.size(); ++position) {
+    Operation& op = *ops[position];
+    for (Block& inner : op.regions | std::views::join) markBlock(program, inner, wrt);
+    for (size_t i = 0; i < op.results().size(); ++i) {
+      Value& result = *op.result(i);
+      Operation* next = ops[position + 1];
+      if (contains(wrt, &result)) {
+        interpose(program, result, kVariableOp, *next);
+        next = result.users().front();
+      }
+      if (stopsGradient(op, i) && !op.is(kParameterOp) && !op.is(kStopGradientOp)) {
+        interpose(program, result, kStopGradientOp, *next);
+      }
+    }
+  }
+}
+
+// Takes the variables out again, whatever happens.
+class Variables {
+ public:
+  Variables(Program& program, const Values& wrt) : body_(program.body()) {
+    markBlock(program, body_, wrt);
+  }
+  Variables(const Variables&) = delete;
+  Variables& operator=(const Variables&) = delete;
+  ~Variables() {
+    for (Operation* op : body_.snapshot()) {
+      if (op->is(kVariableOp)) replaceOp(*op, op->operands());
+    }
+  }
+
+ private:
+  Block& body_;
+};
+
+// Afterwards each op has a Vjp, or is a primitive without one.
+void lowerForward(Program& program) {
+  inferShapes(program);
+  decomposeAllBut(
+      program, [](const Operation& op) { return op.regions.empty() && op.find<Vjp>() != nullptr; });
+  completeControlFlow(program);
+  inferShapes(program);
+}
+
+void checkDifferentiable(const Program& program, const ValueSet& active) {
+  walk(program.body(), [&](const Operation& op) {
+    const auto isActive = [&](const Value* value) { return active.contains(value); };
+    if (op.find<Vjp>() != nullptr || std::ranges::none_of(op.results(), isActive)) return;
+    fail("{}: this op has no gradient, since {} has none; detach its result to go on without",
+         program.describe(op), op.name());
+  });
+}
+
+}  // namespace
+
+void attachGradients(OpRegistry& registry) {
+  registry.dialect("grad")
+      .define("variable")
+      .attach(InferSymbolicShape{[](Operation& op, const ShapeRules&) {
+        return std::vector{Type::tensor(op.operand(0)->type.dtype, op.operand(0)->type.shape)};
+      }})
+      .attach(Vjp{[](Flow& f) { f.add(0, f.gradient()); }});
+  rules::attachElementwise(registry);
+  rules::attachMoves(registry);
+  rules::attachReductions(registry);
+  rules::attachContractions(registry);
+  rules::attachControlFlow(registry);
+  rules::attachPaddle(registry);
+}
+
+Values appendGradients(Program& program, const GradientRequest& request, Values& held) {
+  const Location location = {"the gradients", "grad"};
+  const auto inProgram = [&] { return program.sourceName; };
+  withErrorContext(inProgram, [&] { checkRequest(program, request, location); });
+  Values of = request.of;
+  Values seeds = request.seeds;
+  seeds.resize(of.size());
+  Values wrt = request.wrt;
+
+  Holder holder(program, {&held, &of, &seeds, &wrt}, location);
+  const Variables variables(program, request.wrt);
+  lowerForward(program);
+  holder.refresh();
+  ValueSet active = activeValues(program.body(), wrt, of);
+  checkDifferentiable(program, active);
+
+  const std::vector<Operation*> forward = program.body().snapshot();
+  Differentiation whole(program, std::move(active));
+  Sweep sweep(whole, program.body());
+  Builder& builder = sweep.builderAt(location);
+  for (size_t i = 0; i < of.size(); ++i) {
+    const Type& type = of[i]->type;
+    sweep.add(of[i], seeds[i] != nullptr ? builder(seeds[i])
+                                         : prim::filled(builder, type.dtype, type.shape, 1));
+  }
+  withErrorContext(inProgram, [&] { sweep.run(forward); });
+
+  Values gradients;
+  for (Value* value : wrt) {
+    if (!sweep.hasReached(value) && request.noteUnreached) request.noteUnreached(gradients.size());
+    Value* gradient = sweep.gradientOf(builder(value)).value();
+    // A seed may itself be a variable.
+    const Operation* variable = definedBy(gradient, kVariableOp);
+    gradients.push_back(variable != nullptr ? variable->operand(0) : gradient);
+  }
+  holder.keepLaterOps();
+  return gradients;
+}
+
+}  // namespace pirc

@@ -1,0 +1,136 @@
+/* The stacks of cf.stack_create, cf.tuple_push and cf.tuple_pop. Their memory is kept for later
+ * runs. A tuple is the bytes of its tensors, and then their number. */
+#include <string.h>
+
+#include "part.h"
+
+typedef struct stack {
+  char* memory;
+  uint64_t capacity;
+  uint64_t used;
+} stack;
+
+typedef struct stacks {
+  const pirc_host* host;
+  /* By the site that creates each. */
+  stack* all;
+  size_t count;
+} stacks;
+
+static void* allocate(const stacks* state, size_t bytes) {
+  const pirc_allocator allocator = state->host->options->allocator;
+  void* memory = allocator.allocate(allocator.user, bytes, _Alignof(stack));
+  if (memory == NULL) PIRC_HOST_SAY(state->host, "cannot allocate %zu bytes for a stack", bytes);
+  return memory;
+}
+
+static void release(const stacks* state, void* memory, size_t bytes) {
+  const pirc_allocator allocator = state->host->options->allocator;
+  if (memory != NULL) allocator.release(allocator.user, memory, bytes);
+}
+
+static pirc_status open_stacks(const pirc_host* host, void* memory) {
+  stacks* state = memory;
+  state->host = host;
+  const size_t count = host->model->site_count;
+  state->all = allocate(state, count * sizeof(stack));
+  if (state->all == NULL) return PIRC_OUT_OF_MEMORY;
+  memset(state->all, 0, count * sizeof(stack));
+  state->count = count;
+  return PIRC_OK;
+}
+
+static void close_stacks(void* memory) {
+  const stacks* state = memory;
+  for (size_t i = 0; i < state->count; ++i) {
+    release(state, state->all[i].memory, state->all[i].capacity);
+  }
+  release(state, state->all, state->count * sizeof(stack));
+}
+
+const pirc_part pirc_stack_part = {
+    .state_bytes = sizeof(stacks), .open = open_stacks, .close = close_stacks};
+
+static stack* stack_of(const pirc_call* call) {
+  const stacks* state = call->state;
+  uint64_t handle = 0;
+  memcpy(&handle, call->operands[0].data, sizeof handle);
+  if (handle < state->count) return &state->all[handle];
+  PIRC_HOST_SAY(state->host, "its first operand is not a stack");
+  return NULL;
+}
+
+static uint64_t total_bytes(const pirc_tensor* tensors, int64_t count) {
+  uint64_t bytes = 0;
+  for (int64_t i = 0; i < count; ++i) bytes += tensors[i].bytes;
+  return bytes;
+}
+
+static pirc_status make_room(const stacks* state, stack* it, uint64_t bytes) {
+  const uint64_t needed = it->used + bytes;
+  if (needed <= it->capacity) return PIRC_OK;
+  const uint64_t limit = state->host->options->workspace_limit;
+  if (limit != 0 && needed > limit) {
+    return PIRC_HOST_FAIL(state->host, PIRC_OUT_OF_MEMORY,
+                          "a stack needs %" PRIu64 " bytes, and the limit is %" PRIu64, needed,
+                          limit);
+  }
+  const uint64_t capacity = limit != 0 && 2 * needed > limit ? limit : 2 * needed;
+  char* memory = allocate(state, capacity);
+  if (memory == NULL) return PIRC_OUT_OF_MEMORY;
+  if (it->used > 0) memcpy(memory, it->memory, it->used);
+  release(state, it->memory, it->capacity);
+  it->memory = memory;
+  it->capacity = capacity;
+  return PIRC_OK;
+}
+
+static void put(stack* it, const void* from, uint64_t bytes) {
+  if (bytes > 0) memcpy(it->memory + it->used, from, bytes);
+  it->used += bytes;
+}
+
+static void take(stack* it, void* to, uint64_t bytes) {
+  it->used -= bytes;
+  if (bytes > 0) memcpy(to, it->memory + it->used, bytes);
+}
+
+pirc_status pirc_stack_create(const pirc_call* call) {
+  const stacks* state = call->state;
+  state->all[call->site].used = 0;
+  memcpy(call->results[0].data, &call->site, sizeof call->site);
+  return PIRC_OK;
+}
+
+pirc_status pirc_stack_push(const pirc_call* call) {
+  stack* it = stack_of(call);
+  if (it == NULL) return PIRC_INVALID_INPUT;
+  const uint64_t bytes = total_bytes(call->operands + 1, call->operand_count - 1);
+  const pirc_status status = make_room(call->state, it, bytes + sizeof bytes);
+  if (status != PIRC_OK) return status;
+  for (int64_t i = 1; i < call->operand_count; ++i) {
+    put(it, call->operands[i].data, call->operands[i].bytes);
+  }
+  put(it, &bytes, sizeof bytes);
+  return PIRC_OK;
+}
+
+pirc_status pirc_stack_pop(const pirc_call* call) {
+  const pirc_host* host = ((const stacks*)call->state)->host;
+  stack* it = stack_of(call);
+  if (it == NULL) return PIRC_INVALID_INPUT;
+  if (it->used == 0) return PIRC_HOST_FAIL(host, PIRC_INVALID_INPUT, "the stack is empty");
+  const uint64_t expected = total_bytes(call->results, call->result_count);
+  uint64_t bytes = 0;
+  take(it, &bytes, sizeof bytes);
+  if (bytes != expected) {
+    it->used = 0;
+    return PIRC_HOST_FAIL(host, PIRC_INVALID_INPUT,
+                          "the results take %" PRIu64 " bytes, but the latest tuple has %" PRIu64,
+                          expected, bytes);
+  }
+  for (int64_t i = call->result_count; i-- > 0;) {
+    take(it, call->results[i].data, call->results[i].bytes);
+  }
+  return PIRC_OK;
+}

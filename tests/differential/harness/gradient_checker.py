@@ -1,0 +1,115 @@
+"""Checks the gradients of cases: `pirc grad` on the saved program against Paddle's dynamic graph."""
+
+
+from unittest import mock
+
+import numpy as np
+import paddle
+
+from harness import tool
+from harness.building import weights_of
+from harness.case import RUN_COUNT, find_case, seeded
+from harness.checker import LEAST_NORM, BatchError, Checker
+from harness.compare import difference
+from harness.guarded_run import Refusal, run_guarded
+from harness.saved_program import fresh_scope
+from harness.worker import WorkerError
+
+TOLERANCE = 1e-4
+
+
+def is_float(array):
+    return array.dtype.kind == "f"
+
+
+def seeds_for(case, run, outputs):
+    """The gradients of the float outputs."""
+    random = seeded(f"{case.id} seeds {run}")
+    return [np.array(random.standard_normal(y.shape), y.dtype) for y in outputs if is_float(y)]
+
+
+def paddle_gradients(case_id, seeds_by_run):
+    """For each run, the gradient of each float input and weight, by name."""
+    case = find_case(case_id)
+    with fresh_scope(), paddle.base.dygraph.guard(paddle.CPUPlace()):
+        return [_differentiate(case, run, seeds) for run, seeds in enumerate(seeds_by_run)]
+
+
+def _differentiate(case, run, seeds):
+    leaves = {}
+
+    def leaf(name, array):
+        tensor = paddle.to_tensor(array, stop_gradient=not is_float(array))
+        if is_float(array):
+            leaves[name] = tensor
+        return tensor
+
+    def stored_weight(shape, dtype, attr):
+        return leaf(attr.name, np.array(paddle.static.global_scope().var(attr.name).get_tensor()))
+
+    inputs = [leaf(*pair) for pair in zip(case.input_names, case.generate_inputs(run), strict=True)]
+    with (
+        weights_of(case.id),
+        mock.patch("paddle.static.create_parameter", stored_weight),
+        mock.patch("cases.gradients.with_any_row_count", paddle.assign),
+    ):
+        outputs = paddle.utils.flatten((case.reference or case.build)(*inputs))
+    floats = [y for y in outputs if is_float(y.numpy())]
+    terms = [
+        (y * paddle.to_tensor(seed)).sum().astype("float64")
+        for y, seed in zip(floats, seeds, strict=True)
+    ]
+    sum(terms).backward()
+    return {
+        name: np.zeros_like(x.numpy()) if x.grad is None else x.grad.numpy()
+        for name, x in leaves.items()
+    }
+
+
+class GradientChecker(Checker):
+    """A check is one of the tool's configurations."""
+
+    def __init__(self, exporter, make_folder, paddle_3):
+        super().__init__(exporter, make_folder)
+        self._paddle, self._references = paddle_3, {}
+
+    def problems(self, cases, format, check):
+        try:
+            return self._batch_problems(self._exporter.export(cases, format), check)
+        except (tool.ToolError, WorkerError, BatchError) as error:
+            return self._find_culprits(cases, format, check, str(error))
+
+    def reference(self, case, seeds):
+        if case not in self._references:
+            self._references[case] = self._paddle.call(paddle_gradients, case.id, seeds)
+        return self._references[case]
+
+    def _batch_problems(self, batch, check):
+        runs = range(RUN_COUNT)
+        seeds = {
+            case: [seeds_for(case, run, batch.expected[case][run]) for run in runs]
+            for case in batch.cases
+        }
+        expected = {case: self.reference(case, seeds[case]) for case in batch.cases}
+        wrt = [(case, name) for case in batch.cases for name in expected[case][0]]
+        outputs = tool.shapes(batch.path)["outputs"]
+        of = [output["name"] for output in outputs if output["dtype"].startswith("float")]
+
+        folder = self._make_folder()
+        program = folder / "gradients.pir"
+        names = ["--of", ",".join(of), "--wrt", ",".join(name for _, name in wrt)]
+        tool.pirc("grad", batch.path, *names, "--seed-inputs", "-o", program)
+        inputs = [
+            arrays + [seed for case in batch.cases for seed in seeds[case][run]]
+            for run, arrays in enumerate(batch.runs())
+        ]
+        results = run_guarded(tool.compile_library(program, folder, check), inputs)
+        problems = {case: [] for case in batch.cases}
+        for run, gradients in enumerate(results):
+            if isinstance(gradients, Refusal):
+                raise BatchError(f"{program} refuses run {run}: {gradients.message}")
+            for (case, name), actual in zip(wrt, gradients, strict=False):
+                tolerance = max(TOLERANCE, case.tolerance)
+                if found := difference(actual, expected[case][run][name], tolerance, LEAST_NORM):
+                    problems[case].append(f"{program}, run {run}, {name}: {found}")
+        return problems
