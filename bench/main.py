@@ -29,7 +29,7 @@ from harness.compilation import Compilation, compile_model
 from harness.tool import ToolError
 from harness.worker import Worker, WorkerError
 from lineup import PEERS, Lineup
-from workloads import RECIPES, SUITES, OfModel, Workload, prepare
+from workloads import RECIPES, SUITES, OfModel, Workload, kind_of, prepare
 
 CPUS = sorted(os.sched_getaffinity(0))
 PIRC, PEAK = "pirc", "peak"
@@ -146,19 +146,24 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
         return
 
     peak = build_peak_meter(scratch, cpu)
-    rows, compilations = [], {}
+    rows: dict[str, list[report.Row]] = {}
+    compilations = {}
     for name in arguments.workloads:
         workload, compiled, lineup = compile_workload(name, cpu, arguments.keep or scratch)
         compilations[name] = compiled
         pirc = Pirc(compiled.library)
         settings = {peer.title: peer.engines(lineup) for peer in peers}
         for threads in arguments.threads:
-            rows.append(measure(workload, pirc, settings, peak, threads, arguments.rounds))
+            row = measure(workload, pirc, settings, peak, threads, arguments.rounds)
+            rows.setdefault(kind_of(name), []).append(row)
 
-    tables = [report.ratio_table(rows, [peer.title for peer in peers])]
-    if rivals := [peer.title for peer in peers if peer.is_rival]:
-        tables.append(report.against_fastest(rows, rivals))
-    print(*tables, report.engine_table(rows), report.compile_table(compilations), sep="\n\n")
+    rivals = [peer.title for peer in peers if peer.is_rival]
+    for kind, of_kind in rows.items():
+        print(f"## {kind}", report.ratio_table(of_kind, [it.title for it in peers]), sep="\n\n")
+        if rivals:
+            print("", report.against_fastest(of_kind, rivals), sep="\n")
+        print("", report.engine_table(of_kind), "", sep="\n")
+    print("## compiling", report.compile_table(compilations), sep="\n\n")
 
 
 def main() -> None:

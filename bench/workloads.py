@@ -84,6 +84,11 @@ SUITES = {
 }
 
 
+def kind_of(name: str) -> str:
+    """Only workloads of one kind are averaged."""
+    return next((kind for kind in ("kernels", "streams") if name in SUITES[kind]), "models")
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
