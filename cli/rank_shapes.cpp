@@ -2,27 +2,28 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
-#include "print.h"
 #include "driver/rank_check.h"
+#include "print.h"
 #include "support/text.h"
 
 namespace pirc::cli {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
 void printRanksAsText(const RankCheck& check) {
   for (const Meeting& meeting : check.meetings) {
     show("ring {}: {}{}\n", meeting.ring, meeting.what,
-               meeting.isSizeChecked ? "" : "; only the run can compare the sizes");
+         meeting.isSizeChecked ? "" : "; only the run can compare the sizes");
     for (const auto& [rank, op] : meeting.ops) show("  rank {}, {}\n", rank, op);
   }
   show("{}\n", check.problem.empty()
-                         ? fmt::format("The {} agree on {}.", counted(check.models.size(), "rank"),
-                                       counted(check.meetings.size(), "transfer"))
-                         : check.problem);
+                   ? fmt::format("The {} agree on {}.", counted(check.models.size(), "rank"),
+                                 counted(check.meetings.size(), "transfer"))
+                   : check.problem);
 }
 
 void printRanksAsJson(const RankCheck& check) {
-  using Json = nlohmann::ordered_json;
   const auto describeOp = [](const auto& it) {
     return Json{{"rank", it.first}, {"op", it.second}};
   };

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "codegen/loop_ir.h"
+#include "codegen/point.h"
 #include "symbolic/condition.h"
 
 namespace pirc::loop {
@@ -19,13 +20,6 @@ using Refs = std::vector<Ref>;
 struct Address {
   Ref pointer;
   int64_t displacement = 0;  // in bytes
-};
-
-// Consecutive values of one index, as the lanes of a vector.
-struct Slot {
-  DimExpr first;
-  int lanes = 1;
-  DimExpr count = 1;  // how many lanes are in use; at least one
 };
 
 class Builder {

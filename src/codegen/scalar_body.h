@@ -92,6 +92,16 @@ struct ScalarBody {
 // The views are those of the kernel's operands, and then of its result.
 ScalarBody scalarBodyOf(const Operation& kernel, std::span<const View> views);
 
+// Joins a term to a total, through `apply(op, dtype, operands)`. Max and min alone would drop a
+// term that is NaN.
+template <typename Term, typename Apply>
+Term joinTerm(ScalarOp combiner, DType dtype, Term total, Term term, const Apply& apply) {
+  const Term joined = apply(combiner, dtype, {total, term});
+  if ((combiner != ScalarOp::Max && combiner != ScalarOp::Min) || !isFloat(dtype)) return joined;
+  const Term isNan = apply(ScalarOp::NotEqual, DType::Bool, {term, term});
+  return apply(ScalarOp::Select, dtype, {isNan, term, joined});
+}
+
 DimExpr offsetOf(const Dims& index, const Dims& strides);
 
 // Along one axis of a convolution, the taps of one output that fall inside the input.

@@ -183,13 +183,10 @@ class Scalarizer {
 
   // A NaN on either side gives NaN, as in a reduction.
   int accumulate(const Operation& op, int total, int term) {
-    const ScalarOp combiner = prim::combinerOf(op);
-    const DType dtype = op.result()->type.dtype;
-    const int combined = combine(combiner, dtype, {total, term});
-    const bool dropsNan = combiner == ScalarOp::Max || combiner == ScalarOp::Min;
-    if (!dropsNan || !isFloat(dtype)) return combined;
-    const int isNan = combine(ScalarOp::NotEqual, DType::Bool, {term, term});
-    return combine(ScalarOp::Select, dtype, {isNan, term, combined});
+    return joinTerm(prim::combinerOf(op), op.result()->type.dtype, total, term,
+                    [&](ScalarOp each, DType dtype, const std::vector<int>& operands) {
+                      return combine(each, dtype, operands);
+                    });
   }
 
   int update(const Operation& op, Dims& index) {

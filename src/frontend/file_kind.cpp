@@ -24,8 +24,7 @@ bool isWebPage(std::string_view bytes) {
   Lexer page(bytes);
   if (!page.accept('<')) return false;
   page.accept('!');
-  const std::string_view word = page.peekWord();
-  return word == "html" || word == "DOCTYPE" || word == "doctype";
+  return page.acceptWord("html") || page.acceptWord("DOCTYPE") || page.acceptWord("doctype");
 }
 
 }  // namespace

@@ -214,10 +214,11 @@ void joinRaggedArrays(Program& program) {
   walk(program.body(), [&](Operation& op) {
     if (op.is(kCreateArray) && !op.results().empty()) arrays.push_back(op.result());
   });
+  Lineages lineages(program.body());
   for (Value* array : arrays) {
-    const Lineages lineages(program.body());
     if (const std::optional<int64_t> axis = lineages.joiningAxis(array)) {
       ArrayJoiner(program.registry(), lineages.lineageOf(array), *axis).rewrite(program.body());
+      lineages = Lineages(program.body());
     }
   }
 }

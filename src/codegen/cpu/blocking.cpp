@@ -13,7 +13,7 @@ void forParked(loop::Builder& builder, const ParkedSums& parked, const Tile& til
                const std::function<void(loop::Address, int lanes)>& visit) {
   for (int64_t pixel = 0; pixel < std::ssize(tile.pixels); ++pixel) {
     DimExpr offset = parked.offset + pixel * parked.pixelStride;
-    for (const loop::Slot& slot : tile.channels) {
+    for (const Slot& slot : tile.channels) {
       visit(builder.address(builder.buffer(parked.buffer), parked.dtype, offset), slot.lanes);
       offset = offset + slot.lanes;
     }

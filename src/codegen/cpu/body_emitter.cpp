@@ -9,35 +9,6 @@ namespace pirc::cpu {
 using loop::Ref;
 using Kind = ScalarNode::Kind;
 
-Point Point::at(DimExpr index, DimExpr value) const {
-  Point result = *this;
-  if (!index.constant()) result.indices[index] = value;
-  return result;
-}
-
-Point Point::across(DimExpr index, const loop::Slot& slot) const {
-  const DimExpr number = indexSymbol("lane", rangeBetween(0, slot.count));
-  Point result = at(index, slot.first + number);
-  result.lanes = slot.lanes;
-  result.count = slot.count;
-  result.lane = number;
-  return result;
-}
-
-Point Point::single(int number) const {
-  Point result = {indices};
-  if (lane.constant()) return result;
-  const Substitution fixed = {{lane, min(number, count - 1)}};
-  for (auto& [index, value] : result.indices) value = substitute(value, fixed);
-  return result;
-}
-
-bool Point::varies(const Dims& bodyIndices) const {
-  return !lane.constant() && std::ranges::any_of(bodyIndices, [&](DimExpr index) {
-    return indices.at(index).dependsOn(lane);
-  });
-}
-
 void BodyEmitter::store(const Point& point, Ref accumulator) {
   Evaluation at = {point, accumulator};
   store(body_.result, body_.destination, at);

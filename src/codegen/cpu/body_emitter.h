@@ -9,20 +9,6 @@
 
 namespace pirc::cpu {
 
-// Values for a body's indices. At most one of them runs across the lanes of a vector.
-struct Point {
-  Substitution indices;
-  int lanes = 1;
-  DimExpr count = 1;
-  DimExpr lane = 0;  // the symbol for the lane's number
-
-  Point at(DimExpr index, DimExpr value) const;
-  Point across(DimExpr index, const loop::Slot& slot) const;
-  // One lane alone. Those past `count` repeat the last in use.
-  Point single(int number) const;
-  bool varies(const Dims& bodyIndices) const;
-};
-
 class BodyEmitter {
  public:
   BodyEmitter(loop::Builder& builder, const ScalarBody& body, const VectorUnit& unit,

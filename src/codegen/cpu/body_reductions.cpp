@@ -103,7 +103,7 @@ Ref BodyEmitter::reduceAlongLanes(const ScalarNode& reduction, const Point& poin
   const Ref numbers = builder_.pack(mapTo(
       sequence(0, lanes), [&](int64_t lane) { return builder_.integer(DType::Int32, lane); }));
 
-  const auto addSlots = [&](const Point& outside, const std::vector<loop::Slot>& slots) {
+  const auto addSlots = [&](const Point& outside, const std::vector<Slot>& slots) {
     for (size_t i = 0; i < slots.size(); ++i) {
       Ref term = termOf(reduction, outside.across(inner.index, slots[i]));
       if (slots[i].count != lanes) {
@@ -162,11 +162,10 @@ Ref BodyEmitter::identity(const ScalarNode& reduction) {
 }
 
 Ref BodyEmitter::combine(const ScalarNode& reduction, Ref total, Ref term) {
-  const Ref combined = builder_.apply(reduction.op, {total, term});
-  const bool dropsNan = reduction.op == ScalarOp::Max || reduction.op == ScalarOp::Min;
-  if (!dropsNan || !isFloat(reduction.dtype)) return combined;
-  const Ref isNan = builder_.apply(ScalarOp::NotEqual, {term, term});
-  return builder_.apply(ScalarOp::Select, {isNan, term, combined});
+  return joinTerm(reduction.op, reduction.dtype, total, term,
+                  [&](ScalarOp op, DType, std::vector<Ref> operands) {
+                    return builder_.apply(op, std::move(operands));
+                  });
 }
 
 }  // namespace pirc::cpu

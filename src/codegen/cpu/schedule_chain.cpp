@@ -41,8 +41,8 @@ class MapStage : public Stage {
                            loop::Cache::Second, sweep.perPixel * kChainElementBytes);
         }
         builder.forSlots(
-            0, axes_[1].extent, lanes, kUnrolledVectors, [&](const std::vector<loop::Slot>& slots) {
-              for (const loop::Slot& slot : slots) {
+            0, axes_[1].extent, lanes, kUnrolledVectors, [&](const std::vector<Slot>& slots) {
+              for (const Slot& slot : slots) {
                 emitter_.store(pixelAt(band, row, column).across(axes_[1].index, slot));
               }
             });

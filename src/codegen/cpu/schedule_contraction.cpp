@@ -13,7 +13,6 @@ namespace {
 
 using loop::Ref;
 using loop::Refs;
-using loop::Slot;
 
 class ContractionSchedule : public Stage {
  public:

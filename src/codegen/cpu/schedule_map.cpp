@@ -99,7 +99,7 @@ class MapSchedule {
 
   void forVectors(const Point& point, DimExpr begin, DimExpr end,
                   const std::function<void(const std::vector<Point>&)>& body) {
-    builder_.forSlots(begin, end, lanes_, unroll_, [&](const std::vector<loop::Slot>& slots) {
+    builder_.forSlots(begin, end, lanes_, unroll_, [&](const std::vector<Slot>& slots) {
       body(mapTo(slots, [&](const auto& slot) { return point.across(vectorAxis_.index, slot); }));
     });
   }

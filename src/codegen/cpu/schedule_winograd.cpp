@@ -19,7 +19,6 @@ namespace {
 using loop::Address;
 using loop::Ref;
 using loop::Refs;
-using loop::Slot;
 
 // Along one axis. A root and its negative share the even and the odd terms.
 class WinogradTransforms {

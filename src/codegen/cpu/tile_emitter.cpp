@@ -14,7 +14,6 @@ using loop::Address;
 using loop::kNone;
 using loop::Ref;
 using loop::Refs;
-using loop::Slot;
 
 class TileEmitter {
  public:

@@ -19,7 +19,7 @@ struct Tile {
   // Whether the pixels are neighbours along the last axis, and alike along the others.
   bool isRow = true;
   DimExpr group;
-  std::vector<loop::Slot> channels;  // counted within the group
+  std::vector<Slot> channels;  // counted within the group
   // If not, the tile fetches them into the first-level cache a few steps ahead.
   bool weightsAreNear = true;
   std::vector<Stream> streams;

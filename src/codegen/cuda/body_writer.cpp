@@ -17,30 +17,6 @@ Point withoutLanes(const Point& point) { return {point.indices}; }
 
 }  // namespace
 
-Point Point::at(DimExpr index, DimExpr value) const {
-  Point result = *this;
-  if (!index.constant()) result.indices[index] = value;
-  return result;
-}
-
-Point Point::at(std::span<const Axis> axes, const Dims& values) const {
-  Point result = *this;
-  for (size_t i = 0; i < axes.size(); ++i) result = result.at(axes[i].index, values[i]);
-  return result;
-}
-
-Point Point::across(DimExpr index, DimExpr first, int count) const {
-  if (count == 1) return at(index, first);
-  const DimExpr number = indexSymbol("lane", {0, count - 1});
-  return {at(index, first + number).indices, count, number};
-}
-
-bool Point::varies(const Dims& bodyIndices) const {
-  return lanes > 1 && std::ranges::any_of(bodyIndices, [&](DimExpr index) {
-           return indices.at(index).dependsOn(lane);
-         });
-}
-
 Condition isVector(const View& view, DimExpr offset, const Point& point) {
   const std::optional<LinearForm> linear = linearIn(offset, point.lane);
   if (!linear || linear->coefficient != 1) return anyOf({});

@@ -4,21 +4,9 @@
 #include <set>
 
 #include "codegen/cuda/kernel_writer.h"
-#include "codegen/scalar_body.h"
+#include "codegen/point.h"
 
 namespace pirc::cuda {
-
-// Values for a body's indices. At most one of them runs across the lanes of a vector.
-struct Point {
-  Substitution indices;
-  int lanes = 1;
-  DimExpr lane = 0;  // the symbol for the lane's number
-
-  Point at(DimExpr index, DimExpr value) const;
-  Point at(std::span<const Axis> axes, const Dims& values) const;
-  Point across(DimExpr index, DimExpr first, int count) const;
-  bool varies(const Dims& bodyIndices) const;
-};
 
 // Under which sizes the lanes of `point` at this offset are one aligned vector.
 Condition isVector(const View& view, DimExpr offset, const Point& point);

@@ -18,10 +18,9 @@ Results crossEntropy(const Call& c) {
   const Tensor chances = takesScores ? normalized("pd_op.softmax") : input;
   if (c.flag("soft_label")) {
     c.rules().unify(input.shape(), label.shape(), "the shapes of the input and its soft labels");
-    // Paddle takes this for the logarithm of 0.
-    constexpr double kLowest = -1e20;
+    constexpr double kPaddlesLogOfZero = -1e20;
     const Tensor logs =
-        takesScores ? normalized("pd_op.log_softmax") : atLeast(log(input), kLowest);
+        takesScores ? normalized("pd_op.log_softmax") : atLeast(log(input), kPaddlesLogOfZero);
     return {chances, 0 - reduce(label * logs, ScalarOp::Add, {axis})};
   }
   Dims shape = input.shape();
