@@ -6,7 +6,6 @@
 #include "local_ranks.h"
 #include "print.h"
 #include "roofline.h"
-#include "session.h"
 #include "support/text.h"
 #include "timing.h"
 
@@ -91,19 +90,7 @@ struct Measurement {
   double peakGigaflops = 0;
 };
 
-Measurement measure(const BenchOptions& options) {
-  LocalRanks ranks(options.execution);
-  if (ranks.count() > 1 || ranks.hasRemoteRanks()) {
-    throw UsageError("bench times one rank alone: several would each stop at another call");
-  }
-  ExecutionOptions& execution = ranks.options(0);
-  ModelOptions& model = execution.compile.model;
-  if (isLibrary(model.model)) {
-    // Its shapes are settled, so the flag can only choose among them.
-    std::ranges::copy(std::exchange(model.shapes, {}), std::back_inserter(execution.inputs));
-  }
-  RequestedInputs requested = readInputs(execution.inputs);
-  Session session(execution);
+Measurement measure(const BenchOptions& options, Session& session, RequestedInputs requested) {
   Context& context = session.context();
 
   Measurement result = {.inputs = completeInputs(std::move(requested), session),
@@ -229,10 +216,21 @@ void printText(const Measurement& result) {
 }  // namespace
 
 int benchCommand(const BenchOptions& options) {
-  return withRuntimeErrors(options.execution, [&] {
-    (options.json ? printJson : printText)(measure(options));
-    return 0;
+  LocalRanks ranks(options.execution);
+  if (ranks.count() > 1 || ranks.hasRemoteRanks()) {
+    throw UsageError("bench times one rank alone: several would each stop at another call");
+  }
+  ExecutionOptions& execution = ranks.options(0);
+  ModelOptions& model = execution.compile.model;
+  if (isLibrary(model.model)) {
+    // Its shapes are settled, so the flag can only choose among them.
+    std::ranges::copy(std::exchange(model.shapes, {}), std::back_inserter(execution.inputs));
+  }
+  RequestedInputs requested = readInputs(execution.inputs);
+  ranks.run([&](size_t, Session& session) {
+    (options.json ? printJson : printText)(measure(options, session, std::move(requested)));
   });
+  return 0;
 }
 
 }  // namespace pirc::cli

@@ -14,11 +14,10 @@
 namespace pirc::cli {
 namespace {
 
-constexpr std::string_view kRankPlaceholder = "{rank}";
-
 std::string withRank(std::string text, int64_t rank) {
-  for (size_t place = 0; (place = text.find(kRankPlaceholder)) != std::string::npos;) {
-    text.replace(place, kRankPlaceholder.size(), std::to_string(rank));
+  constexpr std::string_view kPlaceholder = "{rank}";
+  for (size_t place = 0; (place = text.find(kPlaceholder)) != std::string::npos;) {
+    text.replace(place, kPlaceholder.size(), std::to_string(rank));
   }
   return text;
 }
@@ -27,6 +26,20 @@ pirc_launcher launcherOfProcess() {
   pirc_launcher launcher;
   if (!pirc_read_launcher(&launcher)) fail("{}", launcher.problem);
   return launcher;
+}
+
+// Turns a failure of the runtime into an InputError about the model.
+void withRuntimeErrors(const ExecutionOptions& options, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    fail("{}: {}", options.compile.model.model.string(), error.what());
+  }
+}
+
+void checkIsForGpu(const Session& session) {
+  if (pirc_model_device(session.model()) != PIRC_DEVICE_HOST) return;
+  throw UsageError("--devices is for a model on GPUs; on the CPU, start the ranks with mpirun");
 }
 
 // Those of a program's c_comm_init_all. A library does not say; it needs --devices.
@@ -80,16 +93,21 @@ void LocalRanks::addRank(int64_t number, int64_t device) {
     fail("{} holds no program for rank {}", model.string(), number);
   }
   model = models_.empty() ? Path(withRank(model, number)) : models_.at(number);
-  for (std::string& input : options.inputs) input = withRank(input, number);
+  for (auto* texts : {&options.inputs, &options.nextEndpoints, &options.previousEndpoints}) {
+    for (std::string& text : *texts) text = withRank(text, number);
+  }
   if (auto& params = options.compile.lowering.params) params = withRank(*params, number);
   options.device = device;
   ranks_.push_back({number, std::move(options)});
 }
 
+std::string LocalRanks::textOf(size_t index, std::string text) const {
+  return withRank(std::move(text), ranks_[index].number);
+}
+
 Path LocalRanks::folderOf(size_t index, const Path& folder) const {
-  const int64_t number = ranks_[index].number;
-  const Path own = withRank(folder, number);
-  return own != folder || worldSize_ == 1 ? own : folder / fmt::format("rank_{}", number);
+  const Path own = textOf(index, folder);
+  return own != folder || worldSize_ == 1 ? own : folder / textOf(index, "rank_{rank}");
 }
 
 void LocalRanks::run(const std::function<void(size_t, Session&)>& work) const {
@@ -97,9 +115,10 @@ void LocalRanks::run(const std::function<void(size_t, Session&)>& work) const {
   const ExecutionOptions& options = ranks_[0].options;
   const auto runAlone = [&] {
     withRuntimeErrors(options, [&] {
-      Session session(options);
+      Session session(options, Session::Unstarted());
+      if (!options.devices.empty()) checkIsForGpu(session);
+      session.start(options, nullptr);
       work(0, session);
-      return 0;
     });
   };
   if (worldSize_ == 1) return runAlone();
@@ -110,9 +129,12 @@ void LocalRanks::runTeam(const std::function<void(size_t, Session&)>& work) cons
   pirc_team team = {};
   std::deque<Session> sessions;
   for (const Rank& rank : ranks_) {
-    const Session& session = sessions.emplace_back(rank.options, Session::Unstarted());
-    if (pirc_model_device(session.model()) != PIRC_DEVICE_HOST) continue;
-    throw UsageError("--devices is for a model on GPUs; on the CPU, start the ranks with mpirun");
+    checkIsForGpu(sessions.emplace_back(rank.options, Session::Unstarted()));
+    // Its context would fail before it joins the team, and leave the others waiting.
+    if (const int count = cuda::countDevices(); rank.options.device >= count) {
+      fail("rank {} needs GPU {}, but this machine has {}", rank.number, rank.options.device,
+           counted(count, "GPU"));
+    }
   }
   std::vector<std::atomic<pirc_context*>> contexts(ranks_.size());
   std::atomic<int64_t> firstToFail = -1;
@@ -126,7 +148,6 @@ void LocalRanks::runTeam(const std::function<void(size_t, Session&)>& work) cons
         sessions[index].start(ranks_[index].options, &world);
         contexts[index] = sessions[index].context().get();
         work(index, sessions[index]);
-        return 0;
       });
     } catch (...) {
       int64_t none = -1;

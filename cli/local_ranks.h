@@ -13,12 +13,15 @@ class LocalRanks {
   size_t count() const { return ranks_.size(); }
   // With the rank's own program, files and GPU.
   ExecutionOptions& options(size_t index) { return ranks_[index].options; }
+  // With its number for each `{rank}`.
+  std::string textOf(size_t index, std::string text) const;
   // Where that rank puts what the user wants in `folder`.
   Path folderOf(size_t index, const Path& folder) const;
   // Whether other processes run further ranks.
   bool hasRemoteRanks() const { return worldSize_ > std::ssize(ranks_); }
 
-  // Compiles each program, and then calls `work` for all at once, each with a new context.
+  // Compiles each program, and then calls `work` for all at once, each with a new context. A
+  // failure of the runtime becomes an InputError.
   void run(const std::function<void(size_t index, Session&)>& work) const;
 
  private:

@@ -191,6 +191,12 @@ void addExecutionFlags(Command& command, ExecutionOptions& options) {
   command.number("--threads", "N", options.threads, "How many threads (default: one for each CPU)")
       ->check(CLI::Range(0, 4096));
   command
+      .number("--devices", "GPU,...", options.devices,
+              "The GPUs of this machine's ranks; without a launcher, one rank runs on each")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(0, 4095));
+  command
       .number("--timeout", "SECONDS", options.timeout,
               "The longest wait for another rank or stage; 0 for none (default: 60)")
       ->check(CLI::Range(0.0, 1e9));
@@ -209,12 +215,6 @@ void addRun(CLI::App& app, RunOptions& options, Action& chosen) {
   command.repeated("--input", "NAME=FILE.npy", options.execution.inputs,
                    "An input tensor; repeatable");
   addExecutionFlags(command, options.execution);
-  command
-      .number("--devices", "GPU,...", options.execution.devices,
-              "The GPUs of this machine's ranks; without a launcher, one rank runs on each")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->check(CLI::Range(0, 4095));
   command
       .text("--output-dir", "DIR", options.outputDirectory,
             "Receives 0.npy, 1.npy, ... in output order")

@@ -5,8 +5,8 @@
 #include <charconv>
 #include <csignal>
 
+#include "local_ranks.h"
 #include "print.h"
-#include "session.h"
 #include "support/npy.h"
 #include "support/text.h"
 
@@ -139,11 +139,15 @@ class Server {
 }  // namespace
 
 int serveCommand(const ServeOptions& options) {
-  return withRuntimeErrors(options.execution, [&] {
-    Session session(options.execution);
-    Server(options, session).serve();
-    return 0;
-  });
+  const LocalRanks ranks(options.execution);
+  if (ranks.count() > 1) {
+    throw UsageError("serve runs one rank in each process; start the ranks with mpirun");
+  }
+  ServeOptions own = options;
+  if (own.listen) own.listen = ranks.textOf(0, *own.listen);
+  if (own.outputDirectory) own.outputDirectory = ranks.folderOf(0, *own.outputDirectory);
+  ranks.run([&](size_t, Session& session) { Server(own, session).serve(); });
+  return 0;
 }
 
 }  // namespace pirc::cli

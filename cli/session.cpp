@@ -135,12 +135,4 @@ std::vector<Tensor> Session::arrange(const NamedInputs& inputs) const {
   });
 }
 
-int withRuntimeErrors(const ExecutionOptions& options, const std::function<int()>& command) {
-  try {
-    return command();
-  } catch (const Error& error) {
-    fail("{}: {}", options.compile.model.model.string(), error.what());
-  }
-}
-
 }  // namespace pirc::cli

@@ -46,7 +46,4 @@ class Session {
   std::optional<Context> context_;
 };
 
-// Runs `command`, and turns a failure of the runtime into an InputError about the model.
-int withRuntimeErrors(const ExecutionOptions& options, const std::function<int()>& command);
-
 }  // namespace pirc::cli
