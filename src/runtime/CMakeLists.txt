@@ -9,7 +9,8 @@ add_library(pirc_runtime STATIC
   # A file named PART_anything.c belongs to a part, which only the programs that use it link.
   part_support.c stack_calls.c
   rings/ring_calls.c rings/ring_launcher.c rings/ring_setup.c rings/ring_waiting.c
-  rings/mpi_transport.c rings/nccl_meeting.c rings/nccl_start.c rings/nccl_transport.c
+  rings/mpi_start.c rings/mpi_transport.c
+  rings/nccl_meeting.c rings/nccl_start.c rings/nccl_transport.c
   stages/stage_gate.c stages/stage_link.c stages/stage_sender.c stages/stage_server.c
   stages/stage_transport.c stages/stage_wire.c
   cuda/cuda_blas.c cuda/cuda_device.c cuda/cuda_dnn.c cuda/cuda_loading.c cuda/cuda_queue.c)

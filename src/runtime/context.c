@@ -18,10 +18,8 @@ static pirc_status check_options(pirc_context* context, const pirc_options* give
                      "the options' struct_size is %" PRIu32 "; start from PIRC_OPTIONS_INIT",
                      given->struct_size);
   }
-  for (size_t offset = sizeof *given; offset < given->struct_size; ++offset) {
-    if (((const char*)given)[offset] != 0) {
-      return PIRC_FAIL(context, PIRC_UNSUPPORTED, "an option is set that needs a newer runtime");
-    }
+  if (pirc_sets_unknown_fields(given, sizeof *given, given->struct_size)) {
+    return PIRC_FAIL(context, PIRC_UNSUPPORTED, "an option is set that needs a newer runtime");
   }
   if ((given->allocator.allocate == NULL) != (given->allocator.release == NULL)) {
     return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT,

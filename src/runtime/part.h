@@ -36,10 +36,19 @@ typedef struct pirc_part {
 #define PIRC_HOST_SAY(host, ...) (host)->voice.say((host)->voice.context, __VA_ARGS__)
 #define PIRC_HOST_FAIL(host, status, ...) (PIRC_HOST_SAY(host, __VA_ARGS__), (status))
 
+/* Whether a struct from a newer header sets a field past the `known` bytes. */
+static inline bool pirc_sets_unknown_fields(const void* given, size_t known, size_t struct_size) {
+  while (known < struct_size && ((const char*)given)[known] == 0) ++known;
+  return known < struct_size;
+}
+
 /* part_support.c */
 
 /* When a wait that starts now must end, as `pirc_nanoseconds` counts. INT64_MAX if never. */
 int64_t pirc_deadline(const pirc_host* host);
+
+/* Cuts "HOST:PORT" or "PORT" in two, in place. Gives the port, or -1 if it is none. */
+int pirc_split_endpoint(char* endpoint, const char** host);
 
 /* Loads a shared library for good, and fills `table` with the addresses of `names`, each of which
  * ends in a zero, as the list does. Gives NULL, or else the loader's complaint. */

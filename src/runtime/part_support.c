@@ -14,6 +14,21 @@ int64_t pirc_deadline(const pirc_host* host) {
   return is_endless ? INT64_MAX : deadline;
 }
 
+int pirc_split_endpoint(char* endpoint, const char** host) {
+  enum { MAX_PORT = 65535 };
+  char* colon = strrchr(endpoint, ':');
+  if (colon != NULL) *colon = '\0';
+  *host = colon != NULL ? endpoint : "";
+  const char* digit = colon != NULL ? colon + 1 : endpoint;
+  int port = 0;
+  do {
+    if (*digit < '0' || *digit > '9') return -1;
+    port = port * 10 + (*digit - '0');
+    if (port > MAX_PORT) return -1;
+  } while (*++digit != '\0');
+  return port;
+}
+
 const char* pirc_load_library(const char* file, const char* names, void* table) {
   /* Such libraries start threads and register handlers, so they are never unloaded. */
   void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);

@@ -1,8 +1,8 @@
 import pytest
-from jobs import succeeded
 
 from harness import launching, rank_programs
 from harness.environment import PADDLE_PYTHONS, ROOT
+from jobs import succeeded
 
 
 @pytest.fixture(scope="session")

@@ -3,9 +3,11 @@
 A scenario fails by raising. The libraries are those of `SUMS`, unless it says otherwise.
 """
 
+import contextlib
 import ctypes
 import os
 import signal
+import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +15,10 @@ from ctypes import addressof, byref, c_int, c_int64, c_void_p
 from pathlib import Path
 
 import numpy as np
-from jobs import check_collectives, text_program
 
 from harness import c_api, collectives, stand_in_gpu
+from harness.launching import free_address
+from jobs import check_collectives, text_program
 
 # The second collective has the first one's size, and the third a fixed one.
 SUMS = text_program(
@@ -25,7 +28,7 @@ SUMS = text_program(
     '%y = pd_op.all_reduce(%c) loc("op 9", "all_reduce")',
     output="%y",
 )
-# Long enough for a start on a loaded machine.
+# The ranks meet before they use it, so it need only outlast a loaded machine's pauses.
 TIMEOUT_MS = 4000
 
 
@@ -114,16 +117,45 @@ def mpi_rank_is_killed(library):
     print("survived", flush=True)
 
 
-def mpi_wait_is_cancelled(library):
-    with context_of(library, timeout_ms=-1) as context, ThreadPoolExecutor() as pool:
-        if os.environ["OMPI_COMM_WORLD_RANK"] == "1":
-            time.sleep(600)
-        run = pool.submit(context.run_on, ones(3))
+def cancel_a_run(context, rows):
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(context.run_on, ones(rows))
         while not run.done():
             time.sleep(0.2)
             context.cancel()
         failure(run.result, c_api.CANCELLED)
+
+
+def mpi_wait_is_cancelled(library):
+    with context_of(library, timeout_ms=-1) as context:
+        if os.environ["OMPI_COMM_WORLD_RANK"] == "1":
+            time.sleep(600)
+        cancel_a_run(context, 3)
     sys.exit("cancelled")
+
+
+def mpi_transfer_is_given_up(library):
+    """Rank 0's library sends, and more than MPI buffers. Rank 1 never receives."""
+    rank = int(os.environ["OMPI_COMM_WORLD_RANK"])
+    own = Path(str(library).format(rank=rank))
+    with context_of(own, timeout_ms=-1) as context:
+        if rank == 1:
+            time.sleep(600)
+        while True:
+            cancel_a_run(context, 100_000)
+            # Unless it was cancelled before it came to the send.
+            if "out of step" in outcome_of_a_short_run(context):
+                break
+    failure(lambda: context_of(own), c_api.PEER_ERROR, "can no longer use MPI")
+    sys.exit("refused")
+
+
+def outcome_of_a_short_run(context):
+    try:
+        context.run_on(ones(1))
+    except c_api.StatusError as error:
+        return str(error)
+    return "ok"
 
 
 # ---- NCCL. The stand-in is set up by the environment.
@@ -219,26 +251,51 @@ def nccl_link_is_cut(library):
     close_all(contexts)
 
 
+def meet_in_mail(topic, rank, size):
+    letters = [Path(os.environ["STAND_IN_MAIL"], f"{topic}.{each}") for each in range(size)]
+    letters[rank].touch()
+    while not all(letter.exists() for letter in letters):
+        time.sleep(0.01)
+
+
 def nccl_rank_is_killed(library):
     """With any program that takes `ones(3)`."""
     rank = int(os.environ["PADDLE_TRAINER_ID"])
-    done = Path(os.environ["STAND_IN_MAIL"]) / "done"
+    meet_in_mail("started", rank, 2)
     with context_of(library, timeout_ms=TIMEOUT_MS, device_index=rank) as context:
         context.run_on(ones(3))
+        meet_in_mail("has run", rank, 2)
         if rank == 1:
-            done.touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        while not done.exists():
-            time.sleep(0.01)
         times_out(lambda: context.run_on(ones(3)), "on ring 0")
         assert stand_in().standInCalls(b"ncclCommAbort") == 1
     close_all([])
 
 
+def nccl_rank_0_is_slow_to_answer(library):
+    """It waits a second for each silent connection that is ahead of rank 1's."""
+    address = free_address()
+
+    def connect():
+        while True:
+            with contextlib.suppress(ConnectionRefusedError):
+                return socket.create_connection(address.split(":"))
+            time.sleep(0.01)
+
+    def run(rank):
+        silent = [connect() for _ in range(2 * rank)]
+        world = c_api.World(rank=rank, size=2, address=address.encode())
+        with context_of(library, world, device_index=rank) as context:
+            check_sums(context, 3, 2)
+        for connection in silent:
+            connection.close()
+
+    in_threads(2, run)
+    close_all([])
+
+
 def nccl_ranks_never_come(library):
     """The three waits go side by side."""
-    from harness.launching import free_address
-
     team = c_api.Team()
     cases = [
         (c_api.World(rank=0, size=2, team=addressof(team)), "for the team, of which 1 of 2"),
@@ -261,6 +318,7 @@ def nccl_bad_worlds(library):
         (c_api.World(rank=2, size=2), "there is no rank 2 in a world of size 2"),
         (c_api.World(rank=1, size=2), "the 2 ranks cannot find one another"),
         (c_api.World(size=2, address=b"localhost"), "must be HOST:PORT"),
+        (c_api.World(size=2, address=b"127.0.0.1:65536"), "must be HOST:PORT"),
         (c_api.World(size=2, address=b"x", team=addressof(team)), "takes only one of"),
         (c_api.World(size=65, team=addressof(team)), "a team has at most 64 ranks"),
         (c_api.World(ring_count=1), "a ring of the world is missing or empty"),

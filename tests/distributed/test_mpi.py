@@ -1,10 +1,18 @@
 """Distributed programs on the CPU."""
 
+import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+
 import scenarios
+from harness import collectives, rank_programs, tool
+from harness.compare import difference
+from harness.environment import FORMATS, PIRC, SUFFIXES
+from harness.launching import mpirun, paddle_variables
+from harness.saved_program import reference_outputs
 from jobs import (
     alone,
     check_collectives,
@@ -16,17 +24,12 @@ from jobs import (
     text_program,
     write_ranks,
 )
-
-from harness import collectives, rank_programs, tool
-from harness.compare import difference
-from harness.environment import FORMATS, PIRC, SUFFIXES
-from harness.launching import mpirun, paddle_variables
-from harness.saved_program import reference_outputs
 from toolchain import Runner, compile_model, text_file
 
 pytestmark = pytest.mark.xdist_group("distributed")
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
+SEND = "pd_op.send_v2(%x) {peer = 1}"
 
 
 @pytest.mark.parametrize(
@@ -57,6 +60,26 @@ def test_the_block_matches_the_unsplit_model(blocks, paddles, tmp_path, format, 
         for rank in range(size):
             assert difference(outputs_of(tmp_path, rank)[0], scores, 1e-5) is None
     assert tool.shapes(folder / "rank_1")["outputs"][0]["shape"] == ["N", "L", "96"]
+
+
+def test_a_long_all_reduce_that_does_not_divide_among_the_ranks(tmp_path):
+    program = text_program(
+        "%whole = pd_op.cast(%x) {dtype = int64}",
+        "%sum = pd_op.all_reduce(%x)",
+        "%max = pd_op.c_allreduce_max(%x)",
+        "%mean = pd_op.c_allreduce_avg(%whole)",
+        "%back = pd_op.cast(%mean) {dtype = float32}",
+        "%all = builtin.combine(%sum, %max, %back)",
+        "%y = pd_op.stack(%all)",
+        inputs="%x: float32[N]",
+        output="%y",
+    )
+    x = np.random.default_rng(0).integers(0, 1000, (3, 100_003)).astype(np.float32)
+    model = text_file(tmp_path / "model.pir", program)
+    succeeded(mpirun(3, run_command(model, tmp_path, x=list(x))))
+    for rank in range(3):
+        expected = [x.sum(0), x.max(0), x.sum(0) // 3]
+        np.testing.assert_array_equal(outputs_of(tmp_path, rank)[0], expected)
 
 
 def test_ops_that_start_their_own_rings(paddles, tmp_path):
@@ -175,7 +198,15 @@ def test_a_killed_rank(sums):
 
 
 def test_a_wait_can_be_cancelled(sums):
-    assert complaint(mpirun(2, scenario("mpi_wait_is_cancelled", sums))).startswith("cancelled")
+    assert "cancelled" in complaint(mpirun(2, scenario("mpi_wait_is_cancelled", sums))).split("\n")
+
+
+def test_mpi_is_left_alone_once_it_holds_memory_of_a_failed_run(tmp_path):
+    receive = "%y = pd_op.recv_v2() {out_shape = [1, 4], dynamic_shape = true}"
+    folder = write_ranks(tmp_path / "model", text_program(SEND), text_program(receive))
+    libraries = compile_ranks(sorted(folder.iterdir()), tmp_path)
+    said = complaint(mpirun(2, scenario("mpi_transfer_is_given_up", libraries)))
+    assert "refused" in said.split("\n")
 
 
 def test_a_rank_that_never_starts(sums, tmp_path):
@@ -184,7 +215,6 @@ def test_a_rank_that_never_starts(sums, tmp_path):
     assert said.format(sums) in complaint(mpirun(1, command))
 
 
-SEND = "pd_op.send_v2(%x) {peer = 1}"
 MISFITS = {
     "another collective": (
         ["%y = pd_op.all_reduce(%x)"],
@@ -194,7 +224,7 @@ MISFITS = {
     "another size": (
         [SEND],
         ["%y = pd_op.recv_v2() {out_shape = [2, 4]}"],
-        "rank 1 has a receive of float32[2, 4], but rank 0 has a send of float32[3, 4], at its line 2",
+        "a receive of float32[2, 4], but rank 0 has a send of float32[3, 4], at its line 2",
     ),
     "another number of axes": (
         [SEND],
@@ -238,8 +268,9 @@ def test_the_wrong_launcher_is_named(sums, paddles, tmp_path):
         alone([PIRC, "compile", folder, "-o", tmp_path / "a.o"])
     )
     assert "bench times one rank alone" in complaint(mpirun(2, [PIRC, "bench", sums]), 2)
-    command = run_command(sums, tmp_path, "--devices", "0,1", x=X)
-    assert "--devices is for a model on GPUs" in complaint(alone(command), 2)
+    for devices in ("0,1", "1"):
+        command = run_command(sums, tmp_path, "--devices", devices, x=X)
+        assert "--devices is for a model on GPUs" in complaint(alone(command), 2)
 
     model = tmp_path / "all.pdmodel"
     paddles["legacy"].call(
@@ -247,6 +278,28 @@ def test_the_wrong_launcher_is_named(sums, paddles, tmp_path):
     )
     said = "op 1 (c_comm_init_all): this op works only on a GPU; compile it with --target cuda"
     assert said in complaint(alone([PIRC, "compile", model, "-o", tmp_path / "a.o"]))
+
+
+def test_each_stage_of_a_pipeline_may_be_several_ranks(sums, tmp_path):
+    first = text_program(
+        "%y = pd_op.all_reduce(%x)",
+        "%list = builtin.combine(%y)",
+        '%sent = pd_op.send_and_recv(%list) {message_name = "m", send_var_name = ["x"]}',
+    )
+    with socket.socket() as holder:
+        # Linux gives all of 127.x.x.x to loopback, so each rank has an address of its own.
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        endpoint = f"127.0.0.1{{rank}}:{holder.getsockname()[1]}"
+        flags = ["--message", "m", "--listen", endpoint, "--count", 1, "--threads", 1]
+        serving = [PIRC, "serve", sums, *flags, "--output-dir", tmp_path / "served"]
+        sending = run_command(text_file(tmp_path / "first.pir", first), tmp_path, x=[X, 2 * X])
+        with ThreadPoolExecutor() as pool:
+            jobs = [serving, [*sending, "--next", endpoint]]
+            succeeded(*pool.map(lambda command: mpirun(2, command), jobs))
+    for rank in range(2):
+        result = np.load(tmp_path / f"served/rank_{rank}/0/0.npy")
+        np.testing.assert_array_equal(result, (3 * X).sum(0) * 4)
 
 
 def test_without_open_mpi(sums, tmp_path):

@@ -1,11 +1,18 @@
 """Distributed programs on GPUs, with the stand-ins for the driver and NCCL."""
 
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+
 import scenarios
+from harness import collectives, rank_programs, stand_in_gpu, tool
+from harness.compare import difference
+from harness.environment import PIRC, ROOT, SUFFIXES
+from harness.launching import launch_as_paddle, mpirun
+from harness.saved_program import reference_outputs
 from jobs import (
     alone,
     check_collectives,
@@ -19,12 +26,6 @@ from jobs import (
     write_ranks,
 )
 from test_mpi import X, crossing_sends, scenario
-
-from harness import collectives, rank_programs, stand_in_gpu, tool
-from harness.compare import difference
-from harness.environment import ROOT, SUFFIXES
-from harness.launching import launch_as_paddle, mpirun
-from harness.saved_program import reference_outputs
 from toolchain import run, symbols, text_file
 
 pytestmark = [pytest.mark.cuda, pytest.mark.xdist_group("distributed")]
@@ -100,6 +101,11 @@ def test_a_rank_that_fails_stops_its_team(sums, tmp_path):
     command = run_command(sums, tmp_path, "--devices", "1,0", "--timeout", 0, x=[X, X[:, :3]])
     said = complaint(alone(command, on_stand_in(sums, tmp_path, 2)))
     assert re.search('rank 1: .*dimension 1 of input "x" is 3', said)
+    command = run_command(sums, tmp_path, "--devices", "0,2", "--timeout", 0, x=X)
+    said = complaint(alone(command, on_stand_in(sums, tmp_path, 2)))
+    assert "rank 1 needs GPU 2, but this machine has 2 GPUs" in said
+    command = [PIRC, "serve", sums, "--message", "m", "--listen", 0, "--devices", "0,1"]
+    assert "serve runs one rank in each process" in complaint(alone(command), 2)
 
 
 def test_sends_on_their_own_streams_may_cross(tmp_path):
@@ -118,6 +124,7 @@ def test_sends_on_their_own_streams_may_cross(tmp_path):
         ("own_communicator", {}),
         ("link_is_cut", {"cut": 1}),
         ("ranks_never_come", {}),
+        ("rank_0_is_slow_to_answer", {}),
         ("bad_worlds", {}),
     ],
 )
@@ -135,6 +142,24 @@ def test_a_killed_rank(tmp_path, rows):
     survivor, killed = launch_as_paddle(2, command, on_stand_in(library, tmp_path, 2))
     succeeded(survivor)
     assert killed.returncode == -9
+
+
+@pytest.mark.parametrize(
+    ("mistake", "said"),
+    [
+        ("none", ""),
+        ("count", "one rank has ncclAllReduce of 5 in type 7"),
+        ("type", "one rank has ncclAllReduce of 4 in type 2"),
+        ("stream", "the stream is not on the communicator's device"),
+        ("buffer", "a buffer is not on the communicator's device"),
+        ("order", "two calls on one communicator are not ordered"),
+        ("group", "a group has been left open"),
+    ],
+)
+def test_the_stand_in_notices_each_kind_of_mistake(tmp_path, mistake, said):
+    command = [sys.executable, Path(__file__).with_name("misuse.py"), mistake]
+    result = alone(command, on_stand_in(tmp_path, tmp_path, 2))
+    assert said in complaint(result, 1 if said else 0)
 
 
 def test_the_real_nccl_has_every_function(sums, tmp_path):

@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from jobs import text_program, write_ranks
 
 from harness import tool
 from harness.environment import PIRC
 from harness.rank_programs import ring_table
+from jobs import text_program, write_ranks
 from toolchain import attempt, compile_model, refusal
 
 pytestmark = pytest.mark.xdist_group("distributed")

@@ -140,6 +140,7 @@ def test_the_deb_the_tarball_and_cmake_install_hold_the_same_files(packages, pre
     run("cmake", "--install", BUILD, "--prefix", tmp_path / "installed")
     assert files_in(tmp_path / "deb/usr") == files_in(tmp_path / "installed") == files_in(prefix)
     assert {"bin/pirc", "lib/libpirc_runtime.a", "include/pirc/runtime.hpp"} <= files_in(prefix)
+    assert files_in(prefix / "include") == files_in(ROOT / "src/runtime/include")
     assert "libllvm19" in run("dpkg-deb", "--field", deb, "Depends")
 
 

@@ -19,6 +19,7 @@
   X(int, MPI_Comm_set_errhandler, void* communicator, void* handler)                             \
   X(int, MPI_Comm_free, void** communicator)                                                     \
   X(int, MPI_Testall, int count, void** requests, int* flag, void* statuses)                     \
+  X(int, MPI_Reduce_local, const void* from, void* to, int count, void* type, void* op)          \
   X(int, MPI_Isend, const void* from, int count, void* type, int peer, int tag,                  \
     void* communicator, void** request)                                                          \
   X(int, MPI_Irecv, void* to, int count, void* type, int peer, int tag, void* communicator,      \

@@ -1,30 +1,16 @@
 /* Rings over MPI. Every call is a nonblocking one, so that every wait can time out. */
-#define _GNU_SOURCE
-
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "../system.h"
-#include "mpi_interface.h"
-#include "rings.h"
+#include "mpi_rings.h"
 
 /* Each send takes two requests. A receive or a collective takes the one after them. */
 enum { MOST_SENDS = 32, MOST_REQUESTS = 2 * MOST_SENDS };
-
-#define HANDLE_FIELD(name, symbol) void* name;
-#define HANDLE_SYMBOL(name, symbol) #symbol "\0"
-/* NOLINTBEGIN(readability-identifier-naming) */
-typedef struct mpi_api {
-  PIRC_MPI_FUNCTIONS(PIRC_FUNCTION_POINTER)
-  PIRC_MPI_HANDLES(HANDLE_FIELD)
-} mpi_api;
-/* NOLINTEND(readability-identifier-naming) */
-
-/* MPI has one state for the whole process, and so has this. */
-static mpi_api mpi;
-static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
-static atomic_bool has_failed;
+/* A send may still be on its way when an all-reduce starts, so their messages are kept apart. */
+enum { SEND_TAG, BLOCK_TAG };
+/* For less, the steps round a large ring cost more than they save. */
+enum { LEAST_BLOCK_BYTES = 16384 };
 
 /* MPI cannot take a request back, so after a failure this is left to it. */
 typedef struct mailbox {
@@ -39,186 +25,46 @@ typedef struct mpi_channel {
   int send_count; /* of requests */
 } mpi_channel;
 
-static pirc_status check_mpi(pirc_rings* rings, int result, const char* function) {
-  if (result == 0) return PIRC_OK;
-  char text[PIRC_MPI_MAX_ERROR_STRING] = "an unknown error";
-  mpi.MPI_Error_string(result, text, &(int){0});
-  return PIRC_RINGS_FAIL(rings, PIRC_PEER_ERROR, "%s failed: %s", function, text);
-}
-#define CALL_MPI(rings, function, ...) check_mpi(rings, mpi.function(__VA_ARGS__), #function)
-
-typedef struct requests {
-  void** items;
-  int count;
-} requests;
-
-static pirc_status poll_requests(pirc_rings* rings, void* subject, bool* is_done) {
-  const requests* it = subject;
-  int flag = 0;
-  const pirc_status status = CALL_MPI(rings, MPI_Testall, it->count, it->items, &flag, NULL);
-  *is_done = flag != 0;
-  return status;
-}
-
-static pirc_status await_requests(pirc_rings* rings, const pirc_channel* channel, requests awaited,
-                                  pirc_pace pace) {
-  const pirc_status status = pirc_await_ranks(rings, poll_requests, &awaited, pace);
-  if (status == PIRC_TIMED_OUT) pirc_say_awaited(rings, channel);
-  return status;
-}
-
-/* ---- Starting */
-
-/* MPI_Finalize waits for all ranks. One that ends without it makes mpirun stop the others. */
-static void finalize_at_exit(int exit_status, void* unused) {
-  (void)unused;
-  int is_over = 0;
-  mpi.MPI_Finalized(&is_over);
-  if (exit_status == 0 && !has_failed && !is_over) mpi.MPI_Finalize();
-}
-
-typedef struct mpi_start {
-  char problem[300];
-  int is_over;
-} mpi_start;
-
-static void start_aside(void* job) {
-  mpi_start* start = job;
-  pthread_mutex_lock(&starting);
-  mpi_api loaded;
-  const char* problem = pirc_load_library(
-      PIRC_MPI_LIBRARY, PIRC_MPI_FUNCTIONS(PIRC_FUNCTION_NAME) PIRC_MPI_HANDLES(HANDLE_SYMBOL),
-      &loaded);
-  if (problem != NULL) {
-    strncpy(start->problem, problem, sizeof start->problem - 1);
-  } else {
-    if (mpi.MPI_Initialized == NULL) mpi = loaded;
-    int has_started = 0;
-    mpi.MPI_Initialized(&has_started);
-    mpi.MPI_Finalized(&start->is_over);
-    if (!has_started) {
-      mpi.MPI_Init_thread(NULL, NULL, PIRC_MPI_THREAD_MULTIPLE, &(int){0});
-      on_exit(finalize_at_exit, NULL);
-    }
-  }
-  pthread_mutex_unlock(&starting);
-}
-
-static pirc_status start_mpi(pirc_rings* rings) {
-  mpi_start start = {0};
-  const pirc_status status = pirc_work_aside(rings, start_aside, &start, sizeof start);
-  if (status == PIRC_TIMED_OUT) pirc_say_awaited(rings, NULL);
-  if (status != PIRC_OK) return status;
-  if (start.problem[0] != '\0') {
-    return PIRC_RINGS_FAIL(rings, PIRC_UNSUPPORTED,
-                           "model \"%s\" needs Open MPI, which cannot be loaded: %s",
-                           rings->host->model->name, start.problem);
-  }
-  if (!start.is_over) return PIRC_OK;
-  return PIRC_RINGS_FAIL(rings, PIRC_INVALID_ARGUMENT, "MPI_Finalize has been called already");
-}
-
-static pirc_status allocate_for_mpi(pirc_rings* rings, size_t bytes, void** memory) {
-  *memory = calloc(1, bytes);
-  return *memory != NULL ? PIRC_OK : PIRC_RINGS_FAIL(rings, PIRC_OUT_OF_MEMORY, "out of memory");
-}
-
-pirc_status pirc_mpi_share(pirc_rings* rings, void* bytes, int count) {
-  void* shared = NULL;
-  void* request = NULL;
-  pirc_status status = start_mpi(rings);
-  if (status == PIRC_OK) status = allocate_for_mpi(rings, count, &shared);
-  if (status != PIRC_OK) return status;
-  memcpy(shared, bytes, count);
-  status =
-      CALL_MPI(rings, MPI_Ibcast, shared, count, mpi.MPI_UINT8_T, 0, mpi.MPI_COMM_WORLD, &request);
-  if (status == PIRC_OK) {
-    status = await_requests(rings, NULL, (requests){&request, 1}, PIRC_MAY_SLEEP);
-  }
-  if (status != PIRC_OK) {
-    has_failed = true;
-    return status;
-  }
-  memcpy(bytes, shared, count);
-  free(shared);
-  return PIRC_OK;
-}
-
-static pirc_status connect_mpi(pirc_rings* rings, const pirc_world* world, pirc_channel* channel) {
-  const pirc_launcher* launcher = &rings->launcher;
-  if (world->team != NULL || world->address != NULL) {
-    return PIRC_RINGS_FAIL(
-        rings, PIRC_INVALID_ARGUMENT,
-        "a team or an address is for a GPU model; on the CPU, ranks meet by MPI");
-  }
-  pirc_status status = start_mpi(rings);
-  if (status != PIRC_OK) return status;
-  void* parent = world->communicator != NULL ? world->communicator : mpi.MPI_COMM_WORLD;
-  status = CALL_MPI(rings, MPI_Comm_rank, parent, &channel->position);
-  if (status == PIRC_OK) status = CALL_MPI(rings, MPI_Comm_size, parent, &channel->size);
-  if (status != PIRC_OK) return status;
-  if (world->communicator == NULL && world->size == 0 && launcher->kind == PIRC_PADDLE_LAUNCHER &&
-      launcher->size != channel->size) {
-    return PIRC_RINGS_FAIL(rings, PIRC_INVALID_ARGUMENT,
-                           "Paddle's launcher has started %d ranks, but MPI sees %d; on the CPU, "
-                           "start them with mpirun",
-                           launcher->size, channel->size);
-  }
-  void* request = NULL;
-  status = CALL_MPI(rings, MPI_Comm_idup, parent, &channel->communicator, &request);
-  if (status != PIRC_OK) return status;
-  return await_requests(rings, channel, (requests){&request, 1}, PIRC_MAY_SLEEP);
-}
-
-typedef struct mpi_split {
-  void* parent;
-  int color, key, result;
-  void* part;
-} mpi_split;
-
-static void split_aside(void* job) {
-  mpi_split* it = job;
-  it->result = mpi.MPI_Comm_split(it->parent, it->color, it->key, &it->part);
-}
-
-static pirc_status split_mpi(pirc_rings* rings, int group, int position, void** communicator) {
-  mpi_split job = {rings->world->communicator, group < 0 ? PIRC_MPI_UNDEFINED : group, position, 0,
-                   NULL};
-  const pirc_status status = pirc_work_aside(rings, split_aside, &job, sizeof job);
-  if (status == PIRC_TIMED_OUT) pirc_say_awaited(rings, NULL);
-  *communicator = job.part;
-  return status == PIRC_OK ? check_mpi(rings, job.result, "MPI_Comm_split") : status;
-}
+/* ---- Opening and closing */
 
 static pirc_status open_mpi_channel(pirc_rings* rings, pirc_channel* channel) {
   const pirc_status status =
-      CALL_MPI(rings, MPI_Comm_set_errhandler, channel->communicator, mpi.MPI_ERRORS_RETURN);
+      PIRC_MPI(rings, MPI_Comm_set_errhandler, channel->communicator, pirc_mpi.MPI_ERRORS_RETURN);
   if (status != PIRC_OK) return status;
-  return allocate_for_mpi(rings, sizeof(mailbox) + channel->size * sizeof(pirc_note),
-                          (void**)&((mpi_channel*)channel)->notes);
+  return pirc_mpi_allocate(rings, sizeof(mailbox) + channel->size * sizeof(pirc_note),
+                           (void**)&((mpi_channel*)channel)->notes);
 }
 
 static void close_mpi_channel(pirc_rings* rings, pirc_channel* channel) {
-  if (rings->is_broken) return;
+  if (rings->is_broken || pirc_mpi_has_stray_transfer) return;
   int is_over = 0;
-  mpi.MPI_Finalized(&is_over);
-  if (!is_over) mpi.MPI_Comm_free(&channel->communicator);
+  pirc_mpi.MPI_Finalized(&is_over);
+  if (!is_over) pirc_mpi.MPI_Comm_free(&channel->communicator);
   free(((mpi_channel*)channel)->notes);
 }
 
 static void abort_mpi(pirc_rings* rings) {
-  if (rings->channels != NULL && rings->channels->size != 0) has_failed = true;
+  if (rings->channels != NULL && rings->channels->size != 0) pirc_mpi_has_failed = true;
+  for (const pirc_channel* it = rings->channels; it != NULL; it = it->next) {
+    if (((const mpi_channel*)it)->send_count != 0) pirc_mpi_has_stray_transfer = true;
+  }
 }
 
 /* ---- Running */
 
+static pirc_status await_data(pirc_rings* rings, const pirc_channel* channel, void** requests,
+                              int count) {
+  const pirc_status status = pirc_mpi_await(rings, channel, requests, count, PIRC_KEEP_POLLING);
+  if (status != PIRC_OK) pirc_mpi_has_stray_transfer = true;
+  return status;
+}
+
 static pirc_status finish_sends(pirc_rings* rings, pirc_channel* base, const pirc_transfer* why) {
   (void)why;
   mpi_channel* channel = (mpi_channel*)base;
-  const requests sends = {channel->sends, channel->send_count};
+  if (channel->send_count == 0) return PIRC_OK;
+  const pirc_status status = await_data(rings, base, channel->sends, channel->send_count);
   channel->send_count = 0;
-  if (sends.count == 0) return PIRC_OK;
-  const pirc_status status = await_requests(rings, base, sends, PIRC_KEEP_POLLING);
   if (status == PIRC_TIMED_OUT) PIRC_HOST_SAY(rings->host, " for a peer to receive");
   return status;
 }
@@ -242,45 +88,48 @@ static pirc_status pass_mpi_notes(pirc_rings* rings, pirc_channel* base,
   pirc_note* outgoing = &channel->notes->outgoing[channel->send_count / 2];
   if (mine != NULL) *outgoing = *mine;
   if (before->kind == PIRC_SEND) {
-    return CALL_MPI(rings, MPI_Isend, outgoing, PIRC_NOTE_BYTES, mpi.MPI_UINT8_T, before->argument,
-                    0, base->communicator, &channel->sends[channel->send_count++]);
+    return PIRC_MPI(rings, MPI_Isend, outgoing, PIRC_NOTE_BYTES, pirc_mpi.MPI_UINT8_T,
+                    before->argument, SEND_TAG, base->communicator,
+                    &channel->sends[channel->send_count++]);
   }
   pirc_note* incoming = channel->notes->incoming;
   *theirs = incoming;
   for (int i = 0; i < base->size; ++i) incoming[i].format = 0;
   void* request = NULL;
-  status = mine == NULL
-               ? CALL_MPI(rings, MPI_Irecv, incoming, PIRC_NOTE_BYTES, mpi.MPI_UINT8_T,
-                          before->argument, 0, base->communicator, &request)
-               : CALL_MPI(rings, MPI_Iallgather, outgoing, PIRC_NOTE_BYTES, mpi.MPI_UINT8_T,
-                          incoming, PIRC_NOTE_BYTES, mpi.MPI_UINT8_T, base->communicator, &request);
+  status =
+      mine == NULL
+          ? PIRC_MPI(rings, MPI_Irecv, incoming, PIRC_NOTE_BYTES, pirc_mpi.MPI_UINT8_T,
+                     before->argument, SEND_TAG, base->communicator, &request)
+          : PIRC_MPI(rings, MPI_Iallgather, outgoing, PIRC_NOTE_BYTES, pirc_mpi.MPI_UINT8_T,
+                     incoming, PIRC_NOTE_BYTES, pirc_mpi.MPI_UINT8_T, base->communicator, &request);
   if (status != PIRC_OK) return status;
-  status = await_requests(rings, base, (requests){&request, 1}, PIRC_MAY_SLEEP);
+  status = pirc_mpi_await(rings, base, &request, 1, PIRC_MAY_SLEEP);
   if (status != PIRC_TIMED_OUT) return status;
-  if (mine != NULL) say_silent_ranks(rings, channel);
-  if (mine == NULL)
-    PIRC_HOST_SAY(rings->host, " for rank %d to send", base->ranks[before->argument]);
+  if (mine == NULL) {
+    return PIRC_RINGS_FAIL(rings, status, " for rank %d to send", base->ranks[before->argument]);
+  }
+  say_silent_ranks(rings, channel);
   return status;
 }
 
 /* The compiler leaves only the four widest types to reductions. */
 static void* mpi_type_of(const pirc_transfer* transfer) {
-  if (transfer->dtype == PIRC_FLOAT32) return mpi.MPI_FLOAT;
-  if (transfer->dtype == PIRC_FLOAT64) return mpi.MPI_DOUBLE;
+  if (transfer->dtype == PIRC_FLOAT32) return pirc_mpi.MPI_FLOAT;
+  if (transfer->dtype == PIRC_FLOAT64) return pirc_mpi.MPI_DOUBLE;
   switch (transfer->element_bytes) {
-    case 1: return mpi.MPI_UINT8_T;
-    case 2: return mpi.MPI_UINT16_T;
-    case 4: return mpi.MPI_INT32_T;
-    default: return mpi.MPI_INT64_T;
+    case 1: return pirc_mpi.MPI_UINT8_T;
+    case 2: return pirc_mpi.MPI_UINT16_T;
+    case 4: return pirc_mpi.MPI_INT32_T;
+    default: return pirc_mpi.MPI_INT64_T;
   }
 }
 
 static void* mpi_op_of(const pirc_transfer* transfer) {
   switch (transfer->reduction) {
-    case PIRC_MAX: return mpi.MPI_MAX;
-    case PIRC_MIN: return mpi.MPI_MIN;
-    case PIRC_PRODUCT: return mpi.MPI_PROD;
-    default: return mpi.MPI_SUM;
+    case PIRC_MAX: return pirc_mpi.MPI_MAX;
+    case PIRC_MIN: return pirc_mpi.MPI_MIN;
+    case PIRC_PRODUCT: return pirc_mpi.MPI_PROD;
+    default: return pirc_mpi.MPI_SUM;
   }
 }
 
@@ -318,25 +167,78 @@ static pirc_status start_transfer(pirc_rings* rings, const pirc_channel* channel
   }
   switch (it->kind) {
     case PIRC_ALL_REDUCE:
-      return CALL_MPI(rings, MPI_Iallreduce, it->from, it->to, count, type, op, ring, request);
+      return PIRC_MPI(rings, MPI_Iallreduce, it->from, it->to, count, type, op, ring, request);
     case PIRC_ALL_GATHER:
-      return CALL_MPI(rings, MPI_Iallgather, it->from, count, type, it->to, count, type, ring,
+      return PIRC_MPI(rings, MPI_Iallgather, it->from, count, type, it->to, count, type, ring,
                       request);
     case PIRC_REDUCE_SCATTER:
-      return CALL_MPI(rings, MPI_Ireduce_scatter_block, it->from, it->to, share, type, op, ring,
+      return PIRC_MPI(rings, MPI_Ireduce_scatter_block, it->from, it->to, share, type, op, ring,
                       request);
     case PIRC_ALL_TO_ALL:
-      return CALL_MPI(rings, MPI_Ialltoall, it->from, share, type, it->to, share, type, ring,
+      return PIRC_MPI(rings, MPI_Ialltoall, it->from, share, type, it->to, share, type, ring,
                       request);
     case PIRC_BROADCAST:
-      return CALL_MPI(rings, MPI_Ibcast, it->to, count, type, it->argument, ring, request);
+      return PIRC_MPI(rings, MPI_Ibcast, it->to, count, type, it->argument, ring, request);
     case PIRC_REDUCE:
-      return CALL_MPI(rings, MPI_Ireduce, it->from, is_root ? it->to : NULL, count, type, op,
+      return PIRC_MPI(rings, MPI_Ireduce, it->from, is_root ? it->to : NULL, count, type, op,
                       it->argument, ring, request);
     case PIRC_SEND:
-      return CALL_MPI(rings, MPI_Isend, it->from, count, type, it->argument, 0, ring, request);
-    default: return CALL_MPI(rings, MPI_Irecv, it->to, count, type, it->argument, 0, ring, request);
+      return PIRC_MPI(rings, MPI_Isend, it->from, count, type, it->argument, SEND_TAG, ring,
+                      request);
+    default:
+      return PIRC_MPI(rings, MPI_Irecv, it->to, count, type, it->argument, SEND_TAG, ring, request);
   }
+}
+
+static pirc_status transfer_whole(pirc_rings* rings, const pirc_channel* channel,
+                                  const pirc_transfer* it) {
+  void* request = NULL;
+  const pirc_status status = start_transfer(rings, channel, it, &request);
+  return status == PIRC_OK ? await_data(rings, channel, &request, 1) : status;
+}
+
+/* One of as many parts of a tensor as there are members. */
+typedef struct block {
+  int64_t offset; /* in bytes */
+  int count;
+} block;
+
+static block block_of(const pirc_channel* channel, const pirc_transfer* it, int steps_back) {
+  const int size = channel->size;
+  const int64_t index = (channel->position + 2 * size - steps_back) % size;
+  const int64_t first = it->count * index / size;
+  return (block){first * it->element_bytes, (int)(it->count * (index + 1) / size - first)};
+}
+
+/* MPI_Allreduce cannot time out, and MPI_Iallreduce is slower; bench/all-reduce times both. Here
+ * each block goes round the ring twice, first taking in each member's share and then handing out
+ * the total. It arrives in its place in the result, so nothing is copied or allocated. */
+static pirc_status all_reduce_in_blocks(pirc_rings* rings, const pirc_channel* channel,
+                                        const pirc_transfer* it) {
+  const int size = channel->size;
+  const int next = (channel->position + 1) % size;
+  const int previous = (channel->position + size - 1) % size;
+  void* type = mpi_type_of(it);
+  void* ring = channel->communicator;
+  const char* share = it->from;
+  char* result = it->to;
+  pirc_status status = PIRC_OK;
+  for (int step = 0; step < 2 * (size - 1) && status == PIRC_OK; ++step) {
+    const block out = block_of(channel, it, step);
+    const block in = block_of(channel, it, step + 1);
+    void* requests[2];
+    status = PIRC_MPI(rings, MPI_Irecv, result + in.offset, in.count, type, previous, BLOCK_TAG,
+                      ring, &requests[0]);
+    if (status != PIRC_OK) return status;
+    status = PIRC_MPI(rings, MPI_Isend, (step == 0 ? share : result) + out.offset, out.count, type,
+                      next, BLOCK_TAG, ring, &requests[1]);
+    if (status != PIRC_OK) pirc_mpi_has_stray_transfer = true;
+    if (status == PIRC_OK) status = await_data(rings, channel, requests, 2);
+    if (status != PIRC_OK || step >= size - 1) continue;
+    status = PIRC_MPI(rings, MPI_Reduce_local, share + in.offset, result + in.offset, in.count,
+                      type, mpi_op_of(it));
+  }
+  return status;
 }
 
 /* MPI moves data only while it is being called, so only a send gains by going on until a join. */
@@ -357,18 +259,17 @@ static pirc_status transfer_by_mpi(pirc_rings* rings, pirc_channel* base, const 
         start_transfer(rings, base, it, &channel->sends[channel->send_count++]);
     return status == PIRC_OK && !it->on_own_stream ? finish_sends(rings, base, it) : status;
   }
-  void* request = NULL;
-  pirc_status status = start_transfer(rings, base, it, &request);
-  if (status != PIRC_OK) return status;
-  status = await_requests(rings, base, (requests){&request, 1}, PIRC_KEEP_POLLING);
+  const bool is_long = it->kind == PIRC_ALL_REDUCE && base->size > 1 &&
+                       it->count * it->element_bytes / base->size >= LEAST_BLOCK_BYTES;
+  const pirc_status status = (is_long ? all_reduce_in_blocks : transfer_whole)(rings, base, it);
   const bool has_sums = it->kind == PIRC_ALL_REDUCE || it->argument == base->position;
   if (status == PIRC_OK && it->reduction == PIRC_AVERAGE && has_sums) divide_sums(it, base->size);
   return status;
 }
 
 static const pirc_transport mpi_transport = {.channel_bytes = sizeof(mpi_channel),
-                                             .connect = connect_mpi,
-                                             .split = split_mpi,
+                                             .connect = pirc_mpi_connect,
+                                             .split = pirc_mpi_split,
                                              .open_channel = open_mpi_channel,
                                              .close_channel = close_mpi_channel,
                                              .pass_notes = pass_mpi_notes,

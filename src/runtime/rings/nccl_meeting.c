@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <netdb.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -12,7 +13,7 @@
 
 #include "nccl_rings.h"
 
-/* How long one step of one connection may take. */
+/* Rank 0 hangs up on a connection that is silent for so long. A rank then tries again. */
 enum { MEETING_FORMAT = 1, PATIENCE_MS = 1000, RETRY_MS = 20 };
 
 typedef struct greeting {
@@ -24,6 +25,10 @@ typedef struct meeting {
   const struct addrinfo* place;
   greeting own;
   pirc_nccl_id* id;
+  /* Another rank's. */
+  int connection; /* -1 between tries */
+  bool has_greeted;
+  size_t received;
   int error; /* of the last try */
   /* Rank 0's. */
   int listener;
@@ -31,49 +36,75 @@ typedef struct meeting {
   int served;
 } meeting;
 
-static bool becomes_ready(int file, short event) {
-  if (poll(&(struct pollfd){.fd = file, .events = event}, 1, PATIENCE_MS) == 1) return true;
-  errno = ETIMEDOUT;
-  return false;
+static bool becomes_ready(int file, short event, int milliseconds) {
+  return poll(&(struct pollfd){.fd = file, .events = event}, 1, milliseconds) == 1;
 }
 
+/* A new connection has room for what is sent here. */
 static bool send_all(int file, const void* bytes, size_t count) {
-  return becomes_ready(file, POLLOUT) && send(file, bytes, count, MSG_NOSIGNAL) == (ssize_t)count;
+  return send(file, bytes, count, MSG_NOSIGNAL) == (ssize_t)count;
 }
 
-static bool receive_all(int file, void* bytes, size_t count) {
-  for (size_t done = 0; done < count;) {
-    if (!becomes_ready(file, POLLIN)) return false;
-    const ssize_t more = recv(file, (char*)bytes + done, count - done, 0);
-    if (more == 0) errno = ECONNRESET;
-    if (more <= 0) return false;
-    done += more;
-  }
-  return true;
+static bool receive_more(int file, void* bytes, size_t count, size_t* received) {
+  const ssize_t more = recv(file, (char*)bytes + *received, count - *received, 0);
+  if (more == 0) errno = ECONNRESET;
+  if (more > 0) *received += more;
+  return more > 0;
 }
 
 static int open_socket(const meeting* it) {
   return socket(it->place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
+/* False if this try has failed. A slow one is never given up: rank 0 answers a rank only once. */
+static bool take_next_step(meeting* it) {
+  if (it->connection < 0) {
+    it->connection = open_socket(it);
+    it->has_greeted = false;
+    return it->connection >= 0 &&
+           (connect(it->connection, it->place->ai_addr, it->place->ai_addrlen) == 0 ||
+            errno == EINPROGRESS);
+  }
+  if (!becomes_ready(it->connection, it->has_greeted ? POLLIN : POLLOUT, RETRY_MS)) return true;
+  if (!it->has_greeted) return it->has_greeted = send_all(it->connection, &it->own, sizeof it->own);
+  if (!receive_more(it->connection, it->id, sizeof *it->id, &it->received)) return false;
+  /* Where nothing listens at a local port, TCP may connect a socket to itself. */
+  errno = ECONNREFUSED;
+  return it->received != sizeof it->own || memcmp(it->id, &it->own, sizeof it->own) != 0;
+}
+
+static void hang_up(meeting* it) {
+  if (it->connection >= 0) close(it->connection);
+  it->connection = -1;
+  it->received = 0;
+}
+
 static pirc_status poll_as_guest(pirc_rings* rings, void* subject, bool* is_done) {
   (void)rings;
   meeting* it = subject;
-  const int file = open_socket(it);
-  *is_done =
-      file >= 0 &&
-      (connect(file, it->place->ai_addr, it->place->ai_addrlen) == 0 || errno == EINPROGRESS) &&
-      send_all(file, &it->own, sizeof it->own) && receive_all(file, it->id, sizeof *it->id);
-  it->error = errno;
-  if (file >= 0) close(file);
-  if (!*is_done) poll(NULL, 0, RETRY_MS);
+  if (!take_next_step(it)) {
+    it->error = errno;
+    hang_up(it);
+    poll(NULL, 0, RETRY_MS);
+  }
+  *is_done = it->received == sizeof *it->id;
   return PIRC_OK;
+}
+
+static pirc_status attend_meeting(pirc_rings* rings, meeting* it, const char* address) {
+  const pirc_status status = pirc_await_ranks(rings, poll_as_guest, it, PIRC_MAY_SLEEP);
+  hang_up(it);
+  if (status != PIRC_TIMED_OUT) return status;
+  return PIRC_RINGS_FAIL(rings, status, " for rank 0 at %s: %s", address, strerror(it->error));
 }
 
 /* Whatever else connects is ignored. */
 static pirc_status serve_guest(pirc_rings* rings, meeting* it, int file) {
   greeting guest;
-  if (!receive_all(file, &guest, sizeof guest)) return PIRC_OK;
+  for (size_t received = 0; received < sizeof guest;) {
+    if (!becomes_ready(file, POLLIN, PATIENCE_MS)) return PIRC_OK;
+    if (!receive_more(file, &guest, sizeof guest, &received)) return PIRC_OK;
+  }
   if (memcmp(guest.magic, it->own.magic, sizeof guest.magic) != 0) return PIRC_OK;
   if (guest.format != MEETING_FORMAT) {
     return PIRC_RINGS_FAIL(rings, PIRC_PEER_ERROR,
@@ -127,17 +158,20 @@ static pirc_status host_meeting(pirc_rings* rings, meeting* it, const char* addr
 }
 
 static pirc_status resolve(pirc_rings* rings, const char* address, struct addrinfo** places) {
-  char host[256] = "";
-  const char* colon = strrchr(address, ':');
-  const bool is_bracketed = colon != NULL && *address == '[' && colon[-1] == ']';
-  const ptrdiff_t length = colon == NULL ? 0 : colon - address - (is_bracketed ? 2 : 0);
-  if (length <= 0 || length >= (ptrdiff_t)sizeof host || colon[1] == '\0') {
+  char text[sizeof rings->launcher.address];
+  const char* host = NULL;
+  const bool fits = snprintf(text, sizeof text, "%s", address) < (int)sizeof text;
+  if (!fits || pirc_split_endpoint(text, &host) < 1 || *host == '\0') {
     return PIRC_RINGS_FAIL(rings, PIRC_INVALID_ARGUMENT,
                            "the address of rank 0 is \"%s\", but must be HOST:PORT", address);
   }
-  memcpy(host, address + (is_bracketed ? 1 : 0), length);
+  const size_t length = strlen(host);
+  if (*host == '[' && host[length - 1] == ']') {
+    text[length - 1] = '\0';
+    ++host;
+  }
   const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-  const int error = getaddrinfo(host, colon + 1, &hints, places);
+  const int error = getaddrinfo(host, text + length + 1, &hints, places);
   if (error == 0) return PIRC_OK;
   return PIRC_RINGS_FAIL(rings, PIRC_INVALID_ARGUMENT, "cannot find rank 0's address, \"%s\": %s",
                          address, gai_strerror(error));
@@ -148,12 +182,12 @@ pirc_status pirc_nccl_meet(pirc_rings* rings, const char* address, int rank, int
   struct addrinfo* places = NULL;
   pirc_status status = resolve(rings, address, &places);
   if (status != PIRC_OK) return status;
-  meeting it = {.place = places, .own = {"PIRCNCCL", MEETING_FORMAT, rank, size, 0}, .id = id};
-  status = rank == 0 ? host_meeting(rings, &it, address)
-                     : pirc_await_ranks(rings, poll_as_guest, &it, PIRC_MAY_SLEEP);
-  if (rank != 0 && status == PIRC_TIMED_OUT) {
-    PIRC_HOST_SAY(rings->host, " for rank 0 at %s: %s", address, strerror(it.error));
-  }
+  meeting it = {.place = places,
+                .own = {"PIRCNCCL", MEETING_FORMAT, rank, size, 0},
+                .id = id,
+                .connection = -1,
+                .error = ETIMEDOUT};
+  status = (rank == 0 ? host_meeting : attend_meeting)(rings, &it, address);
   freeaddrinfo(places);
   return status;
 }

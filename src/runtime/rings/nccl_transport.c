@@ -89,8 +89,8 @@ static size_t next_slot(const nccl_channel* channel) {
 /* Frees the next flight and its note, and makes the chosen stream ready for `transfer`. */
 static pirc_status begin_flight(pirc_nccl* nccl, nccl_channel* channel, pirc_transfer* transfer) {
   pirc_status status = check_for_errors(nccl);
-  if (status == PIRC_OK)
-    status = await_flight(nccl, channel, &channel->flights[next_slot(channel)]);
+  flight* oldest = &channel->flights[next_slot(channel)];
+  if (status == PIRC_OK) status = await_flight(nccl, channel, oldest);
   if (status != PIRC_OK || !transfer->on_own_stream) return status;
   status = PIRC_CUDA(nccl->device, cuEventRecord, channel->handover, transfer->stream);
   transfer->stream = channel->own_stream;
@@ -134,8 +134,8 @@ static pirc_nccl_outcome swap_blocks(const pirc_nccl_api* api, void* ring, int s
     const char* from = (const char*)it->from + peer * block_bytes;
     char* to = (char*)it->to + peer * block_bytes;
     outcome = PIRC_NCCL(api, ncclSend, from, count, type, peer, ring, it->stream);
-    if (outcome.result == 0)
-      outcome = PIRC_NCCL(api, ncclRecv, to, count, type, peer, ring, it->stream);
+    if (outcome.result != 0) break;
+    outcome = PIRC_NCCL(api, ncclRecv, to, count, type, peer, ring, it->stream);
   }
   const pirc_nccl_outcome ending = {api->ncclGroupEnd(), "ncclGroupEnd"};
   return outcome.result != 0 ? outcome : ending;
@@ -293,14 +293,24 @@ static pirc_status connect_nccl_pairs(pirc_rings* rings, pirc_channel* base) {
   return await_flight((pirc_nccl*)rings, channel, channel->last_on_models_stream);
 }
 
+/* An abort waits for the whole GPU, and so for the kernels of the communicators that are next in
+ * line. From NCCL 2.22 on, those of a group go side by side. */
+static void abort_communicators(pirc_nccl* nccl) {
+  bool has_group = false;
+  for (pirc_channel* it = nccl->rings.channels; it != NULL; it = it->next) {
+    if (it->communicator == NULL) continue;
+    if (!has_group) has_group = nccl->api.ncclGroupStart() == 0;
+    nccl->api.ncclCommAbort(it->communicator);
+    it->communicator = NULL;
+  }
+  if (has_group) nccl->api.ncclGroupEnd();
+}
+
 /* That ends the kernels, after which nothing uses the caller's memory. */
 static void abort_nccl(pirc_rings* rings) {
   pirc_nccl* nccl = (pirc_nccl*)rings;
   const bool has_entered = enter_context(nccl) == PIRC_OK;
-  for (pirc_channel* it = rings->channels; it != NULL; it = it->next) {
-    if (it->communicator != NULL) nccl->api.ncclCommAbort(it->communicator);
-    it->communicator = NULL;
-  }
+  abort_communicators(nccl);
   for (pirc_channel* it = rings->channels; it != NULL; it = it->next) {
     const nccl_channel* channel = (nccl_channel*)it;
     if (channel->own_stream != NULL) nccl->device->driver.cuStreamSynchronize(channel->own_stream);

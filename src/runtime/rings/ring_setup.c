@@ -48,9 +48,7 @@ static pirc_status read_world(pirc_rings* rings, pirc_world* world) {
                            "the world's struct_size is %" PRIu32 "; start from PIRC_WORLD_INIT",
                            given->struct_size);
   }
-  bool is_newer = given->reserved != 0;
-  for (size_t i = sizeof *given; i < given->struct_size; ++i) is_newer |= ((const char*)given)[i];
-  if (is_newer) {
+  if (given->reserved != 0 || pirc_sets_unknown_fields(given, sizeof *given, given->struct_size)) {
     return PIRC_RINGS_FAIL(rings, PIRC_UNSUPPORTED, "the world needs a newer runtime");
   }
   *world = *given;

@@ -148,7 +148,7 @@ pirc_status pirc_work_aside(pirc_rings* rings, void (*work)(void* job), void* jo
 /* Keeps this code loaded until the process ends. */
 void pirc_pin_library(void);
 
-/* mpi_transport.c */
+/* mpi_start.c */
 
 /* Under mpirun, gives all ranks the bytes of rank 0. */
 pirc_status pirc_mpi_share(pirc_rings* rings, void* bytes, int count);

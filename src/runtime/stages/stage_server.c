@@ -62,8 +62,7 @@ static pirc_status take_options(pirc_stage* stage, const pirc_stage_options* giv
   if (given == NULL || given->struct_size < sizeof *given) {
     return FAIL(stage, PIRC_INVALID_ARGUMENT, "the options need their struct_size");
   }
-  for (size_t offset = sizeof *given; offset < given->struct_size; ++offset) {
-    if (((const char*)given)[offset] == 0) continue;
+  if (pirc_sets_unknown_fields(given, sizeof *given, given->struct_size)) {
     return FAIL(stage, PIRC_UNSUPPORTED, "an option is set that needs a newer runtime");
   }
   if (given->message_name == NULL) {

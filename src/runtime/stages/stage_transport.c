@@ -65,17 +65,6 @@ void pirc_transport_close(pirc_transport* transport) {
   while (transport->zmq.zmq_ctx_term(transport->context) != 0 && errno == EINTR) continue;
 }
 
-/* -1 if `text` is no port. */
-static int port_in(const char* text) {
-  enum { MAX_PORT = 65535 };
-  int port = *text != '\0' ? 0 : -1;
-  for (; *text != '\0' && port >= 0; ++text) {
-    port = *text >= '0' && *text <= '9' ? port * 10 + (*text - '0') : -1;
-    if (port > MAX_PORT) return -1;
-  }
-  return port;
-}
-
 /* ZeroMQ gives meanings to other characters, such as ';'. */
 static bool is_host(const char* host, pirc_address_use use) {
   const size_t length = strlen(host);
@@ -97,10 +86,8 @@ pirc_status pirc_transport_address(pirc_transport* transport, pirc_bytes endpoin
   char text[sizeof address->url - sizeof "tcp://"];
   char parts[sizeof text];
   memcpy(parts, pirc_wire_printable(text, sizeof text, endpoint), sizeof text);
-  char* colon = strrchr(parts, ':');
-  if (colon != NULL) *colon = '\0';
-  const char* host = colon != NULL ? parts : "";
-  const int port = port_in(colon != NULL ? colon + 1 : parts);
+  const char* host = NULL;
+  const int port = pirc_split_endpoint(parts, &host);
   if (endpoint.size >= sizeof text || port < (use == PIRC_TO_LISTEN ? 0 : 1) ||
       !is_host(host, use)) {
     return pirc_transport_fail(transport, PIRC_INVALID_ARGUMENT,

@@ -3,8 +3,8 @@
 //
 // It refuses what the real one would hang on or get wrong: ranks that differ in the call, count,
 // type, operation or root; a stream or a buffer of another device; two calls on one communicator
-// that their streams do not order; a group that is not closed. A send ends only with its receive,
-// so calls that need a group hang without one.
+// that their streams do not order; a group that is not closed; an abort outside a group. A send
+// ends only with its receive, so calls that need a group hang without one.
 #include <fmt/format.h>
 #include <nccl.h>
 #include <unistd.h>
@@ -329,6 +329,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* error) {
 
 ncclResult_t ncclCommAbort(ncclComm_t handle) {
   return ncclCall(__func__, [&] {
+    require(groupDepth > 0, "an abort outside a group waits for other communicators' kernels");
     *objectOf<Shared>(handle)->isAborted = true;
     destroy<Shared>(handle);
   });

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -48,7 +49,10 @@ def finish(process: subprocess.Popen[str]) -> Finished:
 
 
 def mpirun(size: int, command: Command, more: Mapping[str, str] = {}) -> Finished:
-    return finish(start(["mpirun", "--bind-to", "none", "-n", size, *command], more))
+    # Jobs that share a session folder race to make and remove it.
+    with tempfile.TemporaryDirectory() as session:
+        own = {"OMPI_MCA_orte_tmpdir_base": session, **more}
+        return finish(start(["mpirun", "--bind-to", "none", "-n", size, *command], own))
 
 
 def free_address() -> str:

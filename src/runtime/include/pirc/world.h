@@ -1,7 +1,7 @@
 /* Tells a context of a distributed model which rank it is, and how to reach the others.
  *
- * Under mpirun or Paddle's launcher none of this is needed. Creating such a context waits for all
- * other ranks to create theirs. */
+ * Under mpirun or Paddle's launcher none of this is needed, though a GPU model still needs its
+ * `device_index`. Creating such a context waits for all other ranks to create theirs. */
 #ifndef PIRC_WORLD_H
 #define PIRC_WORLD_H
 
@@ -41,8 +41,7 @@ typedef struct pirc_world {
   void* communicator;
   /* For a GPU model: the other ranks are in this process. */
   pirc_team* team;
-  /* For a GPU model: "HOST:PORT", at which rank 0 listens until the others have fetched NCCL's id.
-   */
+  /* For a GPU model: "HOST:PORT", where rank 0 listens until the others have NCCL's id. */
   const char* address;
 
   /* These replace the model's rings of the same ids. */
