@@ -8,6 +8,7 @@ import argparse
 import itertools
 import json
 import shutil
+import subprocess
 import sys
 import tempfile
 import zipfile
@@ -18,7 +19,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from harness import c_api, pictures, stand_in_gpu, tool
+from harness import c_api, pictures, rank_programs, stand_in_gpu, tool
 from harness.batch import Exporter
 from harness.building import weight, weights_of
 from harness.case import Case, all_families, seeded
@@ -41,6 +42,12 @@ OCR_MODELS = {
     "ppocr-v3-det": ((96, 160), (1, 3, 640, 640)),
     "ppocr-v2-en-rec": ((32, 100), (1, 3, 32, 320)),
 }
+ALL_REDUCE = """pir 1
+program(%x: float32[N]) {
+  %sum = pd_op.c_allreduce_sum(%x) {use_calc_stream = false}
+  %y = pd_op.scale(%sum) {bias = 1.0}
+  builtin.output(%y) {names = ["y"]}
+}"""
 Runs = Sequence[Sequence[Array]]
 
 
@@ -49,11 +56,9 @@ class Packer:
         self._folder, self._options = folder, options
         self.paddles = {format: Worker(python) for format, python in PADDLE_PYTHONS.items()}
         self.subjects: list[dict[str, Any]] = []
+        self.jobs: list[dict[str, Any]] = []
 
-    def add(
-        self, name: str, program: Path, flags: list[str], runs: Runs, expected: Runs, **entry: Any
-    ) -> None:
-        """The entry has a tolerance for each output, or None for one that is not compared."""
+    def compile(self, name: str, program: Path, flags: Sequence[str] = ()) -> None:
         print(name, file=sys.stderr)
         library = self._folder / f"{name}.so"
         command = ["compile", str(program), "-o", str(library), "--name", c_api.MODEL_NAME, *flags]
@@ -63,6 +68,12 @@ class Packer:
                 stand_in_gpu.build_kernels(Path(dump), library)
         else:
             tool.pirc(*command, "--target", "cuda", "--arch", self._options.arch)
+
+    def add(
+        self, name: str, program: Path, flags: list[str], runs: Runs, expected: Runs, **entry: Any
+    ) -> None:
+        """The entry has a tolerance for each output, or None for one that is not compared."""
+        self.compile(name, program, flags)
         for run, (inputs, outputs) in enumerate(zip(runs, expected, strict=True)):
             np.savez(self._folder / f"{name}.{run}.inputs.npz", *inputs)
             np.savez(self._folder / f"{name}.{run}.expected.npz", *outputs)
@@ -121,6 +132,39 @@ class Packer:
             name, program, model.flags, runs, expected, tolerances=[MODEL_TOLERANCE], shape=shape
         )
 
+    def add_all_reduce(self, scratch: Path) -> None:
+        """One program for any number of ranks."""
+        if not self._wants("all_reduce"):
+            return
+        (scratch / "all_reduce.pir").write_text(ALL_REDUCE)
+        self.compile("all_reduce", scratch / "all_reduce.pir")
+        self.jobs.append({"name": "all_reduce", "size": None, "library": "all_reduce.so"})
+
+    def add_collectives(self, scratch: Path) -> None:
+        for size in self._options.ranks if self._wants("collectives") else ():
+            save, folder = rank_programs.save_collectives, scratch / f"collectives-{size}"
+            self._add_job("collectives", self.paddles["legacy"].call(save, folder, size, "legacy"))
+
+    def add_tensor_parallel(self, scratch: Path) -> None:
+        sizes = [size for size in self._options.ranks if size > 1]
+        if not sizes or not self._wants("tensor_parallel"):
+            return
+        folder = scratch / "tensor_parallel"
+        make = [sys.executable, str(ROOT / "samples/tensor_parallel/make.py"), str(folder)]
+        subprocess.run([*make, "--ranks", "1", *map(str, sizes)], check=True, capture_output=True)
+        ids = np.load(folder / "1/ids.npy")
+        whole = folder / "1/rank_0/block.json"
+        ((scores,),) = self.paddles["json"].call(reference_outputs, whole, [[ids]])
+        np.savez(self._folder / "tensor_parallel.npz", ids=ids, scores=scores)
+        for size in sizes:
+            self._add_job("tensor_parallel", [folder / f"{size}/rank_{i}" for i in range(size)])
+
+    def _add_job(self, name: str, programs: Sequence[Path]) -> None:
+        stem = f"{name}-{len(programs)}-{{rank}}"
+        for rank, program in enumerate(programs):
+            self.compile(stem.format(rank=rank), program)
+        self.jobs.append({"name": name, "size": len(programs), "library": f"{stem}.so"})
+
     def _wants(self, name: str) -> bool:
         return not self._options.only or name in self._options.only
 
@@ -144,9 +188,9 @@ def save_network(network: Network, prefix: Path) -> Path:
 def write_folder(folder: Path, subjects: Path) -> int:
     """Gives its size."""
     (folder / "harness").mkdir(parents=True, exist_ok=True)
-    for name in ("__init__", "c_api", "compare"):
+    for name in ("__init__", "c_api", "collectives", "compare", "launching"):
         shutil.copy(ROOT / f"tests/differential/harness/{name}.py", folder / "harness")
-    for name in ("run", "networks", "race"):
+    for name in ("run", "networks", "race", "ranks"):
         shutil.copy(Path(__file__).with_name(f"{name}.py"), folder)
     with zipfile.ZipFile(folder / "subjects.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for file in sorted(subjects.iterdir()):
@@ -162,7 +206,18 @@ def main() -> None:
         "--sample", type=int, default=4, help="pack one op test in so many (default: %(default)s)"
     )
     parser.add_argument(
-        "--only", nargs="+", metavar="NAME", help="these families of op tests, networks or models"
+        "--ranks",
+        type=int,
+        nargs="+",
+        choices=(1, 2, 4, 8),
+        default=[1, 2, 4, 8],
+        help="pack the distributed programs for so many GPUs (default: each)",
+    )
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        metavar="NAME",
+        help="these families of op tests, networks, models or distributed programs",
     )
     parser.add_argument(
         "--rehearsal",
@@ -179,11 +234,16 @@ def main() -> None:
         for name in OCR_MODELS:
             if MODELS is not None:
                 packer.add_ocr_model(MODELS, name)
-        if not packer.subjects:
+        packer.add_all_reduce(Path(scratch))
+        packer.add_collectives(Path(scratch))
+        packer.add_tensor_parallel(Path(scratch))
+        libraries = len(list(Path(subjects).glob("*.so")))
+        if not libraries:
             parser.error("--only names nothing that can be packed")
         (Path(subjects) / "subjects.json").write_text(json.dumps(packer.subjects))
+        (Path(subjects) / "jobs.json").write_text(json.dumps(packer.jobs))
         size = write_folder(options.folder, Path(subjects))
-    print(f"Packed {len(packer.subjects)} libraries into {options.folder}: {size / 1e6:.1f} MB")
+    print(f"Packed {libraries} libraries into {options.folder}: {size / 1e6:.1f} MB")
     if size > MOST_BYTES:
         sys.exit(f"That is past {MOST_BYTES / 1e6:.0f} MB; name one --arch, or raise --sample")
 

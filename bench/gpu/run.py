@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+import ranks
 from harness import c_api
 from harness.compare import Array, difference
 
@@ -110,7 +111,7 @@ def subjects_in(folder: Path) -> list[Subject]:
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
-    stages = ["check", "sanitize", "time"]
+    stages = ["check", "nccl", "sanitize", "time"]
     parser.add_argument("--stages", nargs="+", choices=stages, default=stages)
     parser.add_argument("--sanitized", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -127,6 +128,7 @@ def main() -> bool:
             archive.extractall(folder)
         actions = {
             "check": lambda: check(folder, subjects_in(folder)),
+            "nccl": lambda: ranks.check(folder),
             "sanitize": lambda: sanitize(folder),
             "time": lambda: race(folder, subjects_in(folder)),
         }

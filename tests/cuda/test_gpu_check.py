@@ -1,10 +1,12 @@
 """`scripts/gpu-check`, rehearsed on the stand-in driver."""
 
 import os
+import re
 import sys
 import zipfile
 
 import numpy as np
+import pytest
 
 from harness import stand_in_gpu
 from harness.environment import ROOT
@@ -27,3 +29,33 @@ def test_the_packed_folder_checks_results_by_itself(tmp_path):
             archive.write(file, file.name)
     result = attempt(*command, env=environment, cwd=tmp_path)
     assert (result.returncode, "rms_norm-fp32: FAILED" in result.stdout) == (1, True)
+
+
+def nccl_stage(folder, devices, **settings):
+    """Gives the exit status, and the lines with a verdict."""
+    mail = folder / f"mail-{devices}-{len(settings)}"
+    mail.mkdir()
+    environment = os.environ | {"LD_LIBRARY_PATH": str(stand_in_gpu.LIBRARIES), "PYTHONPATH": ""}
+    environment |= stand_in_gpu.environment_for(folder, devices=devices, mail=mail, **settings)
+    command = [sys.executable, folder / "run.py", "--stages", "nccl"]
+    result = attempt(*command, env=environment, cwd=folder)
+    print(result.stdout, result.stderr)
+    return result.returncode, re.findall(r"^(.*): (ok|FAILED)$", result.stdout, re.MULTILINE)
+
+
+def test_nccl_runs_on_as_many_gpus_as_there_are(tmp_path):
+    run(ROOT / "scripts/gpu-check", tmp_path, "--rehearsal", "--only", "all_reduce")
+    ways = [f"all_reduce on 3 GPUs, {way}" for way in ("one process", "a process each")]
+    ways.append("a time-out on 3 GPUs, one process")
+    assert nccl_stage(tmp_path, 3) == (0, [(way, "ok") for way in ways])
+    ways = [f"all_reduce on 1 GPU, {way}" for way in ("one process", "a process each")]
+    assert nccl_stage(tmp_path, 1, cut=1) == (1, [(way, "FAILED") for way in ways])
+
+
+@pytest.mark.long
+def test_nccl_runs_each_distributed_program_that_fits(tmp_path):
+    names = ["collectives", "tensor_parallel"]
+    run(ROOT / "scripts/gpu-check", tmp_path, "--rehearsal", "--only", *names, "--ranks", 1, 2, 4)
+    for devices, count in [(1, 2), (3, 6), (4, 10)]:
+        status, verdicts = nccl_stage(tmp_path, devices)
+        assert (status, [verdict for _, verdict in verdicts]) == (0, ["ok"] * count)
