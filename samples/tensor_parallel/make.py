@@ -25,7 +25,7 @@ def communicate(op: str, inputs: dict[str, Any], shape: list[int], **attributes:
     block = paddle.static.default_main_program().global_block()
     name = paddle.utils.unique_name.generate(op)
     result = block.create_var(name=name, dtype="float32", shape=shape)
-    block.append_op(op, inputs, {"Out": result}, attributes)
+    block.append_op(type=op, inputs=inputs, outputs={"Out": result}, attrs=attributes)
     return result
 
 

@@ -72,6 +72,15 @@ void inferDespiteMissingOps(Program& program, const ModelOptions& options) {
   }
 }
 
+// After inference, since IR text need not state its types.
+void checkOutputsAreTensors(const Program& program) {
+  for (size_t i = 0; i < program.outputs().size(); ++i) {
+    if (program.outputs()[i]->type.isTensor()) continue;
+    fail("{}: {} cannot be an output, since it is not a tensor", program.sourceName,
+         program.outputName(i));
+  }
+}
+
 }  // namespace
 
 Program readModel(const ModelOptions& options, OpRegistry& registry) {
@@ -84,6 +93,7 @@ void prepareModel(Program& program, const ModelOptions& options) {
   nameInputSizes(program, options);
   inferDespiteMissingOps(program, options);
   checkSupported(program);
+  checkOutputsAreTensors(program);
 }
 
 Program translateModel(const ModelOptions& options, OpRegistry& registry) {

@@ -63,9 +63,6 @@ void selectOutputs(Program& program, const std::vector<std::string>& names) {
       fail("{}: no value is called {}; 'pirc shapes' lists the values", program.sourceName,
            inQuotes(name));
     }
-    if (!found->second->type.isTensor()) {
-      fail("{}: {} cannot be an output, since it is not a tensor", program.sourceName, name);
-    }
     return found->second;
   });
   setOutputs(program, outputs, names);

@@ -79,8 +79,11 @@ def _uses(me: int, size: int, width: int, format: str) -> Sequence[Use]:
         known |= {"recv_v2", "c_sync_calc_stream"}
         every = _uses(me, size, width, "legacy")
         return [use for use in every if use.op in known and use.dtype == "float32"]
-    pairs = _pairs(me, size, width) if size > 1 else ()
-    return [*_reductions(me, size), *_exchanges(me, size), *_in_each_type(), *pairs]
+    every = [*_reductions(me, size), *_exchanges(me, size), *_in_each_type()]
+    if size > 1:
+        return [*every, *_pairs(me, size, width)]
+    refused_for_one_rank = {"c_allgather", "all_gather", "c_concat", "c_split"}
+    return [use for use in every if use.op not in refused_for_one_rank]
 
 
 _NEW = ("x", "out")

@@ -16,7 +16,8 @@ STAND_INS = {
 
 def append(op, inputs, outputs, **attributes):
     block = paddle.static.default_main_program().current_block()
-    added = block.append_op(STAND_INS.get(op, op), inputs, outputs, attributes)
+    written = STAND_INS.get(op, op)
+    added = block.append_op(type=written, inputs=inputs, outputs=outputs, attrs=attributes)
     added.desc.set_type(op)
 
 
@@ -134,6 +135,8 @@ def started_by_its_own_ops(rank):
         .global_block()
         .create_var(name="nccl_id", persistable=True, type=paddle.base.core.VarDesc.VarType.RAW)
     )
+    # As c_gen_nccl_id is, so that Paddle seeks no shape rule for it.
+    paddle.base.framework.Operator.OP_WITHOUT_KERNEL_SET.add(STAND_INS["c_gen_nccl_id"])
     own = endpoints.pop(rank)
     others = list(endpoints.values())
     append("c_gen_nccl_id", {}, {"Out": identity}, endpoint=own, other_endpoints=others, **place)
