@@ -135,6 +135,19 @@ def test_append_argmax(paddles, tmp_path, format, file, op):
     assert lowered.count("prim.exp") == (op == "softmax")
 
 
+def test_outputs_may_be_values_whose_types_the_text_leaves_out(tmp_path):
+    program = tmp_path / "model.pir"
+    program.write_text("""pir 1 program(%image: float32[N, 1, 8, 8]) {
+      %negated = pd_op.scale(%image) {scale = -1.0}
+      %list = builtin.combine(%negated)
+      builtin.output(%image) {names = ["y"]}
+    }""")
+    run(*run_command(program, tmp_path, digit_images(2), "--outputs", "negated"))
+    np.testing.assert_array_equal(np.load(tmp_path / "out/0.npy"), -digit_images(2))
+    command = run_command(program, tmp_path, digit_images(2), "--outputs", "list")
+    assert "list cannot be an output, since it is not a tensor" in refusal(*command)
+
+
 def test_append_argmax_names_an_output(tmp_path):
     command = run_command(DIGITS / "json", tmp_path, digit_images(1), "--append-argmax", "y")
     assert 'there is no output "y"; there is "fetch_name_0"' in refusal(*command)

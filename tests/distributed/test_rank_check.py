@@ -14,7 +14,11 @@ pytestmark = pytest.mark.xdist_group("distributed")
 
 
 def test_programs_that_fit(every_collective, blocks):
-    assert "The 3 ranks agree" in tool.pirc("shapes", every_collective["json"][0].parents[1])
+    for programs in every_collective.values():
+        folder = programs[0].parents[1]
+        # The first two rows go to a receive of fixed size.
+        assert "a send of float32[min(N, 2), 6]" in attempt(PIRC, "shapes", folder).stdout
+        assert "The 3 ranks agree" in tool.pirc("shapes", folder, "--assume", "N >= 2")
     report = tool.shapes(blocks["legacy"] / "4")
     assert [each["what"] for each in report["transfers"]] == [
         *["an all-reduce (sum) of float32[N, L, 64]"] * 3,
