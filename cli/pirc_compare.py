@@ -193,6 +193,8 @@ def main() -> None:
     arguments, flags = parser.parse_known_args()
     if not arguments.program.is_file():
         parser.error(f"{arguments.program} is not a file; name the .json or .pdmodel itself")
+    if any(flag.startswith(("--outputs", "--append-argmax")) for flag in flags):
+        parser.error("--outputs and --append-argmax do not apply: the model's own are compared")
     try:
         sys.exit(0 if compare(arguments, Pirc(arguments, flags)) else 1)
     except (Failure, OSError) as error:

@@ -9,7 +9,7 @@ endfunction()
 # pirc_library(<name> SOURCES ... [USES <folder>...] [LINKS <target>...])
 #
 # Makes the target pirc_<name> from the folder src/<name>. Its headers are reached through a view of
-# that folder, so a target can include only what it USES.
+# that folder, so a target can include only what it USES, and what those use.
 function(pirc_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;USES;LINKS")
   pirc_header_view(view ${name})

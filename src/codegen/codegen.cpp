@@ -8,6 +8,7 @@
 #include "codegen/llvm/kernels.h"
 #include "ops/external.h"
 #include "ops/prim.h"
+#include "passes/typical_sizes.h"
 #include "support/parallel.h"
 #include "support/text.h"
 

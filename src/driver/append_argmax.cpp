@@ -1,5 +1,6 @@
 #include "driver/append_argmax.h"
 
+#include "driver/model.h"
 #include "ops/builtin.h"
 #include "ops/prim.h"
 #include "support/text.h"
@@ -60,17 +61,13 @@ void appendArgmax(Program& program, const std::string& name) {
          program.sourceName, inQuotes(name), type.str());
   }
 
-  Operation& old = program.body().back();
-  const Location location = old.location;
-  Builder builder(program, old);
+  Builder builder(program, program.body().back());
   const Values both = indexAndValue(builder, outputs[position]);
   outputs[position] = both[1];
   outputs.insert(outputs.begin() + position, both[0]);
   names[position] = name + ".value";
   names.insert(names.begin() + position, name + ".index");
-  old.erase();
-  program.body().insert(
-      {&program.registry().at(kOutputOp), outputs, {{"names", names}}, {}, location});
+  setOutputs(program, outputs, names);
 }
 
 }  // namespace pirc

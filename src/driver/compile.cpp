@@ -8,7 +8,7 @@
 #include "driver/packed_weights.h"
 #include "loader/library.h"
 #include "ops/registry.h"
-#include "passes/memory_plan.h"
+#include "passes/typical_sizes.h"
 #include "support/text.h"
 
 namespace pirc {

@@ -1,4 +1,3 @@
-#include <charconv>
 #include <set>
 
 #include "driver/model.h"
@@ -23,9 +22,8 @@ void require(Program& program, const Condition& condition, const std::string& so
 DimExpr parseSize(ShapeContext& context, const std::string& text, std::string_view flag) {
   if (text == "?" || text == "-1" || text == "None") return openSize();
   if (isSymbolName(text)) return context.declare(text, SymbolOrigin::Input);
-  int64_t size = -1;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, size).ptr != end || size < 0 || size > kMaxDimension) {
+  const int64_t size = toNumber<int64_t>(text).value_or(-1);
+  if (size < 0 || size > kMaxDimension) {
     failOnFlag("--shape", flag,
                fmt::format("'{}' is not a name, ? or a size from 0 to {}", text, kMaxDimension));
   }

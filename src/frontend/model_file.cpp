@@ -5,6 +5,8 @@
 #include "frontend/translate.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
+#include "ops/control_flow.h"
+#include "ops/paddle/declaration.h"
 #include "support/limits.h"
 #include "support/text.h"
 
@@ -67,6 +69,16 @@ Path findInFolder(const Path& folder) {
   return byStem.begin()->second;
 }
 
+// Text may repeat a location, as where a line was copied.
+void makeLocationsUnique(Program& program) {
+  std::map<std::pair<std::string, std::string>, int> seen;
+  walk(program.body(), [&](Operation& op) {
+    if (op.find<paddle::Declaration>() == nullptr && !isControlFlow(op)) return;
+    const int count = ++seen[{op.name(), op.location.str()}];
+    if (count > 1) op.location.place += fmt::format(" #{}", count);
+  });
+}
+
 }  // namespace
 
 Path findProgramFile(const Path& model) {
@@ -93,7 +105,11 @@ Program readProgram(const Path& file, OpRegistry& registry) {
 Program readProgram(std::string_view bytes, const Path& file, OpRegistry& registry) {
   const FileKind kind = kindOf(bytes);
   if (!isProgram(kind)) fail("{}: this is {}, not a Paddle program", file.string(), describe(kind));
-  if (kind == FileKind::ProgramText) return parseProgram(bytes, file.filename(), registry);
+  if (kind == FileKind::ProgramText) {
+    Program program = parseProgram(bytes, file.filename(), registry);
+    makeLocationsUnique(program);
+    return program;
+  }
 
   Program program(registry);
   program.sourceName = file.filename();

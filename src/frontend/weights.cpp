@@ -166,8 +166,11 @@ std::vector<Path> weightsFilesOf(const Parameters& parameters, const Path& progr
 }
 
 void bindWeights(Program& program, const Weights& weights) {
-  for (Operation* op : program.body().snapshot()) {
-    if (!op->is(kParameterOp)) continue;
+  std::vector<Operation*> parameters;
+  walk(program.body(), [&](Operation& op) {
+    if (op.is(kParameterOp)) parameters.push_back(&op);
+  });
+  for (Operation* op : parameters) {
     Builder builder(program, *op);
     replaceOp(*op, {prim::learned(builder, weights.at(op->attr("name").asString())).value()});
   }

@@ -16,7 +16,6 @@ namespace pirc {
 class Attribute {
  public:
   using List = std::vector<Attribute>;
-  using Storage = std::variant<bool, int64_t, double, std::string, DType, DimExpr, Literal, List>;
 
   Attribute(bool value) : storage_(value) {}
   template <std::integral Int>
@@ -35,7 +34,6 @@ class Attribute {
   bool is() const {
     return std::holds_alternative<Kind>(storage_);
   }
-  const Storage& storage() const { return storage_; }
 
   bool asBool() const;
   int64_t asInt() const;
@@ -59,7 +57,7 @@ class Attribute {
   template <typename Kind>
   const Kind& get(std::string_view expected) const;
 
-  Storage storage_;
+  std::variant<bool, int64_t, double, std::string, DType, DimExpr, Literal, List> storage_;
 };
 
 using Attributes = std::map<std::string, Attribute, std::less<>>;

@@ -38,10 +38,7 @@ std::string spellValueName(std::string_view name) {
   return fmt::format("%{}", plain ? std::string(name) : inQuotes(name));
 }
 
-Lexer::Lexer(std::string_view text) : rest_(text) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (rest_.starts_with(kByteOrderMark)) rest_.remove_prefix(kByteOrderMark.size());
-}
+Lexer::Lexer(std::string_view text) : rest_(withoutByteOrderMark(text)) {}
 
 char Lexer::peek() {
   while (!rest_.empty()) {

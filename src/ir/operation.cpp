@@ -50,6 +50,10 @@ Operation::Operation(Block& block, OpSpec spec)
 }
 
 Operation::~Operation() {
+  // Users go before what they use, also where one block wrongly reads the values of another.
+  for (; !regions.empty(); regions.pop_back()) {
+    while (!regions.back().empty()) regions.back().pop_back();
+  }
   for (size_t i = 0; i < operands_.size(); ++i) setOperand(i, nullptr);
 }
 

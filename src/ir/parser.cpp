@@ -9,13 +9,6 @@
 namespace pirc {
 namespace {
 
-template <typename Number>
-std::optional<Number> toNumber(std::string_view text) {
-  Number value{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
-}
-
 std::string fromHex(std::string_view digits) {
   std::string bytes(digits.size() / 2, '\0');
   for (size_t i = 0; i < bytes.size(); ++i) {

@@ -49,14 +49,23 @@ bool areAlike(const Type& a, const Type& b) {
   return a.isTensor() && b.isTensor() && a.dtype == b.dtype && a.rank() == b.rank();
 }
 
+// Whether nothing is lost if `value` takes the type `kept`: zeros stay zeros, and a scalar becomes
+// a vector of one element.
+bool canStandFor(const Type& value, const Type& kept) {
+  if (!value.isTensor()) return true;
+  const std::optional<Literal> known = knownContents(value);
+  if (known && std::ranges::count(known->reals(), 0.0) == known->count()) return true;
+  return value.dtype == kept.dtype && value.rank() == 0 && kept.shape == Dims(1, 1);
+}
+
 // Of two types that are not alike. Paddle 3's dummy is a plain 0, with the real value's type
 // declared.
 Type withoutDummy(const Type& a, const Type& b, const Type& declared) {
   if (a.kind == Type::Kind::None) return b;
   if (b.kind == Type::Kind::None || a.str() == b.str() || isDummy(b)) return a;
   if (isDummy(a)) return b;
-  if (areAlike(a, declared)) return a;
-  if (areAlike(b, declared)) return b;
+  if (areAlike(a, declared) && canStandFor(b, a)) return a;
+  if (areAlike(b, declared) && canStandFor(a, b)) return b;
   unsupported(fmt::format("a value that may be {} or {}", a.str(), b.str()));
 }
 
@@ -114,7 +123,7 @@ void bound(const ShapeRules& rules, const Condition& condition) {
 // The values of a branch that is never taken have no shapes.
 void forgetTypes(Block& block) {
   walk(block, [](Operation& op) {
-    if (op.info().isRegistered()) op.setResultTypes({});
+    if (op.info().isRegistered() && !op.is(kParameterOp)) op.setResultTypes({});
   });
 }
 

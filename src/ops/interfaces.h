@@ -36,7 +36,8 @@ class ShapeRules {
 };
 
 // The result types, with shape and data. It reads only the op's attributes and its operands' types,
-// and throws an InputError if they do not fit.
+// and throws an InputError if they do not fit. A Paddle op may also replace an IntArray that
+// `stack` or `concat` made by the list of its parts.
 struct InferSymbolicShape {
   std::function<std::vector<Type>(Operation&, const ShapeRules&)> infer;
 };

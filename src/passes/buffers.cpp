@@ -10,15 +10,6 @@
 namespace pirc {
 namespace {
 
-// The operand that a kernel changes in place, or null.
-const Value* updatedOperand(const Operation& kernel) {
-  if (!kernel.is(kKernelOp)) return nullptr;
-  const Block& body = kernelBody(kernel);
-  const Operation& root = *body.back().operand(0)->definingOp();
-  if (!prim::isUpdate(root)) return nullptr;
-  return kernel.operand(operandPosition(kernel, root.operand(0)).value());
-}
-
 class Assigner {
  public:
   explicit Assigner(const Program& program) : program_(program) {}
@@ -147,6 +138,14 @@ class Assigner {
 };
 
 }  // namespace
+
+const Value* updatedOperand(const Operation& kernel) {
+  if (!kernel.is(kKernelOp)) return nullptr;
+  const Block& body = kernelBody(kernel);
+  const Operation& root = *body.back().operand(0)->definingOp();
+  if (!prim::isUpdate(root)) return nullptr;
+  return kernel.operand(operandPosition(kernel, root.operand(0)).value());
+}
 
 std::optional<int> operandPosition(const Operation& kernel, const Value* value) {
   const Values& arguments = kernelBody(kernel).arguments();

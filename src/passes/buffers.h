@@ -53,6 +53,9 @@ struct BufferAssignment {
 // Where a value in a kernel's body stands among the kernel's operands, if it is one.
 std::optional<int> operandPosition(const Operation& kernel, const Value* value);
 
+// The operand that a kernel changes in place, or null.
+const Value* updatedOperand(const Operation& kernel);
+
 // The operands of an `if`, `while` or yield that become its results, or the next loop values.
 std::span<Value* const> handedOver(const Operation& op, const Operation& controlFlow);
 

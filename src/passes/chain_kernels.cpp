@@ -138,7 +138,7 @@ void replaceByKernel(Program& program, const std::vector<Operation*>& members) {
 // An update in place or a loop may change what an earlier kernel has read.
 bool stopsMoves(const Operation& op) {
   return !op.info().has(Trait::Pure) || (!op.is(kKernelOp) && !op.regions.empty()) ||
-         findInKernel(op, [](const Operation& inner) { return prim::isUpdate(inner); }) != nullptr;
+         updatedOperand(op) != nullptr;
 }
 
 // From the end, so that each chain is as long as it can be.

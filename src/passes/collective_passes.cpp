@@ -8,6 +8,7 @@
 #include "ops/inference.h"
 #include "ops/prim.h"
 #include "passes/blocks.h"
+#include "passes/buffers.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -18,10 +19,6 @@ struct InFlight {
   Values read, written;
 };
 
-bool updatesInPlace(const Operation& op) {
-  return op.is(kKernelOp) && std::ranges::any_of(kernelBody(op), prim::isUpdate);
-}
-
 bool mustWait(const Operation& op, int64_t ring, const InFlight& flight) {
   if (isControlFlow(op) || op.info().has(Trait::Terminator)) return true;
   if (prim::usesRing(op) && prim::Ring::of(op).id == ring && !prim::Ring::of(op).ownStream) {
@@ -29,7 +26,7 @@ bool mustWait(const Operation& op, int64_t ring, const InFlight& flight) {
   }
   return std::ranges::any_of(op.operands(), [&](const Value* operand) {
     return contains(flight.written, operand) ||
-           (updatesInPlace(op) && contains(flight.read, operand));
+           (updatedOperand(op) != nullptr && contains(flight.read, operand));
   });
 }
 

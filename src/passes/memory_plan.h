@@ -23,7 +23,4 @@ MemoryPlan planMemory(std::span<const Buffer> buffers, const SymbolValues& typic
 // Where each placement starts at these sizes, and last where the workspace ends.
 Ints offsetsAt(const MemoryPlan& plan, const SymbolValues& sizes);
 
-// Likely values, within the symbols' ranges. They affect only how tight a plan is.
-SymbolValues typicalSizes(const Program& program);
-
 }  // namespace pirc

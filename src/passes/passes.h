@@ -1,5 +1,5 @@
-// The passes, in the order in which the driver first runs them. All assume inferred shapes, and all
-// after `decompose` assume primitives.
+// The passes, which driver/pass_list.cpp puts in order. All assume inferred shapes, and all but
+// `decompose` assume primitives.
 #pragma once
 
 #include "ir/program.h"

@@ -8,7 +8,8 @@ namespace pirc {
 namespace {
 
 Value* split(Program& program, Operation& op) {
-  if (!op.is(prim::kReduce)) return nullptr;
+  // Half floats would be rounded, and might overflow, between the two steps.
+  if (!op.is(prim::kReduce) || isHalf(op.result()->type.dtype)) return nullptr;
   Ints axes = op.attr("axes").asInts();
   const Type& source = op.operand(0)->type;
   Ints order = significantOrder(source);

@@ -5,8 +5,9 @@
 #include "ops/prim/winograd.h"
 #include "passes/blocks.h"
 #include "passes/cache_budget.h"
-#include "passes/memory_plan.h"
 #include "passes/passes.h"
+#include "passes/typical_sizes.h"
+#include "support/arithmetic.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -39,7 +40,7 @@ class ConvolutionCosts {
     constexpr int64_t kTransformCost = 6;
     constexpr int64_t kGroup = 64;
     const int64_t side = patch + kWinogradTaps - 1;
-    const int64_t transformed = inputs_ * ((outputs_ + kGroup - 1) / kGroup) + outputs_;
+    const int64_t transformed = inputs_ * piecesOf(outputs_, kGroup) + outputs_;
     return products(patches(patch) + (transformsInEachRun(patch) ? kFetchCost : 0), side) +
            patches(patch) * static_cast<double>(side * side * transformed * kTransformCost);
   }

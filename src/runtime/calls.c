@@ -3,6 +3,7 @@
 
 #include "context.h"
 #include "cpu.h"
+#include "kernels/kernels.h"
 
 static int64_t site_count(const pirc_model* model) {
   return model->format >= 2 ? model->site_count : 0;
@@ -76,19 +77,13 @@ void pirc_end_calls(pirc_context* context, pirc_status status) {
   }
 }
 
-static void* pointer_at(const int64_t* arguments, int64_t index) {
-  void* pointer = NULL;
-  memcpy((void*)&pointer, &arguments[index], sizeof pointer);
-  return pointer;
-}
-
 static void describe_tensors(pirc_context* context, const pirc_site* site,
                              const int64_t* arguments) {
   const int64_t count = site->operand_count + site->result_count;
   const int64_t* sizes = arguments + count;
   for (int64_t i = 0; i < count; ++i) {
     pirc_tensor* tensor = &context->calls.tensors[i];
-    *tensor = (pirc_tensor){.data = pointer_at(arguments, i),
+    *tensor = (pirc_tensor){.data = pirc_pointer_argument(arguments, i),
                             .dtype = (pirc_dtype)site->tensors[i].dtype,
                             .rank = (int32_t)site->tensors[i].rank};
     memcpy(tensor->shape, sizes, tensor->rank * sizeof *sizes);
@@ -131,7 +126,7 @@ static pirc_status move_tensors(pirc_context* context, const pirc_site* site,
   for (int64_t i = to_host ? 0 : site->operand_count; i < end; ++i) {
     const pirc_tensor* tensor = &context->calls.tensors[i];
     if (tensor->bytes == 0) continue;
-    void* on_device = pointer_at(arguments, i);
+    void* on_device = pirc_pointer_argument(arguments, i);
     const pirc_status status =
         context->backend->copy(context->device, to_host ? tensor->data : on_device,
                                to_host ? on_device : tensor->data, tensor->bytes, direction);

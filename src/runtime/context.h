@@ -163,6 +163,8 @@ void pirc_say_dimension(pirc_context* context, pirc_place place, int64_t size);
 
 /* rules.c */
 
+/* The model's `plan`, for the context's symbols. */
+int64_t pirc_plan(pirc_context* context, int64_t* workspace_bytes);
 /* Says which sizes break the rule, and which would do. */
 void pirc_explain_rule(pirc_context* context, int64_t rule);
 /* For a rule that broke during a run, and so has no nearest sizes. */

@@ -29,7 +29,7 @@ static bool would_do(pirc_context* context, int64_t rule, int64_t symbol, int64_
   const int64_t given = context->symbols[symbol];
   context->symbols[symbol] = size;
   int64_t workspace_bytes;
-  const int64_t broken = model->plan(context->symbols, context->output_shapes, &workspace_bytes);
+  const int64_t broken = pirc_plan(context, &workspace_bytes);
   context->symbols[symbol] = given;
   return broken == PIRC_PLAN_OK ||
          (broken > rule && !may_depend_on(model, &model->rules[broken], symbol));

@@ -30,11 +30,20 @@ static bool awaits_size(const pirc_tensor* output) {
   return false;
 }
 
+int64_t pirc_plan(pirc_context* context, int64_t* workspace_bytes) {
+  /* Derived sizes are float arithmetic, which must round as it will in the run. */
+  const uint64_t callers_mode = pirc_cpu_enter_kernel_mode();
+  const int64_t outcome =
+      context->model->plan(context->symbols, context->output_shapes, workspace_bytes);
+  pirc_cpu_restore_mode(callers_mode);
+  return outcome;
+}
+
 static pirc_status plan(pirc_context* context, const pirc_tensor* inputs, pirc_tensor* outputs,
                         uint64_t* workspace_bytes) {
   const pirc_model* model = context->model;
   int64_t planned_bytes = 0;
-  const int64_t outcome = model->plan(context->symbols, context->output_shapes, &planned_bytes);
+  const int64_t outcome = pirc_plan(context, &planned_bytes);
   if (outcome == PIRC_PLAN_OVERFLOW) return too_large(context);
   if (outcome != PIRC_PLAN_OK) {
     pirc_explain_rule(context, outcome);
@@ -298,7 +307,12 @@ static pirc_status execute(pirc_context* context, pirc_tensor* outputs) {
   pirc_end_calls(context, status);
   pirc_close_scratch(context);
   if (status != PIRC_OK && context->message_length == 0) {
-    pirc_say(context, "%s", pirc_status_text(status));
+    /* The one failure that the model's code does not word. */
+    pirc_say(context, "%s",
+             status == PIRC_INVALID_INPUT
+                 ? "a branch or loop gave a value of another size than later ops need, as when it "
+                   "leaves a variable unset"
+                 : pirc_status_text(status));
   }
   const int64_t cramped = context->cramped_output;
   if (status != PIRC_OK || cramped < 0) return status;

@@ -73,7 +73,8 @@ class Dumper {
   void addValue(const Value& value, const Operation& op, const Names& operands) {
     Names& names = names_[&value];
     const auto add = [&](const std::string& name, const Type& type) {
-      if (!type.isTensor()) return;
+      // Inference has passed over the values of a branch that is never taken.
+      if (!type.isTensor() || contains(type.shape, openSize())) return;
       dump_.values.push_back({{unique(name), type}, op.location, operands});
       names.push_back(dump_.values.back().name);
     };

@@ -59,8 +59,7 @@ ShapeDump parseEitherForm(std::string_view text) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     fail("it is saved as UTF-16; save it as UTF-8");
   }
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = withoutByteOrderMark(text);
   if (trim(text).empty()) fail("it is empty");
   return trim(text).starts_with('{') ? parseJsonDump(text) : parseTextDump(text);
 }

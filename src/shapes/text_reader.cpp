@@ -1,4 +1,3 @@
-#include <charconv>
 
 #include "ir/lexer.h"
 #include "shapes/forms.h"
@@ -11,10 +10,8 @@ namespace {
 
 template <typename Number>
 Number numberIn(std::string_view text) {
-  Number number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end()) fail("{} is not a number", inQuotes(text));
-  return number;
+  if (const std::optional<Number> number = toNumber<Number>(text)) return *number;
+  fail("{} is not a number", inQuotes(text));
 }
 
 // One line of the text form, read from the left.

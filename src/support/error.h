@@ -61,6 +61,8 @@ template <typename Where, typename Action>
 decltype(auto) withErrorContext(const Where& where, const Action& action) {
   try {
     return action();
+  } catch (const UnsupportedError& error) {
+    throw UnsupportedError(fmt::format("{}: {}", where(), error.what()));
   } catch (const InputError& error) {
     fail("{}: {}", where(), error.what());
   }

@@ -1,12 +1,10 @@
 #include "support/files.h"
 
-#include <unistd.h>
-
-#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <random>
 #include <system_error>
 
 #include "support/error.h"
@@ -53,8 +51,13 @@ std::string readFile(const Path& path, size_t limit) {
 
 void writeFile(const Path& path, std::string_view bytes) { writeAs(path, path, bytes); }
 
+// Not by the process's id, which containers that share a volume may have in common.
+Path draftPathIn(const Path& folder) {
+  std::random_device random;
+  return folder / fmt::format(".pirc-{:08x}{:08x}.tmp", random(), random());
+}
+
 void replaceFiles(const std::vector<OutputFile>& files) {
-  static std::atomic<uint64_t> draftCount;
   const HeldSignals held;
   std::vector<Path> drafts;
   try {
@@ -64,8 +67,7 @@ void replaceFiles(const std::vector<OutputFile>& files) {
       if (fs::exists(status) && !fs::is_regular_file(status)) {
         fail("cannot write {}: it is not a regular file", file.path.string());
       }
-      drafts.push_back(file.path.parent_path() /
-                       fmt::format(".pirc-{}-{}.tmp", getpid(), draftCount++));
+      drafts.push_back(draftPathIn(file.path.parent_path()));
       writeAs(drafts.back(), file.path, file.bytes);
     }
     // The first goes last: a build tool that finds it new takes the others for new too.

@@ -21,6 +21,9 @@ struct OutputFile {
 // Writes every file beside its place first, and only then renames them all into place.
 void replaceFiles(const std::vector<OutputFile>& files);
 
+// A name for something that is renamed once it is whole.
+Path draftPathIn(const Path& folder);
+
 void createDirectories(const Path& path);
 
 // A private folder that goes away, with its contents, when this does.

@@ -11,6 +11,12 @@ inline constexpr uint64_t kMaxProgramBytes = 250'000'000;
 // The text form may hold the weights.
 inline constexpr uint64_t kMaxProgramTextBytes = 2'000'000'000;
 
+// Of one tensor that an op takes apart.
+inline void checkPartCount(int64_t count) {
+  constexpr int64_t kMaxParts = 1 << 16;
+  if (count > kMaxParts) fail("{} parts are past the limit of {}", count, kMaxParts);
+}
+
 inline void checkOpCount(int64_t count) {
   constexpr int64_t kMaxOps = 200'000;
   if (count > kMaxOps) fail("the program is past the limit of {} ops", kMaxOps);

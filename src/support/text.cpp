@@ -12,6 +12,11 @@ std::string listText(std::span<const int64_t> values) {
   return fmt::format("[{}]", join(values, ", ", [](int64_t v) { return std::to_string(v); }));
 }
 
+std::string_view withoutByteOrderMark(std::string_view text) {
+  constexpr std::string_view kMark = "\xef\xbb\xbf";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kBlank = " \t\r\n";
   const size_t first = text.find_first_not_of(kBlank);

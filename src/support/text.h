@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
 #include <cstdint>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -46,6 +48,15 @@ std::string join(std::span<const std::string> items, std::string_view separator)
 // `[1, 2, 3]`
 std::string listText(std::span<const int64_t> values);
 
+// None unless all of `text` is one number that fits.
+template <typename Number>
+std::optional<Number> toNumber(std::string_view text) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+std::string_view withoutByteOrderMark(std::string_view text);
 std::string_view trim(std::string_view text);
 // Trimmed pieces between the commas that stand outside all brackets. None if `text` is blank.
 std::vector<std::string> splitList(std::string_view text);

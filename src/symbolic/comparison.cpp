@@ -61,12 +61,8 @@ Polynomial marginOf(const Condition& comparison) {
   const Polynomial right = comparison.right;
   Polynomial margin =
       withoutPositiveFactors(comparison.kind == LessEqual ? right - left : left - right);
-  const Polynomial varying = margin.withoutConstant();
-  if (varying.terms().empty()) return margin;
-  if (isInequality(comparison)) {
-    const int64_t content = checked(varying.content());
-    return varying.dividedBy({content, 1}) + checked(floorQuotient(margin.constantTerm(), content));
-  }
+  if (margin.withoutConstant().terms().empty()) return margin;
+  if (isInequality(comparison)) return margin.asLeastMargin();
   const int sign = margin.terms()[0].coefficient < 0 ? -1 : 1;
   return margin.dividedBy({checked(sign * margin.content()), 1});
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/text.h"
 #include "symbolic/bounds.h"
 #include "symbolic/sign.h"
 
@@ -62,12 +63,9 @@ std::string Condition::str() const {
   if (isComparison()) return left.str() + operatorText(kind) + right.str();
   if (parts.empty()) return kind == Form::And ? "True" : "False";
   if (parts.size() == 1) return parts[0].str();
-  std::string text;
-  for (const Condition& part : parts) {
-    if (!text.empty()) text += operatorText(kind);
-    text += part.isComparison() ? part.str() : fmt::format("({})", part.str());
-  }
-  return text;
+  return join(parts, operatorText(kind), [](const Condition& part) {
+    return part.isComparison() ? part.str() : fmt::format("({})", part.str());
+  });
 }
 
 Condition equal(DimExpr a, DimExpr b) { return {Form::Equal, a, b, {}}; }

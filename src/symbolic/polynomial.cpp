@@ -177,6 +177,13 @@ int64_t Polynomial::constantTerm() const {
   return !terms_.empty() && terms_.back().isConstant() ? terms_.back().coefficient : 0;
 }
 
+Polynomial Polynomial::asLeastMargin() const {
+  const Polynomial varying = withoutConstant();
+  const Wide factor = varying.content();
+  if (factor <= 1) return *this;
+  return varying.dividedBy({checked(factor), 1}) + checked(floorQuotient(constantTerm(), factor));
+}
+
 Polynomial Polynomial::withoutConstant() const {
   return termsWhere([](const Term& term) { return !term.isConstant(); });
 }

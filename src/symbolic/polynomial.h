@@ -51,6 +51,9 @@ class Polynomial {
   Dims atoms() const;
   // The greatest common divisor of the coefficients; 0 if there are none.
   Wide content() const;
+  // Not negative exactly where this is not: over the integers, `g * x + k >= 0` is `x + k // g >=
+  // 0`.
+  Polynomial asLeastMargin() const;
   // The atoms that every term has.
   DimExpr commonMonomial() const;
   Range range() const;

@@ -2,6 +2,7 @@
 // `(H + 1) // 2 - 1` is written `(H - 1) // 2`, and `8 * (H // 32)` is `H // 4` if 32 divides H.
 #include <algorithm>
 
+#include "support/text.h"
 #include "symbolic/polynomial.h"
 
 namespace pirc {
@@ -13,9 +14,7 @@ namespace {
 std::string digits(Wide value) { return std::to_string(static_cast<uint64_t>(magnitude(value))); }
 
 std::string joined(std::span<const DimExpr> exprs) {
-  std::string text;
-  for (const DimExpr expr : exprs) text += (text.empty() ? "" : ", ") + expr.str();
-  return text;
+  return join(exprs, ", ", std::mem_fn(&DimExpr::str));
 }
 
 bool isInfix(DimExpr expr) {

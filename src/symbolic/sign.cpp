@@ -22,7 +22,7 @@ struct Isolated {
 class SignProver {
  public:
   bool nonNegative(const Polynomial& given) {
-    const Polynomial sum = withoutContent(given);
+    const Polynomial sum = given.asLeastMargin();
     if (sum.range().min >= 0) return true;
     if (sum.range().max < 0 || --stepsLeft_ < 0) return false;
 
@@ -38,15 +38,6 @@ class SignProver {
   }
 
  private:
-  // Over the integers, `g * x + k >= 0` is `x + k // g >= 0`.
-  static Polynomial withoutContent(const Polynomial& sum) {
-    const Polynomial varying = sum.withoutConstant();
-    const Wide content = varying.content();
-    if (content <= 1) return sum;
-    return varying.dividedBy({checked(content), 1}) +
-           checked(floorQuotient(sum.constantTerm(), content));
-  }
-
   std::optional<Isolated> isolate(const Polynomial& sum, DimExpr atom) {
     const Polynomial coefficient = sum.coefficientOf(atom);
     const bool rising = nonNegative(coefficient);

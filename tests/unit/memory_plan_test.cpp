@@ -8,6 +8,7 @@
 #include "driver/pipeline.h"
 #include "frontend/weights.h"
 #include "ops/registry.h"
+#include "passes/typical_sizes.h"
 
 namespace pirc {
 namespace {

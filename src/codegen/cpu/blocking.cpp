@@ -4,6 +4,7 @@
 
 #include "codegen/index_symbols.h"
 #include "ops/prim.h"
+#include "support/arithmetic.h"
 #include "support/text.h"
 
 namespace pirc::cpu {
@@ -51,7 +52,7 @@ std::vector<Stream> shareOfWeights(loop::Builder& builder, const Contraction& co
         perStep, true};
   };
   if (turns.range().min < panels) {
-    const int64_t share = *ceilDiv(panels, turns.range().min).constant();
+    const int64_t share = piecesOf(panels, turns.range().min);
     const DimExpr first = builder.name(min(turn * share, panels - share));
     return mapTo(sequence(0, share),
                  [&](int64_t i) { return from(first + i, 0, prim::kPanelWidth); });

@@ -6,6 +6,7 @@
 #include "codegen/cpu/tile_shape.h"
 #include "codegen/index_symbols.h"
 #include "ops/prim.h"
+#include "support/arithmetic.h"
 #include "support/text.h"
 
 namespace pirc::cpu {
@@ -189,7 +190,7 @@ class ContractionSchedule : public Stage {
     const DimExpr offset = substitute(it_.weightOffset, tile.pixels[0].indices) +
                            work.group * it_.weightGroupStride + panel * it_.panelStride +
                            (end - wraps * it_.depth) * prim::kPanelWidth;
-    const int64_t panels = *ceilDiv(shape_.channels(), prim::kPanelWidth).constant();
+    const int64_t panels = piecesOf(shape_.channels(), prim::kPanelWidth);
     // A run of unknown length may be as short as one stint.
     const int64_t usualTiles =
         std::min(tilesInStint() * (runLength_.constant() ? stintsInChunk() : 1),

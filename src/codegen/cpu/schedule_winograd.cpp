@@ -10,6 +10,7 @@
 #include "codegen/index_symbols.h"
 #include "ops/prim.h"
 #include "ops/prim/winograd.h"
+#include "support/arithmetic.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -110,7 +111,7 @@ class WinogradSchedule {
     constexpr int64_t kRoundCount = 240;
     shape_ =
         chooseTile(group, product(grid_).constant().value_or(kRoundCount), false, scheduling.unit);
-    width_ = *ceilDiv(width_, shape_.lanes).constant() * shape_.lanes;
+    width_ = piecesOf(width_, shape_.lanes) * shape_.lanes;
     tilesInChunk_ = chooseChunk();
     const int64_t patches = tilesInChunk_ * shape_.pixels;
     inputs_ = builder_.addScratch(patches * patchStride(slice_) * kElementBytes);
@@ -149,8 +150,7 @@ class WinogradSchedule {
   int64_t points() const { return side_ * side_; }
   // An odd number of cache lines, so that a tile's rows fall into different sets.
   int64_t patchStride(int64_t channels) const {
-    return ((points() * channels + prim::kPanelWidth - 1) / prim::kPanelWidth | 1) *
-           prim::kPanelWidth;
+    return (piecesOf(points() * channels, prim::kPanelWidth) | 1) * prim::kPanelWidth;
   }
 
   bool weightsComeFromAfar() const {
@@ -263,8 +263,7 @@ class WinogradSchedule {
   // Unless it wraps, the next chunk reads a stretch of a few rows: one for each row of points.
   std::vector<Stream> comingInput(const Dims& corner, DimExpr point, DimExpr turn, int64_t turns) {
     if (it_.depth.range().max > slice_ || it_.windows[1].inputStride != it_.depth) return {};
-    const int64_t perStep =
-        *ceilDiv(tilesInChunk_ * shape_.pixels * patch_, side_ * turns).constant();
+    const int64_t perStep = piecesOf(tilesInChunk_ * shape_.pixels * patch_, side_ * turns);
     const DimExpr row = builder_.name(floorDiv(point, side_));
     const DimExpr stepsBefore = ((point - row * side_) * turns + turn) * it_.depth;
     return {{builder_.address(builder_.buffer(it_.inputBuffer), it_.dtype,
@@ -277,7 +276,7 @@ class WinogradSchedule {
                 const Dims& nextCorner) {
     const DimExpr tiles = builder_.name(ceilDiv(count, shape_.pixels));
     const DimExpr pointStride = it_.windows[1].weightStride;
-    const int64_t turns = *ceilDiv(width_, shape_.channels()).constant() * tilesInChunk_;
+    const int64_t turns = piecesOf(width_, shape_.channels()) * tilesInChunk_;
     builder_.loop(0, points(), 1, [&](DimExpr point) {
       Contraction matmul = slice;
       matmul.windows.clear();

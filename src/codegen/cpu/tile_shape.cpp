@@ -2,13 +2,13 @@
 
 #include <limits>
 
+#include "support/arithmetic.h"
+
 namespace pirc::cpu {
 namespace {
 
 // Stands in for a size that only the run knows.
 constexpr int64_t kUsualLength = 64;
-
-int64_t piecesOf(int64_t total, int64_t piece) { return (total + piece - 1) / piece; }
 
 // The size of the pieces, if `total` is cut into as few and as equal ones as `largest` allows.
 int evenPiece(int64_t total, int64_t largest) {

@@ -5,6 +5,7 @@
 #include "codegen/cuda/spelling.h"
 #include "codegen/index_symbols.h"
 #include "ops/prim.h"
+#include "support/arithmetic.h"
 #include "support/text.h"
 
 namespace pirc::cuda {
@@ -78,7 +79,7 @@ class MatmulSchedule {
   TileSize smallTile() const {
     constexpr int64_t kSums = int64_t{64} * 64;
     const int64_t channels = std::min<int64_t>(it_.channels.range().max, kSums);
-    const auto cost = [&](int64_t width) { return (channels + width - 1) / width * (width + 16); };
+    const auto cost = [&](int64_t width) { return piecesOf(channels, width) * (width + 16); };
     // Taller tiles of wider elements would not fit in shared memory.
     const int64_t columns = sizeOf(it_.dtype) > 4 ? 64 : std::ranges::min({64, 32, 16}, {}, cost);
     return {tensorCores().empty() ? kSums / columns : std::min<int64_t>(kSums / columns, 128),

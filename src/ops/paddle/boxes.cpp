@@ -287,6 +287,7 @@ void declareBoxes(Declarer& ops) {
              "float step_w=0, float step_h=0, float offset=0.5, "
              "bool min_max_aspect_ratios_order=false -> Tensor(out), Tensor(var)")
       .legacy("prior_box", "Input=x, Boxes=out, Variances=var")
+      .inFloat32()
       .expands(priorBox);
 
   ops.define("density_prior_box",
@@ -294,16 +295,19 @@ void declareBoxes(Declarer& ops) {
              "int[] densities=[], float[] variances=[], bool clip=true, bool flatten_to_2d=false, "
              "float step_w=0, float step_h=0, float offset=0.5 -> Tensor(out), Tensor(var)")
       .legacy("density_prior_box", "Input=x, Boxes=out, Variances=var")
+      .inFloat32()
       .expands(densityPriorBox);
 
   ops.define("iou_similarity", "Tensor x, Tensor y, bool box_normalized=true -> Tensor(out)")
       .legacy("iou_similarity")
+      .inFloat32()
       .expands(iouSimilarity);
 
   ops.define("anchor_generator",
              "Tensor x, float[] anchor_sizes, float[] aspect_ratios, float[] variances, "
              "float[] stride=[16, 16], float offset=0.5 -> Tensor(anchors), Tensor(var)")
       .legacy("anchor_generator", "Input=x, Variances=var")
+      .inFloat32()
       .expands(anchorGenerator);
 
   ops.define("box_coder",
@@ -312,6 +316,7 @@ void declareBoxes(Declarer& ops) {
              "float[] variance=[] -> Tensor(out)")
       .legacy("box_coder",
               "PriorBox=prior_box, PriorBoxVar=prior_box_var, TargetBox=target_box, OutputBox=out")
+      .inFloat32()
       .expands(boxCoder);
 
   ops.define("yolo_box",
@@ -320,6 +325,7 @@ void declareBoxes(Declarer& ops) {
              "float scale_x_y=1, bool iou_aware=false, float iou_aware_factor=0.5 "
              "-> Tensor(boxes), Tensor(scores)")
       .legacy("yolo_box", "ImgSize=img_size")
+      .inFloat32()
       .expands(yoloBox);
 }
 

@@ -2,6 +2,7 @@
 
 #include "ops/builtin.h"
 #include "ops/inference.h"
+#include "ops/paddle/math.h"
 #include "ops/prim.h"
 #include "support/text.h"
 
@@ -79,7 +80,7 @@ Tensor Call::tensor(std::string_view name) const {
   Value* value = operand(name);
   if (value == nullptr) fail("'{}' is missing", name);
   if (!value->type.isTensor()) fail("'{}' must be a tensor, but is {}", name, value->type.str());
-  return builder_(value);
+  return widensHalves_ ? widened(builder_(value)) : builder_(value);
 }
 
 Tensors Call::tensors(std::string_view name) const {

@@ -9,8 +9,8 @@ namespace pirc::paddle {
 
 class Call {
  public:
-  Call(const Signature& signature, const Operation& op, Builder& builder)
-      : signature_(signature), op_(op), builder_(builder) {}
+  Call(const Signature& signature, const Operation& op, Builder& builder, bool widensHalves = false)
+      : signature_(signature), op_(op), builder_(builder), widensHalves_(widensHalves) {}
 
   Builder& builder() const { return builder_; }
   ShapeRules rules() const { return builder_.rules(); }
@@ -60,6 +60,7 @@ class Call {
   const Signature& signature_;
   const Operation& op_;
   Builder& builder_;
+  bool widensHalves_;
 };
 
 }  // namespace pirc::paddle

@@ -47,7 +47,13 @@ std::vector<Type> inferByDecomposing(Operation& op, const ShapeRules& rules) {
 }  // namespace
 
 Tensors Declaration::decompose(const Operation& op, Builder& builder) const {
-  Tensors results = decomposition(Call(signature, op, builder));
+  const bool isWide = widensHalves && isHalf(op.operand(0)->type.dtype);
+  Tensors results = decomposition(Call(signature, op, builder, isWide));
+  for (Tensor& result : results) {
+    if (isWide && result.dtype() == DType::Float32) {
+      result = prim::cast(result, op.operand(0)->type.dtype);
+    }
+  }
   // Up to Paddle 2.4 a scalar had the shape [1], and only the declared type tells such a file.
   for (size_t i = 0; i < std::min(results.size(), op.results().size()); ++i) {
     const Type& computed = results[i].type();
@@ -76,6 +82,11 @@ Declarer::Draft& Declarer::Draft::legacy(std::string type, std::string_view rena
     invariant(signature.find(target) || signature.resultIndex(target), "a rename leads nowhere");
     form.renames.emplace_back(rename.substr(0, equals), target);
   }
+  return *this;
+}
+
+Declarer::Draft& Declarer::Draft::inFloat32() {
+  declaration_.widensHalves = true;
   return *this;
 }
 

@@ -39,6 +39,7 @@ struct Declaration {
   std::vector<LegacyForm> legacyForms;
   // Sees only the operands' types, never the ops that made them.
   std::function<Results(const Call&)> decomposition;
+  bool widensHalves = false;
 
   // Builds primitives that compute the results of `op`.
   Tensors decompose(const Operation& op, Builder& builder) const;
@@ -51,6 +52,9 @@ class Declarer {
     Draft(OpInfo& info, std::string_view signature);
     // `renames` is a list such as "Input=x, ksize=kernel_size".
     Draft& legacy(std::string type, std::string_view renames = "", Attributes implied = {});
+    // For an op that computes with positions, counts or tiny numbers, which 16 bits cannot hold.
+    // It sees half floats as float32, and its results are rounded to the first operand's type.
+    Draft& inFloat32();
     void expands(std::function<Results(const Call&)> decomposition);
 
    private:

@@ -2,6 +2,7 @@
 
 #include "ops/inference.h"
 #include "ops/paddle/declaration.h"
+#include "ops/paddle/math.h"
 #include "ops/paddle/spatial.h"
 #include "ops/prim.h"
 #include "support/text.h"
@@ -142,8 +143,9 @@ Tensor sampleLinear(const Call& c, Tensor x, const ResizedAxis& a,
 Tensor sampleCubic(const Call& c, Tensor x, const ResizedAxis& a,
                    const std::vector<ResizedAxis>& all) {
   constexpr double kSharpness = -0.75;
-  const Tensor index = cast(iota(c.builder(), a.to), x.dtype());
-  const Tensor step = cast(samplingStep(c, a, all), x.dtype());
+  const DType real = widened(x).dtype();
+  const Tensor index = cast(iota(c.builder(), a.to), real);
+  const Tensor step = cast(samplingStep(c, a, all), real);
   const Tensor position = c.flag("align_corners") ? index * step : (index + 0.5) * step - 0.5;
   const Tensor below = floor(position);
   const Tensor fraction = position - below;
@@ -154,10 +156,10 @@ Tensor sampleCubic(const Call& c, Tensor x, const ResizedAxis& a,
                               ? (d * (kSharpness + 2) - (kSharpness + 3)) * d * d + 1
                               : (((d - 5) * d + 8) * d - 4) * kSharpness;
     const Tensor pixels = gather(x, cast(below, DType::Int64) + offset, a.axis);
-    const Tensor part = pixels * alongAxis(weight, a.axis, x.rank());
+    const Tensor part = widened(pixels) * alongAxis(weight, a.axis, x.rank());
     sum = sum ? part + *sum : part;
   }
-  return *sum;
+  return cast(*sum, x.dtype());
 }
 
 struct Method {

@@ -2,6 +2,7 @@
 #include "ops/paddle/declaration.h"
 #include "ops/paddle/indexing.h"
 #include "ops/prim.h"
+#include "support/limits.h"
 #include "support/text.h"
 
 namespace pirc::paddle {
@@ -60,8 +61,7 @@ Tensor withNewAxes(Tensor x, const Ints& axes) {
 Tensor split(const Call& c, int64_t parts) {
   const Tensor x = c.x();
   const int64_t axis = x.axis(c.integer("axis"));
-  constexpr int64_t kMaxParts = 1 << 16;
-  if (parts > kMaxParts) fail("{} parts are past the limit of {}", parts, kMaxParts);
+  checkPartCount(parts);
   Dims sizes = parts > 0 ? Dims(parts, floorDiv(x.dim(axis), parts)) : c.sizes("sections");
   const auto total = [&] { return std::accumulate(sizes.begin(), sizes.end(), DimExpr(0)); };
   if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {

@@ -15,8 +15,6 @@ Tensor asFloat(Tensor x) { return isFloat(x.dtype()) ? x : cast(x, DType::Float3
 
 Tensor floorOf(Tensor x) { return isFloat(x.dtype()) ? floor(x) : x; }
 
-Tensor ceilingOf(Tensor x) { return isFloat(x.dtype()) ? floor(x * -1) * -1 : x; }
-
 Tensor signOf(Tensor x) {
   const Tensor positive = cast(isLess(0, x), x.dtype());
   return positive - cast(isLess(x, 0), x.dtype());
@@ -57,9 +55,9 @@ void declareRealFunctions(Declarer& ops) {
 
 }  // namespace
 
-Tensor widened(Tensor x) {
-  return isFloat(x.dtype()) && sizeOf(x.dtype()) == 2 ? cast(x, DType::Float32) : x;
-}
+Tensor ceilingOf(Tensor x) { return isFloat(x.dtype()) ? floor(x * -1) * -1 : x; }
+
+Tensor widened(Tensor x) { return isHalf(x.dtype()) ? cast(x, DType::Float32) : x; }
 
 Tensor roundedOnce(Tensor x, const std::function<Tensor(Tensor)>& function) {
   const Tensor result = function(widened(x));

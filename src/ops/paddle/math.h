@@ -14,6 +14,7 @@ void declareUnary(Declarer& ops, std::string_view name, std::string legacyName,
                   const std::function<Tensor(Tensor)>& function);
 
 Tensor sigmoid(Tensor x);
+Tensor ceilingOf(Tensor x);
 Tensor roundHalfAway(Tensor x);
 // Towards zero.
 Tensor truncated(Tensor x);

@@ -1,6 +1,7 @@
 #include "ops/paddle/matmul.h"
 
 #include "ops/paddle/declaration.h"
+#include "ops/paddle/indexing.h"
 #include "ops/paddle/spatial.h"
 #include "ops/prim.h"
 #include "support/text.h"
@@ -45,7 +46,7 @@ Tensor addProduct(int64_t rank, const Call& c) {
 
 Tensor withBias(const Call& c, Tensor x) {
   if (!c.has("bias")) return x;
-  return x + reshape(c.tensor("bias"), {c.tensor("bias").type().count()});
+  return x + flattened(c.tensor("bias"));
 }
 
 Tensor fullyConnected(const Call& c) {

@@ -205,12 +205,14 @@ void declareNormalization(Declarer& ops) {
              "Tensor x, int n=5, float k=2, float alpha=1e-4, float beta=0.75, "
              "str data_format='AnyLayout' -> Tensor(out), Tensor(mid_out)")
       .legacy("lrn", "MidOut=mid_out")
+      .inFloat32()
       .expands(localResponseNorm);
 
   ops.define("spectral_norm",
              "Tensor weight, Tensor u, Tensor v, int dim=0, int power_iters=1, float eps=1e-12 "
              "-> Tensor(out)")
       .legacy("spectral_norm")
+      .inFloat32()
       .expands(spectralNorm);
 
   ops.define("softmax", "Tensor x, int axis=-1 -> Tensor(out)")

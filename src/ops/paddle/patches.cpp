@@ -114,6 +114,7 @@ void declarePatches(Declarer& ops) {
                  ", int deformable_groups=1, int groups=1, int im2col_step=64 -> Tensor(out)")
       .legacy("deformable_conv", "Input=x, Output=out")
       .legacy("deformable_conv_v1", "Input=x, Output=out")
+      .inFloat32()
       .expands(deformableConv);
 }
 

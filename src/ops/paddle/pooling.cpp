@@ -97,7 +97,9 @@ Tensor averagePool(const Call& c, Tensor x) {
 }
 
 Tensor pool(const Call& c, Tensor x) {
-  if (c.oneOf("pooling_type", {"avg", "max"}) == "avg") return averagePool(c, x);
+  if (c.oneOf("pooling_type", {"avg", "max"}) == "avg") {
+    return roundedOnce(x, std::bind_front(averagePool, c));
+  }
   // Paddle's own kernel ignores the attribute here, and its API writes another op.
   if (c.flag("adaptive")) unsupported("adaptive max pooling through pool2d or pool3d");
   return maxPool(c, x);
@@ -213,6 +215,7 @@ void declarePooling(Declarer& ops) {
   }
 
   ops.define("lp_pool2d", windowArguments(2) + ", float norm_type" + plain)
+      .inFloat32()
       .expands(std::bind_front(poolWith, powerPool, 2));
 }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/paddle/declaration.h"
+#include "ops/paddle/indexing.h"
 #include "ops/paddle/math.h"
 #include "ops/prim.h"
 #include "support/text.h"
@@ -42,7 +43,7 @@ Results byLargest(Quantizer quantizer, bool perChannel, const Call& c) {
   Ints axes = sequence(0, c.x().rank());
   if (perChannel) std::erase(axes, c.x().axis(c.integer("quant_axis")));
   const Tensor scale = reduce(abs(c.x()), ScalarOp::Max, axes);
-  return {quantizer(c, scale), reshape(scale, {scale.type().count()})};
+  return {quantizer(c, scale), flattened(scale)};
 }
 
 void requireInference(const Call& c) {

@@ -3,6 +3,7 @@
 #include "ops/paddle/declaration.h"
 #include "ops/paddle/indexing.h"
 #include "ops/prim.h"
+#include "support/limits.h"
 #include "support/text.h"
 
 namespace pirc::paddle {
@@ -84,6 +85,7 @@ Tensor unstack(const Call& c) {
     fail("axis {} of {} has no fixed size", axis, str(x.shape()));
   }
   const int64_t count = declared.isList() ? std::ssize(declared.elements) : *x.dim(axis).constant();
+  checkPartCount(count);
   c.rules().require(equal(x.dim(axis), count), [&] {
     return fmt::format("axis {} of {} does not give {} parts", axis, str(x.shape()), count);
   });

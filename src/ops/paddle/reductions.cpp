@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "ops/paddle/indexing.h"
 #include "ops/paddle/math.h"
 #include "ops/prim.h"
 #include "support/text.h"
@@ -58,7 +59,7 @@ Tensor variance(const Call& c, Tensor x, const Ints& axes) {
 // The first index of the extremum, or of a NaN.
 Tensor argExtremum(ScalarOp combiner, const Call& c) {
   const bool flatten = c.flag("flatten") || c.x().rank() == 0;
-  const Tensor x = flatten ? reshape(c.x(), {c.x().type().count()}) : c.x();
+  const Tensor x = flatten ? flattened(c.x()) : c.x();
   const int64_t axis = flatten ? 0 : x.axis(c.integer("axis"));
   Tensor isBest = isEqual(x, choosing(combiner)(x, {axis}));
   if (isFloat(x.dtype())) isBest = apply(ScalarOp::Or, {isBest, isNan(x)});

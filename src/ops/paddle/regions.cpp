@@ -17,8 +17,6 @@ namespace {
 
 using namespace prim;
 
-Tensor roundedUp(Tensor x) { return 0 - floor(0 - x); }
-
 // The bins of every region along one axis. The tensors broadcast to [regions, 1, rows, columns].
 struct Bins {
   Tensor low, high;  // of the region, scaled to the feature map
@@ -81,7 +79,7 @@ Samples evenSamples(const Call& c, const Bins& bins) {
   const Tensor length = bins.high - shift - start;
   const Tensor step = (c.flag("aligned") ? length : atLeast(length, 1)) / bins.count;
   const Tensor count =
-      c.integer("sampling_ratio") > 0 ? c.scalar("sampling_ratio", step.dtype()) : roundedUp(step);
+      c.integer("sampling_ratio") > 0 ? c.scalar("sampling_ratio", step.dtype()) : ceilingOf(step);
   return {count, [=](Tensor number) {
             const Tensor exact = start + step * (bins.index + (number + 0.5) / count);
             const Tensor beyond = either(isLess(exact, -1), isLess(bins.limit, exact));
@@ -105,7 +103,7 @@ Samples everyPixel(const Bins& bins) {
   const Tensor start = roundHalfAway(bins.low);
   const Tensor step = atLeast(roundHalfAway(bins.high) - start + 1, 1) / bins.count;
   const Tensor first = clamp(floor(bins.index * step) + start, 0, bins.limit);
-  const Tensor end = clamp(roundedUp((bins.index + 1) * step) + start, 0, bins.limit);
+  const Tensor end = clamp(ceilingOf((bins.index + 1) * step) + start, 0, bins.limit);
   return {atLeast(end - first, 1), [=](Tensor number) {
             const Tensor last = end - 1;
             const Tensor position = atMost(first + number, last);
@@ -128,7 +126,7 @@ Samples coveredPixels(double scale, const Bins& bins) {
   const Tensor step =
       atLeast((roundHalfAway(bins.high) + 1) * scale - start, kLeastLength) / bins.count;
   const Tensor first = clamp(floor(bins.index * step + start), 0, bins.limit);
-  const Tensor end = clamp(roundedUp((bins.index + 1) * step + start), 0, bins.limit);
+  const Tensor end = clamp(ceilingOf((bins.index + 1) * step + start), 0, bins.limit);
   return {atLeast(end - first, 1), [=](Tensor number) {
             const Tensor position = first + number;
             return select(isLess(position, end), position, kOutside);
@@ -194,14 +192,17 @@ void declareRegions(Declarer& ops) {
       "float spatial_scale=1";
   ops.define("roi_align", common + ", int sampling_ratio=-1, bool aligned=false -> Tensor(out)")
       .legacy("roi_align", "ROIs=boxes, RoisNum=boxes_num")
+      .inFloat32()
       .expands(roiAlign);
 
   ops.define("roi_pool", common + " -> Tensor(out), Tensor(argmax)")
       .legacy("roi_pool", "ROIs=boxes, RoisNum=boxes_num")
+      .inFloat32()
       .expands(roiPool);
 
   ops.define("psroi_pool", common + ", int output_channels=1 -> Tensor(out)")
       .legacy("psroi_pool", "ROIs=boxes, RoisNum=boxes_num")
+      .inFloat32()
       .expands(positionSensitivePool);
 
   ops.define("distribute_fpn_proposals",

@@ -113,11 +113,13 @@ void declareSampling(Declarer& ops) {
              "Tensor x, Tensor grid, str mode='bilinear', str padding_mode='zeros', "
              "bool align_corners=true, bool ties_away=false -> Tensor(out)")
       .legacy("grid_sampler", "Output=out", {{"ties_away", true}})
+      .inFloat32()
       .expands(gridSample);
 
   ops.define("affine_grid",
              "Tensor theta, IntArray output_shape, bool align_corners=true -> Tensor(out)")
       .legacy("affine_grid", "OutputShape=output_shape, Output=out")
+      .inFloat32()
       .expands(affineGrid);
 }
 

@@ -1,7 +1,5 @@
 #include "ops/paddle/stored_values.h"
 
-#include <charconv>
-
 #include "ops/prim.h"
 #include "support/text.h"
 
@@ -24,17 +22,12 @@ Tensor scalarOrText(const Call& call, std::string_view name, std::string_view te
                     DType dtype) {
   const std::string text = call.text(textName);
   if (call.isOperand(name) || text.empty()) return call.scalar(name, dtype);
-  const auto readsAs = [&](auto& number) {
-    const char* end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, number);
-    return error == std::errc() && stop == end;
-  };
-  if (int64_t integer = 0; !isFloat(dtype) && readsAs(integer)) {
-    return prim::dims(call.builder(), dtype, {}, {integer});
+  if (const std::optional<int64_t> integer = toNumber<int64_t>(text); integer && !isFloat(dtype)) {
+    return prim::dims(call.builder(), dtype, {}, {*integer});
   }
-  double real = 0;
-  if (!readsAs(real)) fail("{} {} is not a number", textName, inQuotes(text));
-  return prim::scalar(call.builder(), dtype, real);
+  const std::optional<double> real = toNumber<double>(text);
+  if (!real) fail("{} {} is not a number", textName, inQuotes(text));
+  return prim::scalar(call.builder(), dtype, *real);
 }
 
 }  // namespace pirc::paddle

@@ -4,6 +4,7 @@
 
 #include "ops/paddle/boxes.h"
 #include "ops/paddle/declaration.h"
+#include "ops/paddle/indexing.h"
 #include "ops/paddle/math.h"
 #include "ops/paddle/spatial.h"
 #include "ops/prim.h"
@@ -47,19 +48,16 @@ struct Detections {
   }
   // [lists, slots, 4]
   Tensor boxesIn(Tensor table) const {
-    const Tensor picked = gather(table, reshape(rows, {rows.type().count()}), 0);
+    const Tensor picked = gather(table, flattened(rows), 0);
     return reshape(picked, {rows.dim(0), rows.dim(1), 4});
   }
   // Of the filled slots, among all lists' slots one after the other.
   Tensor positions() const {
-    return positionsOf(reshape(isFilled(scores), {scores.type().count()}),
-                       "the number of boxes kept");
+    return positionsOf(flattened(isFilled(scores)), "the number of boxes kept");
   }
 };
 
-Tensor pick(Tensor values, Tensor positions) {
-  return gather(reshape(values, {values.type().count()}), positions, 0);
-}
+Tensor pick(Tensor values, Tensor positions) { return gather(flattened(values), positions, 0); }
 
 // As `pirc_kernel_suppress` takes them.
 struct Greed {
@@ -240,6 +238,8 @@ Results generateProposals(const Call& c) {
     return c.integer(name) > 0 ? c.integer(name) : -1;
   };
   expectRank(c.tensor("im_shape"), 2, "im_shape");
+  c.rules().require(pirc::atLeast(c.tensor("im_shape").dim(1), 2),
+                    [] { return "im_shape needs a height and a width"; });
   const Tensor extent = reshape(slice(c.tensor("im_shape"), 1, 1, 2, -1), {images, 1, 2});
   const Tensor table = reshape(proposedBoxes(c, extent, anchors).joined(), {images * anchors, 4});
   const Detections all =

@@ -36,6 +36,7 @@ void declareVectorNorms(Declarer& ops) {
              "Tensor x, float porder=2, int axis=-1, float epsilon=1e-12, bool keepdim=false, "
              "bool asvector=false -> Tensor(out)")
       .legacy("p_norm")
+      .inFloat32()
       .expands([](const Call& c) {
         const bool whole = c.flag("asvector") || c.x().rank() == 0;
         return lengthAlong(c.x(), c.real("porder"), whole ? allAxes(c.x()) : c.ints("axis"),
@@ -46,28 +47,33 @@ void declareVectorNorms(Declarer& ops) {
              "Tensor x, IntArray axis=[], bool keep_dim=false, bool reduce_all=false, "
              "DataType? in_dtype, DataType? out_dtype -> Tensor(out)")
       .legacy("frobenius_norm", "dim=axis", {{"axis", Ints{0}}})
+      .inFloat32()
       .expands([](const Call& c) {
         if (c.has("out_dtype")) unsupported("a norm in another type");
         const bool whole = c.flag("reduce_all") || c.ints("axis").empty();
         return lengthAlong(c.x(), 2, whole ? allAxes(c.x()) : c.ints("axis"), c.flag("keep_dim"));
       });
 
-  ops.define("l1_norm", "Tensor x -> Tensor(out)").legacy("l1_norm").expands([](const Call& c) {
-    return wholeLength(c.x(), 1);
-  });
+  ops.define("l1_norm", "Tensor x -> Tensor(out)")
+      .legacy("l1_norm")
+      .inFloat32()
+      .expands([](const Call& c) { return wholeLength(c.x(), 1); });
 
   ops.define("squared_l2_norm", "Tensor x -> Tensor(out)")
       .legacy("squared_l2_norm")
+      .inFloat32()
       .expands([](const Call& c) {
         return reshape(reduce(c.x() * c.x(), ScalarOp::Add, allAxes(c.x())), {1});
       });
 
   ops.define("dist", "Tensor x, Tensor y, float p=2 -> Tensor(out)")
       .legacy("dist")
+      .inFloat32()
       .expands([](const Call& c) { return wholeLength(c.x() - c.tensor("y"), c.real("p")); });
 
   ops.define("norm", "Tensor x, int axis, float epsilon=1e-10 -> Tensor(out), Tensor(norm)")
       .legacy("norm")
+      .inFloat32()
       .expands([](const Call& c) -> Results {
         const Tensor squares = reduce(c.x() * c.x(), ScalarOp::Add, c.ints("axis"));
         const Tensor length = sqrt(squares + c.real("epsilon"));
@@ -77,6 +83,7 @@ void declareVectorNorms(Declarer& ops) {
   // `y` has a row for each of `x`, or one for all.
   ops.define("cos_sim", "Tensor x, Tensor y -> Tensor(out), Tensor(x_norm), Tensor(y_norm)")
       .legacy("cos_sim", "XNorm=x_norm, YNorm=y_norm")
+      .inFloat32()
       .expands([](const Call& c) -> Results {
         const auto asRows = [](Tensor all) {
           return reshape(all, {all.dim(0), product(std::span(all.shape()).subspan(1))});
@@ -91,12 +98,14 @@ void declareVectorNorms(Declarer& ops) {
 
   ops.define("clip_by_norm", "Tensor x, float max_norm -> Tensor(out)")
       .legacy("clip_by_norm")
+      .inFloat32()
       .expands([](const Call& c) {
         return c.x() * atMost(c.real("max_norm") / wholeLength(c.x(), 2), 1);
       });
 
   ops.define("renorm", "Tensor x, float p, int axis, float max_norm -> Tensor(out)")
       .legacy("renorm")
+      .inFloat32()
       .expands([](const Call& c) {
         Ints others = allAxes(c.x());
         std::erase(others, c.x().axis(c.integer("axis")));

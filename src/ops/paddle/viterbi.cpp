@@ -76,6 +76,8 @@ Results viterbiDecode(const Call& c) {
   c.rules().unify(transitions.shape(), {tags, tags}, "the transitions' shape and [tags, tags]");
   const auto row = [&](DimExpr tag) {
     if (!c.flag("include_bos_eos_tag")) return scalar(c.builder(), transitions.dtype(), 0);
+    c.rules().require(pirc::atLeast(tag, 0),
+                      [] { return "there are no tags for the start and the end"; });
     return slice(transitions, 0, tag, 1);
   };
   const DimExpr longest =

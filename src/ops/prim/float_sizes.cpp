@@ -34,6 +34,7 @@ std::optional<FloatSizes> combined(ScalarOp op, FloatSizes x, double number) {
 void trackFloatSizes(ScalarOp scalarOp, const Operation& op, const ShapeRules& rules,
                      Type& result) {
   const Type& x = op.operand(0)->type;
+  if (isHalf(result.dtype)) return;
   if (scalarOp == ScalarOp::Cast && isFloat(result.dtype)) {
     const auto isSize = [](DimExpr element) { return element.range().min >= 0; };
     if (x.data && !constantsOf(*x.data) && std::ranges::all_of(*x.data, isSize)) {

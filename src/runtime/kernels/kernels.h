@@ -8,7 +8,7 @@
 
 #pragma GCC visibility push(hidden)
 
-static inline void* pirc_pointer_argument(const int64_t* arguments, int index) {
+static inline void* pirc_pointer_argument(const int64_t* arguments, int64_t index) {
   void* pointer;
   memcpy((void*)&pointer, &arguments[index], sizeof pointer);
   return pointer;

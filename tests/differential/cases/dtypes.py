@@ -110,3 +110,34 @@ for dtype, spacing in (("float16", 2**-10), ("bfloat16", 2**-7)):
         tolerance=spacing,
         only="legacy",
     )
+
+
+def on_large_images(dtype, x):
+    """Their counts and positions are past the integers that 16 bits hold."""
+    x = x.astype(dtype)
+    turn = paddle.assign(np.array([[[0.5, 0.25, 0], [-0.25, 0.5, 0]]], "float32")).astype(dtype)
+    grid = legacy_op("affine_grid", {"Theta": turn}, ("Output",), output_shape=[1, 1, 3, 2100])
+    boxes = paddle.assign(np.array([[2048, 0, 2096, 32]], "float32")).astype(dtype)
+    count = paddle.assign(np.array([1], "int32"))
+    outputs = [
+        legacy_op("pool2d", {"X": x}, pooling_type="avg", ksize=[1, 1], global_pooling=True),
+        legacy_op("pool2d", {"X": x}, pooling_type="avg", ksize=[33, 2000]),
+        legacy_op("bicubic_interp_v2", {"X": x}, out_h=3, out_w=2500, interp_method="bicubic"),
+        grid,
+        legacy_op(
+            "roi_align", {"X": x, "ROIs": boxes, "RoisNum": count}, pooled_height=8, pooled_width=20
+        ),
+        legacy_op("norm", {"X": x - x}, ("Out", "Norm"), axis=1),
+    ]
+    return [y.astype("float32") for y in outputs]
+
+
+for dtype, spacing in (("float16", 2**-10), ("bfloat16", 2**-7)):
+    cases.add(
+        f"large_images_{dtype}",
+        partial(on_large_images, dtype),
+        Input("1,2,33,2100", values=EXACT),
+        reference=partial(on_large_images, "float32"),
+        tolerance=spacing,
+        only="legacy",
+    )

@@ -1,0 +1,71 @@
+"""Programs and callers that are legal, but that no exporter or usual caller gives."""
+
+import ctypes
+import json
+import shutil
+
+import numpy as np
+
+from harness import c_api, tool
+from harness.environment import PIRC
+from toolchain import DIGITS, refusal, text_file
+
+RESIZE = """pir 1
+program(%x: float32[1, 1, H, W]) {
+  %y = pd_op.nearest_interp(%x) {scale = [0.7, 0.7]}
+  builtin.output(%y) {names = ["y"]}
+}"""
+
+
+def test_a_derived_size_does_not_follow_the_callers_rounding_mode(tmp_path):
+    library = tool.compile_library(text_file(tmp_path / "m.pir", RESIZE), tmp_path)
+    image = np.ones((1, 1, 10, 10), np.float32)
+    side = int(np.float32(10) * np.float32(0.7))
+    fesetround, downward = ctypes.CDLL("libm.so.6").fesetround, 0x400
+    with c_api.Context(library, 1) as context:
+        assert fesetround(downward) == 0
+        try:
+            (result,) = context.run_on([image])
+        finally:
+            fesetround(0)
+    assert result.shape == (1, 1, side, side) == (1, 1, 7, 7)
+
+
+WEIGHT_IN_BRANCH = """pir 1
+program(%flag: bool[], %x: float32[3]) {
+  %y = pd_op.if(%flag) region block() {
+    %w = builtin.parameter() {name = "w"} : float32[3]
+    cf.yield(%w)
+  } region block() {
+    cf.yield(%x)
+  }
+  builtin.output(%y) {names = ["y"]}
+}"""
+
+
+def test_a_weight_may_stand_inside_a_branch(tmp_path):
+    weight = np.array([1, 2, 3], np.float32)
+    float32_of_3 = b"\x08\x05\x10\x03"
+    record = bytes(16) + len(float32_of_3).to_bytes(4, "little") + float32_of_3 + weight.tobytes()
+    (tmp_path / "m.pdiparams").write_bytes(record)
+    library = tool.compile_library(text_file(tmp_path / "m.pir", WEIGHT_IN_BRANCH), tmp_path)
+    with c_api.Context(library, 1) as context:
+        (result,) = context.run_on([np.array(True), np.zeros(3, np.float32)])
+    assert result.tolist() == weight.tolist()
+
+
+def test_one_branch_may_not_read_the_other(tmp_path):
+    file = shutil.copy(DIGITS / "json/inference.json", tmp_path / "inference.json")
+    saved = json.loads(file.read_text())
+    ops = saved["program"]["regions"][0]["blocks"][0]["ops"]
+    (image,) = next(op for op in ops if op["#"] == "1.data")["O"]
+
+    def branch(source, result):
+        relu = {"#": "1.relu", "A": [], "I": [{"%": source}], "O": [image | {"%": result}]}
+        end = {"#": "2.yield", "A": [], "I": [], "O": []}
+        return {"blocks": [{"args": [], "ops": [relu, end]}]}
+
+    regions = [branch(image["%"], 9001), branch(9001, 9002)]
+    ops.append({"#": "1.if", "A": [], "I": [{"%": image["%"]}], "O": [], "regions": regions})
+    file.write_text(json.dumps(saved))
+    assert "(pd_op.relu)" in refusal(PIRC, "shapes", file)
