@@ -325,6 +325,7 @@ void addGrad(CLI::App& app, GradRequest& request, Action& chosen) {
       ->check(CLI::IsMember({"embedded", "external"}));
   addModelFlags(command, options.model);
   command.app().remove_option(command.app().get_option("--outputs"));
+  addRingsFlag(command, options.model);
   command.text("--params", "PATH", options.params,
                "The weights, if they are not beside the program");
   command.does(chosen, [&] { return gradCommand(request.options, request.output); });

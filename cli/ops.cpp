@@ -27,8 +27,10 @@ std::vector<ListedOp> supportedOps(const OpRegistry& registry) {
       {"if", {"conditional_block"}, "Tensor condition, region then, region else -> Tensor..."},
       {"while", {"while"}, "Tensor condition, Tensor... initial, region body -> Tensor..."}};
   for (const OpInfo* info : registry.ops()) {
-    const auto* declaration = info->find<paddle::Declaration>();
-    if (declaration == nullptr || info->dialect() != paddle::kDialect) continue;
+    if (info->dialect() != paddle::kDialect) continue;
+    const OpInfo* custom = registry.find(fmt::format("custom_op.{}", info->shortName()));
+    const auto* declaration = (custom != nullptr ? custom : info)->find<paddle::Declaration>();
+    if (declaration == nullptr) continue;
     ops.push_back({std::string(info->shortName()),
                    mapTo(declaration->legacyForms, std::mem_fn(&paddle::LegacyForm::type)),
                    declaration->signature.text});

@@ -102,7 +102,7 @@ void bindBuilder(nb::module_& module) {
   module.def("replace_file",
              [](const Path& path, std::string text) { replaceFiles({{path, std::move(text)}}); });
   nb::class_<ProgramBuilder>(module, "Builder")
-      .def(nb::init<std::string>())
+      .def(nb::init<std::string, std::vector<Path>>())
       .def("signatures", signaturesOf)
       .def("add_input",
            [](ProgramBuilder& self, const std::string& name, const std::string& dtype,
@@ -123,6 +123,7 @@ void bindBuilder(nb::module_& module) {
            })
       .def("branch", &ProgramBuilder::branch)
       .def("loop", &ProgramBuilder::loop)
+      .def("differentiate", &ProgramBuilder::differentiate)
       .def("dtype", [](const ProgramBuilder& self,
                        Handle value) { return std::string(nameOf(self.dtypeOf(value))); })
       .def("shape",

@@ -13,6 +13,7 @@
 #include "context_pool.h"
 #include "interrupt.h"
 #include "loader/library.h"
+#include "run_options.h"
 #include "runtime/model.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -22,23 +23,6 @@ namespace {
 
 using Shape = std::vector<int64_t>;
 using Objects = std::vector<nb::object>;
-
-struct RunOptions {
-  int32_t threads = 0;
-  uint64_t workspaceLimit = 0;
-  int64_t deviceIndex = 0;
-  std::optional<Path> weights;
-  int64_t timeoutMs = 0;
-
-  pirc_options forRuntime() const {
-    pirc_options options = PIRC_OPTIONS_INIT;
-    options.threads = threads;
-    options.workspace_limit = workspaceLimit;
-    options.device_index = deviceIndex;
-    options.timeout_ms = timeoutMs;
-    return options;
-  }
-};
 
 nb::str lenientText(const char* text) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text, std::strlen(text), "backslashreplace"));
@@ -150,9 +134,8 @@ class LoadedModel {
   }
 
   ContextPool::Owned createContext() const {
-    const pirc_options options = options_.forRuntime();
     pirc_context* made = nullptr;
-    const pirc_status status = pirc_context_create(model(), &options, &made);
+    const pirc_status status = options_.createContext(model(), &made);
     ContextPool::Owned context(made, pirc_context_destroy);
     check(made, status);
     if (options_.weights) check(made, pirc_load_weights(made, options_.weights->c_str()));
@@ -203,13 +186,6 @@ class LoadedModel {
 
 void bindModel(nb::module_& module) {
   using namespace nb::literals;
-  nb::class_<RunOptions>(module, "Options")
-      .def(nb::init<>())
-      .def_rw("threads", &RunOptions::threads)
-      .def_rw("workspace_limit", &RunOptions::workspaceLimit)
-      .def_rw("device_index", &RunOptions::deviceIndex)
-      .def_rw("weights", &RunOptions::weights)
-      .def_rw("timeout_ms", &RunOptions::timeoutMs);
   nb::class_<LoadedModel>(module, "Model")
       .def(nb::init<Path, std::string, RunOptions>())
       .def("run", &LoadedModel::run, "inputs"_a, "buffers"_a.none())

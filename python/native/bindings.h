@@ -5,6 +5,7 @@
 
 namespace pirc::python {
 
+void bindRunOptions(nanobind::module_& module);
 void bindModel(nanobind::module_& module);
 void bindBuilder(nanobind::module_& module);
 

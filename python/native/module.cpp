@@ -55,6 +55,7 @@ NB_MODULE(_native, module) {  // NOLINT
   // Daemon threads and tracebacks keep objects alive to the end, through no fault of this module.
   nanobind::set_leak_warnings(false);
   module.attr("version") = PIRC_VERSION;
+  pirc::python::bindRunOptions(module);
   pirc::python::bindModel(module);
   pirc::python::bindBuilder(module);
 }

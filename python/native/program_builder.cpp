@@ -3,6 +3,8 @@
 #include <charconv>
 #include <utility>
 
+#include "custom/op_library.h"
+#include "grad/gradients.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
 #include "ops/builtin.h"
@@ -56,8 +58,11 @@ void blaming(const Location& location, const Action& action) {
 
 }  // namespace
 
-ProgramBuilder::ProgramBuilder(std::string name) : program_(registry_), block_(&program_.body()) {
+ProgramBuilder::ProgramBuilder(std::string name, const std::vector<Path>& opLibraries)
+    : program_(registry_), block_(&program_.body()) {
   registerOps(registry_);
+  attachGradients(registry_);
+  for (const Path& library : opLibraries) loadOpLibrary(library, registry_);
   program_.sourceName = std::move(name);
 }
 
@@ -135,7 +140,7 @@ void ProgramBuilder::addOutput(const std::string& name, Handle value) {
   if (block_ != &program_.body()) fail("an output cannot be made inside a branch or loop");
   if (name.empty()) fail("an output needs a name");
   if (contains(outputNames_, name)) fail("there is an output called {} already", inQuotes(name));
-  outputs_.push_back(at(value));
+  outputs_.push_back(handlesOf({at(value)})[0]);
   outputNames_.push_back(name);
 }
 
@@ -277,9 +282,22 @@ Handles ProgramBuilder::loop(const Handles& operands, const Trace& body, const s
   fail("{}: the shapes of the loop's values do not settle", location.str());
 }
 
+std::pair<Handles, std::vector<size_t>> ProgramBuilder::differentiate(
+    const Handles& of, const std::vector<std::optional<Handle>>& seeds, const Handles& wrt) {
+  if (block_ != &program_.body()) fail("gradients cannot be taken inside a branch or loop");
+  std::vector<size_t> unreached;
+  const GradientRequest request = {
+      .of = at(of),
+      .seeds = mapTo(seeds, [&](std::optional<Handle> seed) { return seed ? at(*seed) : nullptr; }),
+      .wrt = at(wrt),
+      .noteUnreached = [&](size_t position) { unreached.push_back(position); }};
+  Handles gradients = handlesOf(appendGradients(program_, request, values_));
+  return {std::move(gradients), std::move(unreached)};
+}
+
 std::string ProgramBuilder::text() {
   if (block_ != &program_.body()) fail("the program is in the middle of a branch or loop");
-  Operation& end = insert(*block_, kOutputOp, outputs_, 0, {"the outputs", "fetch"});
+  Operation& end = insert(*block_, kOutputOp, at(outputs_), 0, {"the outputs", "fetch"});
   end.attributes.emplace("names", outputNames_);
   std::string printed = printProgram(program_);
   end.erase();

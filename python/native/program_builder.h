@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "ir/program.h"
+#include "support/files.h"
 
 namespace pirc::python {
 
@@ -18,7 +19,7 @@ using Terms = std::vector<Term>;
 // Each `site` is where in the caller's source an op is made, such as `net.py:12`.
 class ProgramBuilder {
  public:
-  explicit ProgramBuilder(std::string name);
+  ProgramBuilder(std::string name, const std::vector<Path>& opLibraries);
 
   const Program& program() const { return program_; }
 
@@ -37,6 +38,10 @@ class ProgramBuilder {
   // The operands and what `body` yields are a condition and then the loop's values. The body is
   // traced again for as long as that shows more of its arguments' types.
   Handles loop(const Handles& operands, const Trace& body, const std::string& site);
+
+  // A seed may be absent. Gives the gradients, and the positions in `wrt` that none reaches.
+  std::pair<Handles, std::vector<size_t>> differentiate(
+      const Handles& of, const std::vector<std::optional<Handle>>& seeds, const Handles& wrt);
 
   DType dtypeOf(Handle value) const { return at(value)->type.dtype; }
   // In the simplest form that the rules so far allow.
@@ -66,7 +71,7 @@ class ProgramBuilder {
   Block* block_;
   // Null for one that is out of scope.
   Values values_;
-  Values outputs_;
+  Handles outputs_;
   std::vector<std::string> outputNames_;
   int opCount_ = 0;
 };

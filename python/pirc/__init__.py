@@ -1,6 +1,6 @@
 """Compiles PaddlePaddle programs to native code, runs them, and builds new ones."""
 
-from . import _native, ops
+from . import _native, custom_ops, ops
 from ._compiler import PREFIX, CompileOptions, compile, export
 from ._control_flow import cond, while_loop
 from ._dim import Dim
@@ -15,9 +15,10 @@ from ._errors import (
     TimedOutError,
     UsageError,
 )
+from ._gradients import grad
 from ._interface import Constraint, TensorInfo
 from ._model import Model, load
-from ._options import RunOptions
+from ._options import Launch, RunOptions, World, launch
 from ._program import Program, assume, constant, data, output
 from ._tensor import Tensor
 
@@ -32,6 +33,7 @@ __all__ = [
     "Error",
     "InputError",
     "InternalError",
+    "Launch",
     "Model",
     "OutOfMemoryError",
     "PeerError",
@@ -42,12 +44,16 @@ __all__ = [
     "TensorInfo",
     "TimedOutError",
     "UsageError",
+    "World",
     "assume",
     "compile",
     "cond",
     "constant",
+    "custom_ops",
     "data",
     "export",
+    "grad",
+    "launch",
     "load",
     "ops",
     "output",

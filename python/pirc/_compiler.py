@@ -13,7 +13,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from ._dim import Size, input_sizes
 from ._errors import InputError, InternalError, UsageError
 from ._model import Model
-from ._options import FilePath, RunOptions, check_names, runtime_options
+from ._options import FilePath, RunOptions, as_list, check_names, runtime_options
 from ._program import Program
 
 # Holds bin/pirc and, in an installed package, the C headers, the runtime and the CMake package.
@@ -28,6 +28,9 @@ class CompileOptions(TypedDict, total=False):
     outputs: str | Sequence[str]
     append_argmax: str | Sequence[str]
     params: FilePath
+    op_library: FilePath | Sequence[FilePath]
+    link: FilePath | Sequence[FilePath]
+    rings: FilePath
     target: Literal["cpu", "cuda"]
     cpu: str | Sequence[str]
     arch: str | Sequence[str]
@@ -66,8 +69,9 @@ def export(model: Program | FilePath, output: FilePath, **options: Unpack[_Expor
 
 
 def _compile(model: Program | FilePath, output: FilePath, options: Mapping[str, Any]) -> None:
+    own = _flags_of("op_library", model.op_libraries) if isinstance(model, Program) else []
     with _as_file(model) as file:
-        run_command("compile", file, {"output": output, **options}, "--quiet")
+        run_command("compile", file, {"output": output, **options}, "--quiet", *own)
 
 
 @contextmanager
@@ -85,7 +89,7 @@ def _as_file(model: Program | FilePath) -> Iterator[FilePath]:
 def _flags_of(option: str, value: Any) -> list[str]:
     if option == "shapes":
         return [f"--shape={name}=[{','.join(input_sizes(it))}]" for name, it in value.items()]
-    items = [os.fspath(it) for it in ([value] if isinstance(value, str | os.PathLike) else value)]
+    items = [os.fspath(it) for it in as_list(value)]
     if option == "flags":
         return items
     # Apart from its flag, since `--flag=` with nothing after it would take the next word.

@@ -9,13 +9,14 @@ import operator
 from collections import namedtuple
 from collections.abc import Callable, Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from . import _native, _program, _tensor
 from ._dim import Dim
 
-_DIALECT = "pd_op."
+_custom_ops: "WeakKeyDictionary[_program.Program, dict[str, Declaration]]" = WeakKeyDictionary()
 # By the types of a signature.
 _ANNOTATIONS = {
     "Tensor": "Tensor",
@@ -46,7 +47,7 @@ def _identifier(name: str) -> str:
 class Declaration:
     def __init__(self, op: str, declared: _native.Signature) -> None:
         self._op = op
-        self._name = _identifier(op.removeprefix(_DIALECT))
+        self._name = _identifier(op.partition(".")[2])
         self._declared = declared
         self._arguments = {_identifier(it.name): it for it in declared.arguments}
         self._results = {_identifier(it.name): it for it in declared.results}
@@ -65,7 +66,7 @@ class Declaration:
             return several(*results) if len(results) > 1 else results[0] if results else None
 
         append.__name__ = append.__qualname__ = self._name
-        append.__module__ = "pirc.ops"
+        append.__module__ = "pirc.ops" if self._op.startswith("pd_op.") else "pirc.custom_ops"
         append.__doc__ = self._declared.text
         append.__signature__ = signature  # type: ignore[attr-defined]
         return append
@@ -162,26 +163,31 @@ def _attribute(kind: str, value: Any, name: str) -> Any:
     )
 
 
-def declarations_of(builder: _native.Builder) -> dict[str, Declaration]:
+def _declarations_of(builder: _native.Builder, dialect: str) -> dict[str, Declaration]:
     """By their names in Python."""
     signatures = builder.signatures().items()
-    found = [Declaration(op, declared) for op, declared in signatures if op.startswith(_DIALECT)]
+    found = [Declaration(op, it) for op, it in signatures if op.startswith(f"{dialect}.")]
     return {declaration._name: declaration for declaration in found}
 
 
 @functools.cache
 def paddle_ops() -> dict[str, Declaration]:
-    return declarations_of(_native.Builder(""))
+    return _declarations_of(_native.Builder("", []), "pd_op")
 
 
-def visible_ops() -> dict[str, Declaration]:
-    return paddle_ops()
+def custom_ops() -> dict[str, Declaration]:
+    """Those of the current program, if there is one."""
+    program = _program.CURRENT.get()
+    if program is None:
+        return {}
+    if program not in _custom_ops:
+        _custom_ops[program] = _declarations_of(program._builder, "custom_op")
+    return _custom_ops[program]
 
 
-def find(name: str) -> Declaration:
-    known = visible_ops()
+def find(known: Mapping[str, Declaration], name: str, owner: str) -> Callable[..., Any]:
     if name not in known:
         close = difflib.get_close_matches(name, known, 1)
         hint = f"; did you mean {close[0]!r}?" if close else ""
-        raise AttributeError(f"pirc has no op {name!r}{hint}")
-    return known[name]
+        raise AttributeError(f"{owner} has no op {name!r}{hint}")
+    return known[name].function

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Mapping
-from typing import Any, TypeAlias, TypedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from . import _native
 from ._errors import UsageError
@@ -11,11 +12,44 @@ from ._errors import UsageError
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
+class Launch(NamedTuple):
+    """This process among the ranks that a launcher has started."""
+
+    rank: int
+    size: int
+    local_rank: int  # among those on this machine
+    device_index: int  # the GPU that is meant for it
+
+
+def launch() -> Launch:
+    """What `mpirun` or Paddle's launcher says. Without either, this is rank 0 of 1."""
+    return Launch(*_native.read_launcher())
+
+
+@dataclass(frozen=True, kw_only=True)
+class World:
+    """How a model with collectives finds its peers, as `pirc_world` says it in C."""
+
+    rank: int = 0
+    size: int = 0  # 0 leaves both to the communicator or the launcher
+    communicator: int | None = None  # an MPI_Comm, or on a GPU an ncclComm_t
+    address: str | None = None  # on a GPU: the HOST:PORT at which rank 0 listens
+    rings: Mapping[int, Sequence[int]] = field(default_factory=dict)  # the ranks of each
+
+
 class RunOptions(TypedDict, total=False):
     threads: int
     workspace_limit: int  # in bytes
     device_index: int
     timeout: float | None  # in seconds
+    world: World | None
+    next_endpoints: str | Sequence[str] | None
+    previous_endpoints: str | Sequence[str] | None
+    stage_key: str | None
+
+
+def as_list(value: FilePath | Sequence[FilePath]) -> list[FilePath]:
+    return [value] if isinstance(value, str | os.PathLike) else list(value)
 
 
 def check_names(options: Mapping[str, object], known: frozenset[str]) -> None:
@@ -30,11 +64,24 @@ def runtime_options(given: Mapping[str, Any]) -> _native.Options:
         try:
             if name == "timeout":
                 options.timeout_ms = _milliseconds(value)
+            elif name == "world":
+                options.world = None if value is None else _native_world(value)
+            elif name.endswith("_endpoints") and not isinstance(value, str | None):
+                setattr(options, name, ",".join(value))
             else:
                 setattr(options, name, value)
         except TypeError:
-            raise TypeError(f"the option {name} cannot be {value!r}") from None
+            shown = type(value).__name__ if name == "stage_key" else repr(value)
+            raise TypeError(f"the option {name} cannot be {shown}") from None
     return options
+
+
+def _native_world(world: object) -> _native.World:
+    if not isinstance(world, World):
+        raise TypeError
+    return _native.World(
+        world.rank, world.size, world.communicator or 0, world.address, dict(world.rings)
+    )
 
 
 def _milliseconds(seconds: float | None) -> int:

@@ -16,16 +16,21 @@ from . import _native, _tensor
 from ._dim import Dim, Size, input_sizes
 from ._errors import UsageError
 from ._interface import Constraint, TensorInfo
+from ._options import FilePath, as_list
 
-_current: ContextVar["Program | None"] = ContextVar("pirc.Program", default=None)
+CURRENT: ContextVar["Program | None"] = ContextVar("pirc.Program", default=None)
 
 
 class Program:
     """Inside `with program:`, ops are appended to it. It may be entered again."""
 
-    def __init__(self, name: str = "program") -> None:
+    def __init__(
+        self, name: str = "program", *, op_library: FilePath | Sequence[FilePath] = ()
+    ) -> None:
+        """The ops of each `op_library` are found in `pirc.custom_ops`."""
         self.name = name
-        self._builder = _native.Builder(name)
+        self.op_libraries = tuple(Path(it).absolute() for it in as_list(op_library))
+        self._builder = _native.Builder(name, self.op_libraries)
         self._inputs: dict[str, _tensor.Tensor] = {}
         self._outputs: dict[str, _tensor.Tensor] = {}
         # Threads take turns, since one may be in the middle of a branch.
@@ -34,11 +39,11 @@ class Program:
 
     def __enter__(self) -> Self:
         self._lock.acquire()
-        self._entries.append(_current.set(self))
+        self._entries.append(CURRENT.set(self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _current.reset(self._entries.pop())
+        CURRENT.reset(self._entries.pop())
         self._lock.release()
 
     @property
@@ -58,7 +63,7 @@ class Program:
         with self._lock:
             return self._builder.text()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Writes a `.pir` file, constants included. A failure leaves an earlier file whole."""
         _native.replace_file(Path(path), str(self))
 
@@ -88,7 +93,7 @@ class Program:
 
 
 def current_program() -> Program:
-    if (program := _current.get()) is None:
+    if (program := CURRENT.get()) is None:
         raise UsageError("ops can only be made inside `with pirc.Program()`")
     return program
 

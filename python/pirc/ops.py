@@ -1,4 +1,4 @@
-"""A function for each op that `pirc ops` lists, and for those of the program's op libraries.
+"""A function for each op that `pirc ops` lists.
 
 None is written by hand: each is made from its op's declaration when it is first used.
 """
@@ -10,8 +10,8 @@ from . import _declarations
 
 
 def __getattr__(name: str) -> _Callable[..., _Any]:
-    return _declarations.find(name).function
+    return _declarations.find(_declarations.paddle_ops(), name, "pirc")
 
 
 def __dir__() -> list[str]:
-    return sorted(_declarations.visible_ops())
+    return sorted(_declarations.paddle_ops())

@@ -76,9 +76,8 @@ def training_step(start: State, data_parallel: bool) -> pirc.Program:
 
         scores = scores_of(images, state, batch_statistics)
         loss = ops.cross_entropy_with_softmax(scores, labels.reshape([-1, 1])).loss.mean()
-        weights = [name for name in state if f"{name}.velocity" in state]
-        gradients = pirc.grad(loss, [state[name] for name in weights])
-        for name, gradient in zip(weights, gradients, strict=True):
+        weights = {name: it for name, it in state.items() if f"{name}.velocity" in state}
+        for name, gradient in pirc.grad(loss, weights).items():
             velocity = state[f"{name}.velocity"] * MOMENTUM + over_ranks(gradient)
             after |= {name: state[name] - rate * velocity, f"{name}.velocity": velocity}
 

@@ -1,7 +1,6 @@
 """Trains the digit classifier with a compiled step: alone, or data-parallel under mpirun."""
 
 import argparse
-import os
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +47,7 @@ if __name__ == "__main__":
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--save", type=Path, help="an .npz file for the trained state")
     arguments = parser.parse_args()
-    world = int(os.environ.get("OMPI_COMM_WORLD_SIZE", "1"))
-    if BATCH_SIZE % world:
-        parser.error(f"{world} ranks cannot share a batch of {BATCH_SIZE} equally")
-    train(arguments.epochs, int(os.environ.get("OMPI_COMM_WORLD_RANK", "0")), world, arguments.save)
+    launch = pirc.launch()
+    if BATCH_SIZE % launch.size:
+        parser.error(f"{launch.size} ranks cannot share a batch of {BATCH_SIZE} equally")
+    train(arguments.epochs, launch.rank, launch.size, arguments.save)

@@ -24,18 +24,14 @@ std::string inDialect(std::string_view dialect, std::string_view name) {
   return fmt::format("{}.{}", dialect, name);
 }
 
+// An op of Paddle's may be defined anew, so that a library still serves once pirc has gained it.
 void checkIsNew(const std::string& name, const OpRegistry& registry) {
-  for (const OpInfo* info : registry.ops()) {
-    const auto* declaration = info->find<paddle::Declaration>();
-    const bool isSpelledSo =
-        declaration != nullptr &&
-        std::ranges::count(declaration->legacyForms, name, &paddle::LegacyForm::type) > 0;
-    if (!isSpelledSo && !(info->shortName() == name && contains(kDialects, info->dialect())))
-      continue;
-    const auto* earlier = info->find<FromLibrary>();
-    if (earlier != nullptr) fail("{} is defined already, in {}", name, earlier->file.string());
-    fail("{} is one of pirc's own ops, and cannot be defined anew", name);
+  if (const OpInfo* earlier = registry.find(inDialect(kCustomDialect, name))) {
+    fail("{} is defined already, in {}", name, earlier->find<FromLibrary>()->file.string());
   }
+  constexpr std::string_view kStructural[] = {
+      "conditional_block", "data", "feed", "fetch", "if", "while"};
+  if (contains(kStructural, name)) fail("{} is part of a program's structure, not an op", name);
 }
 
 std::optional<size_t> portNamed(const std::vector<Port>& ports, std::string_view name,
@@ -126,6 +122,7 @@ void declare(const FromLibrary& op, OpRegistry& registry) {
   std::optional<GradientOp> gradient;
   if (!definition.gradient.empty()) gradient.emplace(op.definition, registry);
   for (const std::string_view dialect : kDialects) {
+    if (registry.find(inDialect(dialect, definition.name)) != nullptr) continue;
     paddle::Declarer ops(registry, dialect);
     const auto define =
         definition.hasEffects ? &paddle::Declarer::defineEffect : &paddle::Declarer::define;

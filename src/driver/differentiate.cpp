@@ -106,13 +106,15 @@ GradientProgram differentiateModel(const GradientOptions& options) {
   names.insert(names.end(), options.of.begin(), options.of.end());
   setOutputs(program, outputs, names);
   eraseDeadOps(program.body());
+  const Path file = findModelFile(options.model.model);
+  // The result may be saved anywhere, so it takes the table of rings along.
+  declareRings(program, file, options.model.rings);
   inferShapes(program);
 
   if (options.weights == "external") {
     if (!parametersOf(program).empty()) declareAllWeights(program, parameters);
   } else if (!parametersOf(program).empty()) {
-    bindWeights(program,
-                readWeights(parameters, findModelFile(options.model.model), options.params));
+    bindWeights(program, readWeights(parameters, file, options.params));
   }
   result.text = printProgram(program);
   return result;

@@ -198,6 +198,9 @@ std::optional<Path> declareRings(Program& program, const Path& programFile,
   // A rank that has nothing to say must still help the others to form their rings.
   const auto hasOthers = [](const auto& entry) { return entry.second != Ints{0}; };
   if (firstUsers.empty() && std::ranges::none_of(table.rings, hasOthers)) return file;
+  for (Operation* op : program.body().snapshot()) {
+    if (op->is(prim::kRingMembers) && table.rings.contains(prim::Ring::of(*op).id)) op->erase();
+  }
   Builder builder(program, *program.body().begin());
   for (const auto& [ring, ranks] : table.rings) prim::declareMembers(builder, {ring}, ranks);
   for (Operation& op : program.body() | std::views::take(table.rings.size())) {

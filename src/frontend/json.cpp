@@ -99,19 +99,27 @@ std::string qualifiedName(const Json& op) {
   return fmt::format("{}.{}", dialect == kDialects.end() ? "other" : dialect->second, tagOf(op));
 }
 
-// An in-place spelling stands for the plain op, unless it is declared itself.
+// An op library's definition counts above pirc's own. An in-place spelling stands for the plain op,
+// unless it is declared itself.
 const OpInfo& infoOf(const Json& op, OpRegistry& registry) {
+  const auto find = [&](const std::string& name) {
+    const OpInfo* custom = name.starts_with("pd_op.")
+                               ? registry.find("custom_op" + name.substr(name.find('.')))
+                               : nullptr;
+    return custom != nullptr ? custom : registry.find(name);
+  };
   const std::string name = qualifiedName(op);
-  const bool respelled = name.ends_with('_') && registry.find(name) == nullptr;
-  const OpInfo* plain = respelled ? registry.find(name.substr(0, name.size() - 1)) : nullptr;
-  return plain != nullptr ? *plain : registry.intern(name);
+  const OpInfo* info = find(name);
+  if (info == nullptr && name.ends_with('_')) info = find(name.substr(0, name.size() - 1));
+  return info != nullptr ? *info : registry.intern(name);
 }
 
 // The operand that an in-place op overwrites with its first result: the one called `output`, or
 // else the first. An op with results such as `mean_out` writes only to those.
 const Json* overwrittenOperand(const Json& op, OpRegistry& registry) {
   const bool inPlace = tagOf(op).ends_with('_') || tagOf(op) == "array_pop";
-  if (!inPlace || op.at("O").empty()) return nullptr;
+  // `detach()` shares its operand's memory, but writes nothing.
+  if (!inPlace || tagOf(op) == "share_data_" || op.at("O").empty()) return nullptr;
   const auto* declaration = infoOf(op, registry).find<paddle::Declaration>();
   const auto isState = [](const paddle::Result& result) { return result.name.ends_with("_out"); };
   if (declaration == nullptr || std::ranges::any_of(declaration->signature.results, isState)) {

@@ -79,6 +79,7 @@ class LegacyTranslator {
  public:
   LegacyTranslator(const desc::Program& source, Program& program)
       : source_(source), program_(program) {
+    // In the order of their names, so an op library's `custom_op` counts above `pd_op`.
     for (const OpInfo* info : program.registry().ops()) {
       const auto* declaration = info->find<paddle::Declaration>();
       if (declaration == nullptr) continue;

@@ -1,6 +1,6 @@
 pirc_library(grad
   SOURCES
     activity.cpp gradients.cpp residuals.cpp sweep.cpp vjp.cpp
-    rules/contractions.cpp rules/control_flow.cpp rules/elementwise.cpp
+    rules/collectives.cpp rules/contractions.cpp rules/control_flow.cpp rules/elementwise.cpp
     rules/moves.cpp rules/paddle.cpp rules/reductions.cpp rules/taps.cpp
   USES passes)

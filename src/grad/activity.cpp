@@ -10,10 +10,6 @@
 namespace pirc {
 namespace {
 
-bool carriesGradient(const Value* value) {
-  return value != nullptr && value->type.isTensor() && isFloat(value->type.dtype);
-}
-
 // Which float tensors are computed from which.
 class Dependences {
  public:
@@ -84,6 +80,10 @@ class Dependences {
 };
 
 }  // namespace
+
+bool carriesGradient(const Value* value) {
+  return value != nullptr && value->type.isTensor() && isFloat(value->type.dtype);
+}
 
 ValueSet activeValues(const Block& body, const Values& wrt, const Values& of) {
   const Dependences dependences(body);

@@ -18,6 +18,8 @@ namespace {
 // The identity, while a value is being differentiated for. It keeps the value apart from any that
 // it would be merged with, and hides its contents from decompositions that would build them in.
 constexpr std::string_view kVariableOp = "grad.variable";
+// Another, which hides nothing; see KeptApart.
+constexpr std::string_view kAliasOp = "grad.alias";
 
 std::string nameForMessage(const Value& value) {
   return value.name.empty() ? "a value" : inQuotes(value.name);
@@ -29,7 +31,7 @@ void checkValue(const Program& program, const Value* value) {
   if (op != nullptr ? &op->block() != &program.body() : !contains(program.inputs(), value)) {
     fail("{} lies inside a branch or a loop, or in another program", nameForMessage(*value));
   }
-  if (!value->type.isTensor() || !isFloat(value->type.dtype)) {
+  if (!carriesGradient(value)) {
     fail("{} is {}, and only tensors of floats have gradients", nameForMessage(*value),
          value->type.str());
   }
@@ -81,8 +83,11 @@ class Holder {
     if (terminator_) body_.insert(*terminator_);
   }
 
-  Operation& op() const { return *op_; }
-  void keepLaterOps() { keepsLaterOps_ = true; }
+  // The ops that were appended stay, and their `results` fill the first list.
+  void keep(const Values& results) {
+    for (size_t i = 0; i < results.size(); ++i) op_->setOperand(i, results[i]);
+    keepsLaterOps_ = true;
+  }
 
   void refresh() const {
     size_t position = 0;
@@ -111,6 +116,40 @@ void interpose(Program& program, Value& value, std::string_view name, Operation&
   value.replaceAllUsesWith(op.result());
   op.setOperand(0, &value);
 }
+
+// A decomposition may give its own operand, as that of `assign` does. A caller that holds both
+// values may later ask for the gradient of either, so an `assign` stays between them.
+class KeptApart {
+ public:
+  KeptApart(Program& program, const Values& held) : program_(program) {
+    const ValueSet isHeld(held.begin(), held.end());
+    const std::vector<Operation*> ops = program.body().snapshot();
+    for (size_t position = 0; position + 1 < ops.size(); ++position) {
+      if (ops[position]->regions.empty() && ops[position]->find<Vjp>() != nullptr) continue;
+      for (Value* result : ops[position]->results()) {
+        if (!isHeld.contains(result) || !carriesGradient(result)) continue;
+        interpose(program, *result, kAliasOp, *ops[position + 1]);
+      }
+    }
+  }
+  KeptApart(const KeptApart&) = delete;
+  KeptApart& operator=(const KeptApart&) = delete;
+  ~KeptApart() {
+    for (Operation* op : program_.body().snapshot()) {
+      if (!op->is(kAliasOp)) continue;
+      Value* value = op->operand(0);
+      if (value->soleUser() != op) {
+        const OpSpec copy = {
+            &program_.registry().at("pd_op.assign"), {value}, {}, {value->type}, op->location};
+        value = program_.body().insert(copy, op).result();
+      }
+      replaceOp(*op, {value});
+    }
+  }
+
+ private:
+  Program& program_;
+};
 
 // A value that is asked for gets its gradient even if it is marked; only its sources get none.
 void markBlock(Program& program, Block& block, const Values& wrt) {
@@ -168,59 +207,71 @@ void checkDifferentiable(const Program& program, const ValueSet& active) {
   });
 }
 
-}  // namespace
-
-void attachGradients(OpRegistry& registry) {
-  registry.dialect("grad")
-      .define("variable")
-      .attach(InferSymbolicShape{[](Operation& op, const ShapeRules&) {
-        return std::vector{Type::tensor(op.operand(0)->type.dtype, op.operand(0)->type.shape)};
-      }})
-      .attach(Vjp{[](Flow& f) { f.add(0, f.gradient()); }});
-  rules::attachElementwise(registry);
-  rules::attachMoves(registry);
-  rules::attachReductions(registry);
-  rules::attachContractions(registry);
-  rules::attachControlFlow(registry);
-  rules::attachPaddle(registry);
-}
-
-Values appendGradients(Program& program, const GradientRequest& request, Values& held) {
-  const Location location = {"the gradients", "grad"};
-  const auto inProgram = [&] { return program.sourceName; };
-  withErrorContext(inProgram, [&] { checkRequest(program, request, location); });
-  Values of = request.of;
-  Values seeds = request.seeds;
-  seeds.resize(of.size());
-  Values wrt = request.wrt;
-
-  Holder holder(program, {&held, &of, &seeds, &wrt}, location);
-  const Variables variables(program, request.wrt);
-  lowerForward(program);
-  holder.refresh();
-  ValueSet active = activeValues(program.body(), wrt, of);
+Values sweepBody(Program& program, const GradientRequest& request, const Location& location) {
+  ValueSet active = activeValues(program.body(), request.wrt, request.of);
   checkDifferentiable(program, active);
 
   const std::vector<Operation*> forward = program.body().snapshot();
   Differentiation whole(program, std::move(active));
   Sweep sweep(whole, program.body());
   Builder& builder = sweep.builderAt(location);
-  for (size_t i = 0; i < of.size(); ++i) {
-    const Type& type = of[i]->type;
-    sweep.add(of[i], seeds[i] != nullptr ? builder(seeds[i])
-                                         : prim::filled(builder, type.dtype, type.shape, 1));
+  for (size_t i = 0; i < request.of.size(); ++i) {
+    const Type& type = request.of[i]->type;
+    Value* seed = request.seeds[i];
+    sweep.add(request.of[i],
+              seed != nullptr ? builder(seed) : prim::filled(builder, type.dtype, type.shape, 1));
   }
-  withErrorContext(inProgram, [&] { sweep.run(forward); });
+  withErrorContext([&] { return program.sourceName; }, [&] { sweep.run(forward); });
 
   Values gradients;
-  for (Value* value : wrt) {
+  for (Value* value : request.wrt) {
     if (!sweep.hasReached(value) && request.noteUnreached) request.noteUnreached(gradients.size());
-    Value* gradient = sweep.gradientOf(builder(value)).value();
-    // A seed may itself be a variable.
-    const Operation* variable = definedBy(gradient, kVariableOp);
-    gradients.push_back(variable != nullptr ? variable->operand(0) : gradient);
+    gradients.push_back(sweep.gradientOf(builder(value)).value());
   }
-  holder.keepLaterOps();
+  return gradients;
+}
+
+}  // namespace
+
+void attachGradients(OpRegistry& registry) {
+  const Vjp passOn = {[](Flow& f) { f.add(0, f.gradient()); }};
+  registry.dialect("grad")
+      .define("alias")
+      .attach(InferSymbolicShape{
+          [](Operation& op, const ShapeRules&) { return std::vector{op.operand(0)->type}; }})
+      .attach(passOn);
+  registry.dialect("grad")
+      .define("variable")
+      .attach(InferSymbolicShape{[](Operation& op, const ShapeRules&) {
+        return std::vector{Type::tensor(op.operand(0)->type.dtype, op.operand(0)->type.shape)};
+      }})
+      .attach(passOn);
+  rules::attachElementwise(registry);
+  rules::attachMoves(registry);
+  rules::attachReductions(registry);
+  rules::attachContractions(registry);
+  rules::attachControlFlow(registry);
+  rules::attachCollectives(registry);
+  rules::attachPaddle(registry);
+}
+
+Values appendGradients(Program& program, const GradientRequest& request, Values& held) {
+  const Location location = {"the gradients", "grad"};
+  withErrorContext([&] { return program.sourceName; },
+                   [&] { checkRequest(program, request, location); });
+  GradientRequest current = request;
+  current.seeds.resize(request.of.size());
+  Values gradients(request.wrt.size());
+  {
+    Holder holder(program, {&gradients, &held, &current.of, &current.seeds, &current.wrt},
+                  location);
+    const KeptApart keptApart(program, held);
+    holder.refresh();
+    const Variables variables(program, current.wrt);
+    lowerForward(program);
+    holder.refresh();
+    holder.keep(sweepBody(program, current, location));
+  }
   return gradients;
 }
 

@@ -14,7 +14,8 @@ namespace {
 
 // A legacy file spells a custom op just as it does one of Paddle's own.
 constexpr std::string_view kAboutUnknownOps =
-    "\nAn op listed without a reason is no op of Paddle's that pirc knows; it may be a custom op.";
+    "\nAn op listed without a reason is no op of Paddle's that pirc knows; it may be a custom op."
+    "\nA file given with --op-library can define it.";
 
 // Paddle 1 packed a batch of sequences into one tensor, with their offsets (its LoD) beside it.
 bool worksOnSequences(const Operation& op) {

@@ -1,6 +1,10 @@
 """Ops from `--op-library`, against NumPy."""
 
 import json
+import os
+import re
+import shlex
+import shutil
 
 import numpy as np
 import pytest
@@ -79,6 +83,14 @@ def test_custom_gap_matches_numpy(models, gap_object, tmp_path, way):
     np.testing.assert_allclose(np.load(tmp_path / "0.npy"), expected, 1e-5)
 
 
+def test_the_samples_commands_run(tmp_path):
+    sample = shutil.copytree(SAMPLE, tmp_path / "sample")
+    (commands,) = re.findall(r"```sh\n(.*?)```", (SAMPLE / "README.md").read_text(), re.DOTALL)
+    commands = commands.replace("$(pkg-config --cflags pirc)", shlex.quote(f"-I{INCLUDE}"))
+    environment = {"PATH": f"{PIRC.parent}:{os.defpath}"}
+    assert "custom_op.gap_grad" in run("bash", "-ec", commands, cwd=sample, env=environment)
+
+
 def saved_with_custom_op(folder, format):
     """Paddle needs an op's kernel to save it, so `relu` is renamed in a saved program."""
     import paddle
@@ -100,6 +112,20 @@ def test_an_op_of_a_json_program_is_defined(tmp_path, dialect):
     assert "--op-library" in refusal(PIRC, "compile", model, "-o", tmp_path / "model.o")
     flags = library(tmp_path, "op cube(%x) -> (%out) { %out = pd_op.pow(%x) {y = 3} }")
     np.testing.assert_allclose(results(model, tmp_path, flags, IMAGES), [IMAGES**3], 1e-5)
+
+
+@pytest.mark.parametrize("format", ["json", "legacy"])
+def test_a_definition_replaces_an_op_of_pircs_own(digits_answers, tmp_path, format):
+    flags = library(
+        tmp_path,
+        """op softmax(%x, axis: int = -1) -> (%out) {
+             %own = pd_op.softmax(%x) {axis = axis}
+             %out = pd_op.sqrt(%own)
+           }""",
+    )
+    images, chances = digits_answers
+    (roots,) = results(ROOT / "samples/digits" / format, tmp_path, flags, images)
+    np.testing.assert_allclose(roots, np.sqrt(chances), 1e-4, 1e-6)
 
 
 @pytest.mark.parametrize("output", ["subject.o", "libsubject.a", "libsubject.so"])
@@ -244,14 +270,16 @@ GAP = "op gap(%x, test_attr2: int) -> (%out)"
     ("text", "complaint"),
     [
         ("program() {}", "ops.pir:2: expected 'op', but found"),
-        (f"op relu(%x) -> (%out) {SINE}", "ops.pir:2: relu is one of pirc's own ops"),
-        (f"op elementwise_add(%x) -> (%out) {SINE}", "is one of pirc's own ops"),
+        (f"op while(%x) -> (%out) {SINE}", "ops.pir:2: while is part of a program's structure"),
         (f"{GAP} {SINE}\n{GAP} {SINE}", "ops.pir:3: gap is defined already"),
         (f"{GAP} {{ %out = custom_op.gap(%x) }}", "custom_op.gap: 1 use, first at line 2"),
         (f"{GAP} {{ %out = pd_op.sin(%x) {{fast = true}} }}", "fast = true is not supported"),
         (f"{GAP} {{ %other = pd_op.sin(%x) }}", "%out is not defined here"),
         (f"{GAP} {{ %out = pd_op.tile(%x) {{repeat_times = [<K>]}} }}", "K is no size"),
-        (f"{GAP} {{\n%out = pd_op.mean(%x) {{axis = [4]}} }}", "ops.pir line 3 (pd_op.mean): axis 4"),
+        (
+            f"{GAP} {{\n%out = pd_op.mean(%x) {{axis = [4]}} }}",
+            "ops.pir line 3 (pd_op.mean): axis 4",
+        ),
         (f'{GAP} calls "f"', "needs a type with all its sizes, and %out has none"),
         ('op gap(%x) -> (%out: like %x) calls "f(); //"', "cannot name a C function"),
         (f"op gap(%x, x: int) -> (%out) {SINE}", '"x" is declared twice'),

@@ -1,5 +1,8 @@
 """`pirc grad` as a user meets it."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -22,7 +25,8 @@ def gradient_program(folder, model, *flags):
 
 
 def results(path, *inputs, flags=()):
-    with c_api.Context(tool.compile_library(path, path.parent, flags=flags), 1) as context:
+    folder = Path(tempfile.mkdtemp(dir=path.parent))  # a path is loaded only once
+    with c_api.Context(tool.compile_library(path, folder, flags=flags), 1) as context:
         return context.run_on(inputs)
 
 
@@ -55,6 +59,11 @@ def test_a_constant_is_not_built_in(tmp_path):
     np.testing.assert_allclose(results(path, abs(X))[0], [sum(X * X * np.log(abs(X)))], 1e-5)
 
 
+def test_a_list_has_no_gradient(tmp_path):
+    model = program(tmp_path, "%both = builtin.combine(%x, %x) %y = pd_op.add_n(%both)")
+    assert "it is not a tensor" in refusal(PIRC, "grad", model, "--of", "y", "--wrt", "both")
+
+
 def test_a_gradient_has_a_gradient(tmp_path):
     ops = "%a = pd_op.share_data(%x) %b = pd_op.sin(%x) %y = pd_op.multiply(%a, %b)"
     first = gradient_program(tmp_path, program(tmp_path, ops), "--of", "y", "--wrt", "x")
@@ -70,8 +79,9 @@ def test_a_stopped_gradient_is_zero_with_a_warning(tmp_path):
     np.testing.assert_allclose(results(path, X)[:2], [0 * X, np.cos(np.exp(X))], 1e-5)
 
 
-HIDDEN = """%b = prim.external(%a) {function = "f", part = "", device_function = "", device_part = "",
-    integers = [], reals = [], strings = [], dtypes = [float32], shapes = [[<N>]]}
+HIDDEN = """%b = prim.external(%a) {function = "f", part = "", device_function = "",
+    device_part = "", integers = [], reals = [], strings = [], dtypes = [float32],
+    shapes = [[<N>]]}
     %y = pd_op.multiply(%b, %x)"""
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from differences import central_differences
 from harness import tool
 from harness.case import seeded
 from harness.guarded_run import run_guarded
@@ -17,7 +18,6 @@ from toolchain import text_file
 
 pytestmark = pytest.mark.xdist_group("primitive gradients")
 
-STEP = 1e-6
 # The dynamic sizes of each run. B is 1 or N, so that only the run knows what a broadcast does.
 RUNS = [{"N": 3, "B": 1, "H": 6}, {"N": 2, "B": 2, "H": 5}]
 
@@ -179,23 +179,25 @@ add("matmul_batched", "%y = prim.matmul(%a, %b)", np.matmul, "N,H,3", "N,3,4")
 STRIDES, DILATIONS, PADS = (2, 1), (1, 2), (1, -1)
 
 
+@functools.cache
+def reads(axis, outputs, taps, inputs):
+    """Whether output `o` of a convolution reads each input at tap `k`."""
+    o, k, i = np.ogrid[:outputs, :taps, :inputs]
+    return (i == o * STRIDES[axis] - PADS[axis] + k * DILATIONS[axis]).astype(np.float64)
+
+
 def convolved(is_transposed, groups, a, b):
-    """Output `o` of a convolution reads input `o * stride - pad + k * dilation`."""
-    height = 2 * a.shape[2] if is_transposed else (a.shape[2] + 1) // 2
-    channels = b.shape[1] * groups if is_transposed else len(b)
-    y = np.zeros((len(a), groups, channels // groups, height, 4))
+    sizes = (2 * a.shape[2] if is_transposed else (a.shape[2] + 1) // 2, 4)
     a = a.reshape(len(a), groups, -1, *a.shape[2:])
     b = b.reshape(groups, -1, *b.shape[1:])
-    sparse, dense = (a, y) if is_transposed else (y, a)
-    for at, tap in itertools.product(np.ndindex(sparse.shape[3:]), np.ndindex(b.shape[3:])):
-        place = np.multiply(at, STRIDES) - PADS + np.multiply(tap, DILATIONS)
-        if np.any(place < 0) or np.any(place >= dense.shape[3:]):
-            continue
-        if is_transposed:
-            y[..., *place] += np.einsum("ngc,gcf->ngf", a[..., *at], b[..., *tap])
-        else:
-            y[..., *at] += np.einsum("ngc,gfc->ngf", a[..., *place], b[..., *tap])
-    return y.reshape(len(y), channels, height, 4)
+    for axis, size in enumerate(sizes):
+        given, taps = a.shape[3], b.shape[3 + axis]
+        links = (
+            reads(axis, given, taps, size).T if is_transposed else reads(axis, size, taps, given)
+        )
+        a = np.tensordot(a, links, (3, 2))
+    y = np.einsum(f"ngchiwj,g{'cf' if is_transposed else 'fc'}ij->ngfhw", a, b)
+    return y.reshape(len(y), -1, *sizes)
 
 
 for op, height in (("conv", "(H + 1) // 2"), ("conv_transpose", "2 * H")):
@@ -246,19 +248,6 @@ def gradients(tmp_path_factory):
         runs.append([*itertools.chain(*inputs), *seeds])
     results = run_guarded(tool.compile_library(program, folder), runs)
     return [dict(zip(wrt + of, outputs, strict=True)) for outputs in results]
-
-
-def central_differences(function, inputs, position):
-    x = inputs[position]
-    slopes = np.empty_like(x)
-    for index in np.ndindex(x.shape):
-        middle, sides = x[index], []
-        for step in (STEP, -STEP):
-            x[index] = middle + step
-            sides.append(function(*inputs))
-        x[index] = middle
-        slopes[index] = (sides[0] - sides[1]) / (2 * STEP)
-    return slopes
 
 
 @pytest.mark.parametrize("name", CASES)

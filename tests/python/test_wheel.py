@@ -24,8 +24,6 @@ def build_wheel(folder):
     cache = (BUILD / "CMakeCache.txt").read_text()
     names = "PIRC_WERROR|CMAKE_(?:C|CXX)_COMPILER(?:_LAUNCHER)?"
     kept = re.findall(rf"^({names}):\w+=(.*)$", cache, re.MULTILINE)
-        r"^(PIRC_WERROR|CMAKE_CX*_COMPILER(?:_LAUNCHER)?):\w+=(.*)$", cache, re.MULTILINE
-    )
     with tempfile.TemporaryDirectory(prefix="build-wheel-", dir=ROOT) as scratch:
         flags = [f"-Cbuild-dir={scratch}", *(f"-Ccmake.define.{k}={it}" for k, it in kept)]
         flags += ["--no-deps", "--no-build-isolation", "--wheel-dir", folder]

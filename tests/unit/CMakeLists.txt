@@ -13,6 +13,8 @@ target_compile_options(unit_tests PRIVATE -O0)
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(frontend_test.cpp PROPERTIES
   COMPILE_DEFINITIONS PIRC_DIGITS="${PROJECT_SOURCE_DIR}/samples/digits")
+set_source_files_properties(grad_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS PIRC_OPS_WITH_RULES="${PROJECT_SOURCE_DIR}/tests/gradients/ops_with_rules.txt")
 set_source_files_properties(fuzz_inputs_test.cpp PROPERTIES
   COMPILE_DEFINITIONS PIRC_FUZZ_INPUTS="${PROJECT_SOURCE_DIR}/tests/fuzz/inputs")
 

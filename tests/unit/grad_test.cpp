@@ -5,6 +5,7 @@
 #include "ir/verifier.h"
 #include "ops/inference.h"
 #include "ops/registry.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -36,6 +37,9 @@ TEST_CASE_FIXTURE(Differentiable, "grad: every primitive that can carry a gradie
       "or", "shift_left", "shift_right", "size", "xor",
       // What they compute is hidden.
       "call", "external", "pure_external",
+      // They carry nothing, or reach only one other rank.
+      "barrier", "join", "receive", "receive_shape", "ring_devices", "ring_members", "ring_place",
+      "send",
       // Passes make them, after differentiation.
       "depthwise_conv", "packed_conv", "packed_matmul", "winograd_conv"};
   for (const OpInfo* info : registry.ops()) {
@@ -43,6 +47,15 @@ TEST_CASE_FIXTURE(Differentiable, "grad: every primitive that can carry a gradie
     CHECK_MESSAGE((info->find<Vjp>() == nullptr) == contains(without, info->shortName()),
                   info->name());
   }
+}
+
+// tests/gradients checks that each of the list is in some case.
+TEST_CASE_FIXTURE(Differentiable, "grad: the tests' list has every op with a rule") {
+  std::string names;
+  for (const OpInfo* info : registry.ops()) {
+    if (info->dialect() != "grad" && info->find<Vjp>() != nullptr) names += info->name() + "\n";
+  }
+  CHECK(names == readFile(PIRC_OPS_WITH_RULES));
 }
 
 TEST_CASE("grad: gradients attach from outside, and only once") {

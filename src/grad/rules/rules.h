@@ -10,6 +10,7 @@ void attachMoves(OpRegistry& registry);
 void attachReductions(OpRegistry& registry);
 void attachContractions(OpRegistry& registry);
 void attachControlFlow(OpRegistry& registry);
+void attachCollectives(OpRegistry& registry);
 void attachPaddle(OpRegistry& registry);
 
 // How some reduction groups its operand's elements.

@@ -16,11 +16,21 @@ IMAGES = {"H": (9, 4, 6, 14), "W": (11, 5, 18, 20)}
 LABELS = Input("N", "int64", uniform(0, 5))
 
 
+def batch_norm(x, channels, **options):
+    running = [paddle.full([channels], 0.3), paddle.full([channels], 1.7)]
+    return F.batch_norm(x, *running, weight(channels), weight(channels), **options)
+
+
+# Unlike `training` alone, this survives saving for inference, where Paddle 2 cannot run it.
+@cases.case("N,3,H,W", sizes=IMAGES, only="json")
+def statistics_of_the_batch(x):
+    return batch_norm(x, 3, training=True, use_global_stats=False)
+
+
 @cases.case("N,3,H,W", LABELS, sizes=IMAGES | {"N": (2, 3, 3, 5)})
 def cnn(x, labels):
     x = F.conv2d(x, conv_weight(8, 3, 3, 3), padding=1)
-    running = [paddle.zeros([8]), paddle.ones([8])]
-    x = F.relu(F.batch_norm(x, *running, weight(8), weight(8), training=True))
+    x = F.relu(batch_norm(x, 8))
     x = F.max_pool2d(x, 3, stride=2, padding=1)
     y = F.hardswish(F.conv2d(x, conv_weight(8, 1, 3, 3), weight(8), padding=1, groups=8))
     x = x + y * F.sigmoid(F.conv2d(F.adaptive_avg_pool2d(y, 1), conv_weight(8, 8, 1, 1)))
@@ -64,7 +74,12 @@ def branches_of_two_sizes(x, flag):
 @cases.case("M,7", "M,7", TURNS)
 def loop(x, y, turns):
     matrix, bias = linear_weight(7, 7), weight(7)
-    return repeat(turns, lambda i, a, b: [paddle.tanh(F.linear(a, matrix, bias) + y), a * b], x, y)
+
+    def step(i, a, b):
+        return [paddle.tanh(F.linear(a, matrix, bias) + y), a * b]
+
+    # Paddle 2 would overwrite `y` itself.
+    return repeat(turns, step, x * 1, y * 1)
 
 
 @cases.case("M", sizes={"M": (7, 1, 13, 3)})
@@ -91,7 +106,8 @@ def loops_and_branches_nest(x, turns, inner_turns):
     return repeat(turns, lambda i, y: [repeat(inner_turns, inner, y * 0.9)[0] + y], x * 1)
 
 
-@cases.case("K", TURNS)
+# Paddle 2 cannot sum an empty tensor.
+@cases.case("K", TURNS, only="json")
 def loop_selects_by_data(x, turns):
     def step(i, y):
         chosen = paddle.masked_select(y, y > 0)
@@ -122,7 +138,10 @@ KINKS = Input("M,K", values=one_of(-3, -2, -1, -0.5, 0, 0.5, 1, 2, 3, 6))
 def kinks(x):
     functions = [F.relu, F.relu6, F.leaky_relu, F.hardswish, F.hardtanh, F.log_sigmoid, F.elu]
     functions += [F.softshrink, paddle.abs, partial(paddle.clip, min=-1, max=2)]
-    functions += [partial(F.hardsigmoid, slope=0.25, offset=0.5), partial(F.prelu, weight=weight(1))]
+    functions += [
+        partial(F.hardsigmoid, slope=0.25, offset=0.5),
+        partial(F.prelu, weight=weight(1)),
+    ]
     return [function(x) for function in functions]
 
 
@@ -136,6 +155,11 @@ def ties(x, y, image):
 def saturated(x):
     functions = [F.sigmoid, F.silu, F.softplus, F.elu, F.log_sigmoid, F.softmax, paddle.tanh]
     return [function(x) for function in [*functions, partial(F.gelu, approximate=True)]]
+
+
+@cases.case("N,5,M")
+def softmaxes(x):
+    return [F.softmax(x, 1), F.log_softmax(x, 1), F.log_softmax(x)]
 
 
 @cases.case(Input("M,2", values=one_of(0, 0, 0, 1.5, -2)))

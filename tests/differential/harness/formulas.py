@@ -1,5 +1,6 @@
 """Checks what `pirc shapes` says against the shapes of a real run."""
 
+import contextlib
 import re
 
 import numpy as np
@@ -70,8 +71,9 @@ class Formulas:
         if len(lacking) == 1:
             for value in range(max(sizes) + 1):
                 self._scope[lacking[0]] = value
-                if self.evaluate_all(formulas) == sizes:
-                    return True
+                with contextlib.suppress(ValueError):  # from a value that does not broadcast
+                    if self.evaluate_all(formulas) == sizes:
+                        return True
             del self._scope[lacking[0]]
         return False
 

@@ -1,5 +1,4 @@
-"""Checks the gradients of cases: `pirc grad` on the saved program against Paddle's dynamic graph."""
-
+"""Checks `pirc grad` on the saved program of some cases against Paddle's dynamic graph."""
 
 from unittest import mock
 
@@ -29,20 +28,34 @@ def seeds_for(case, run, outputs):
 
 
 def paddle_gradients(case_id, seeds_by_run):
-    """For each run, the gradient of each float input and weight, by name."""
+    """For each run, the gradient of each float input and weight, by name.
+
+    Paddle works in float64, since some of its float32 gradients overflow to NaN.
+    """
     case = find_case(case_id)
-    with fresh_scope(), paddle.base.dygraph.guard(paddle.CPUPlace()):
-        return [_differentiate(case, run, seeds) for run, seeds in enumerate(seeds_by_run)]
+    paddle.set_default_dtype("float64")
+    try:
+        with fresh_scope(), paddle.base.dygraph.guard(paddle.CPUPlace()):
+            return [_differentiate(case, run, seeds) for run, seeds in enumerate(seeds_by_run)]
+    finally:
+        paddle.set_default_dtype("float32")
+
+
+def _plain_loop(condition, body, values):
+    """In the dynamic graph, Paddle's own overwrites values that its gradient needs."""
+    while condition(*values):
+        values = body(*values)
+    return values
 
 
 def _differentiate(case, run, seeds):
     leaves = {}
 
     def leaf(name, array):
-        tensor = paddle.to_tensor(array, stop_gradient=not is_float(array))
-        if is_float(array):
-            leaves[name] = tensor
-        return tensor
+        if not is_float(array):
+            return paddle.to_tensor(array)
+        leaves[name] = paddle.to_tensor(array, "float64", stop_gradient=False)
+        return leaves[name]
 
     def stored_weight(shape, dtype, attr):
         return leaf(attr.name, np.array(paddle.static.global_scope().var(attr.name).get_tensor()))
@@ -52,14 +65,13 @@ def _differentiate(case, run, seeds):
         weights_of(case.id),
         mock.patch("paddle.static.create_parameter", stored_weight),
         mock.patch("cases.gradients.with_any_row_count", paddle.assign),
+        mock.patch("cases.control_flow.while_loop", _plain_loop),
+        mock.patch("paddle.static.nn.while_loop", _plain_loop),
     ):
         outputs = paddle.utils.flatten((case.reference or case.build)(*inputs))
     floats = [y for y in outputs if is_float(y.numpy())]
-    terms = [
-        (y * paddle.to_tensor(seed)).sum().astype("float64")
-        for y, seed in zip(floats, seeds, strict=True)
-    ]
-    sum(terms).backward()
+    pairs = zip(floats, seeds, strict=True)
+    sum((y * paddle.to_tensor(seed, "float64")).sum() for y, seed in pairs).backward()
     return {
         name: np.zeros_like(x.numpy()) if x.grad is None else x.grad.numpy()
         for name, x in leaves.items()
@@ -108,8 +120,11 @@ class GradientChecker(Checker):
         for run, gradients in enumerate(results):
             if isinstance(gradients, Refusal):
                 raise BatchError(f"{program} refuses run {run}: {gradients.message}")
-            for (case, name), actual in zip(wrt, gradients, strict=False):
+            wanted = [(case, name, expected[case][run][name]) for case, name in wrt]
+            for case in batch.cases:
+                wanted += [(case, "forward", y) for y in batch.expected[case][run] if is_float(y)]
+            for (case, name, reference), actual in zip(wanted, gradients, strict=True):
                 tolerance = max(TOLERANCE, case.tolerance)
-                if found := difference(actual, expected[case][run][name], tolerance, LEAST_NORM):
+                if found := difference(actual, reference.astype("f"), tolerance, LEAST_NORM):
                     problems[case].append(f"{program}, run {run}, {name}: {found}")
         return problems
