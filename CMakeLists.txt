@@ -4,8 +4,8 @@ project(pirc VERSION 0.1.0 LANGUAGES C CXX
 
 option(PIRC_TESTS "Build the unit tests" OFF)
 option(PIRC_PYTHON "Build the Python package, which needs nanobind" OFF)
-option(PIRC_FUZZ "Build the fuzzer, and all else with ASan and UBSan; needs Clang" OFF)
 option(PIRC_WERROR "Treat compiler warnings as errors" OFF)
+set(PIRC_SANITIZER "" CACHE STRING "With Clang: thread, or address, which adds UBSan and the fuzzer")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -24,10 +24,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   # GCC 12 warns falsely about `"text" + std::string` (GCC bug 105329).
   add_compile_options(-Wno-restrict)
 endif()
-if(PIRC_FUZZ)
-  add_compile_options(-O1 -gline-tables-only
-    -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
+if(PIRC_SANITIZER)
+  add_compile_options(-O1 -gline-tables-only -fsanitize=${PIRC_SANITIZER})
+  add_link_options(-fsanitize=${PIRC_SANITIZER})
+endif()
+if(PIRC_SANITIZER STREQUAL address)
+  add_compile_options(-fsanitize=undefined,fuzzer-no-link -fno-sanitize-recover=all)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=undefined)
 endif()
 
 find_package(Threads REQUIRED)
@@ -64,14 +68,12 @@ endif()
 
 include(cmake/Install.cmake)
 
-if(PIRC_FUZZ)
-  add_subdirectory(tests/fuzz)
-endif()
 if(PIRC_TESTS)
   enable_testing()
   add_subdirectory(tests/cuda)
   add_subdirectory(tests/distributed)
   add_subdirectory(tests/filecheck)
+  add_subdirectory(tests/fuzz)
   add_subdirectory(tests/lint EXCLUDE_FROM_ALL)
   add_subdirectory(tests/runtime)
   add_subdirectory(tests/unit)

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import compile_scaling
 import report
 import shape_speed
 import start_up
@@ -68,6 +69,9 @@ def parse_arguments() -> argparse.Namespace:
         "--shapes", action="store_true", help="time `pirc shapes` instead of compiled models"
     )
     instead.add_argument(
+        "--scaling", action="store_true", help="time `pirc compile` on programs ten times apart"
+    )
+    instead.add_argument(
         "--start-up",
         action="store_true",
         help=f"instead, measure the time and memory that fresh processes take for {DETECTOR}",
@@ -80,6 +84,7 @@ def parse_arguments() -> argparse.Namespace:
     if not all(1 <= threads <= len(CPUS) for threads in arguments.threads):
         parser.error(f"--threads must be from 1 to {len(CPUS)}, the number of usable CPUs")
     needs_models = any(isinstance(RECIPES[name], OfModel) for name in arguments.workloads)
+    needs_models &= not arguments.scaling
     if (needs_models or arguments.shapes or arguments.start_up) and environment.MODELS is None:
         parser.error("set PIRC_MODELS to the folder of models, or pass --workloads kernels")
     if not environment.PIRC.is_file():
@@ -172,6 +177,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             if arguments.shapes:
                 print(shape_speed.measure(Path(scratch), arguments.rounds))
+            elif arguments.scaling:
+                print(compile_scaling.measure(Path(scratch), arguments.rounds))
             else:
                 run(arguments, Path(scratch))
     except (ToolError, WorkerError, DisagreementError) as error:

@@ -55,6 +55,24 @@ def pyramid_chain(x: Tensor, blocks: int) -> Tensor:
     return x
 
 
+def residual_chain(x: Tensor, blocks: int) -> Tensor:
+    """Gated inverted residuals. Their widths differ, and so their kernels do."""
+    width = x.shape[1]
+    for block in range(blocks):
+        inner = width + block
+        y = F.relu(F.conv2d(x, conv_weight(inner, width, 1, 1), weight(inner)))
+        y = F.hardswish(F.conv2d(y, conv_weight(inner, 1, 3, 3), padding=1, groups=inner))
+        y = y * F.sigmoid(F.adaptive_avg_pool2d(y, 1))
+        x = x + F.conv2d(y, conv_weight(width, inner, 1, 1))
+    return x
+
+
+def perceptron(x: Tensor, layers: int) -> Tensor:
+    for _ in range(layers):
+        x = F.relu(matmul(x))
+    return x
+
+
 def save(build: Build, declared_shape: tuple[int, ...], folder: Path) -> Path:
     program = paddle.static.Program()
     with fresh_scope(), paddle.static.program_guard(program, paddle.static.Program()):

@@ -1,5 +1,6 @@
 // `pirc run`
 #include "driver/intermediates.h"
+#include "ir/lexer.h"
 #include "local_ranks.h"
 #include "print.h"
 #include "support/npy.h"
@@ -76,7 +77,8 @@ void addValueFiles(Delivery& delivery, const Path& given, LocalRanks ranks,
       const NamedResult& result = results[rank][i];
       const std::string file = valueFileName(i, name);
       delivery.files.push_back({folder / file, formatNpy(result.tensor)});
-      table += fmt::format("{}\t{}\t{}\t{}\n", file, inQuotes(name), op, result.typeText());
+      table += fmt::format("{}\t{}\t{}\t{}\n", file, inQuotes(name), isWord(op) ? op : inQuotes(op),
+                           result.typeText());
     }
     delivery.files.push_back({folder / "values.tsv", table});
     delivery.summary += fmt::format("{}: {}\n", delivery.files.back().path.string(),

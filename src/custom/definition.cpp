@@ -7,6 +7,7 @@
 #include "ir/verifier.h"
 #include "ops/builtin.h"
 #include "ops/registry.h"
+#include "support/limits.h"
 
 namespace pirc::custom {
 namespace {
@@ -192,7 +193,17 @@ class DefinitionReader : Parser {
     walk(trial.body(), [&](const Operation& op) {
       if (op.is(kParameterOp)) fail("{}: a definition cannot have weights", trial.describe(op));
       it_.hasEffects |= hasEffects(op);
+      if (!op.is(kOutputOp)) addToExtent(op);
     });
+  }
+
+  void addToExtent(const Operation& op) {
+    constexpr int kMaxDepth = 32;
+    const Extent inner = op.find<Extent>() != nullptr ? *op.find<Extent>() : Extent();
+    it_.extent = {it_.extent.ops + inner.ops + 1, std::max(it_.extent.depth, inner.depth + 1)};
+    withErrorContext([&] { return it_.name + ", written out"; },
+                     [&] { checkOpCount(it_.extent.ops); });
+    if (it_.extent.depth > kMaxDepth) fail("definitions nest past the limit of {}", kMaxDepth);
   }
 
   OpRegistry& known_;

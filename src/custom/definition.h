@@ -29,6 +29,12 @@ struct Setting {
   std::optional<Attribute> defaultValue;
 };
 
+// What an op comes to once its body, and each body inside that, is written out.
+struct Extent {
+  int64_t ops = 0;
+  int depth = 0;
+};
+
 struct Definition {
   std::string name;
   std::string fileName;
@@ -44,6 +50,7 @@ struct Definition {
   // It is read again at each use, with the sizes and settings of that use. It points into `text`.
   std::optional<Lexer> body;
   std::shared_ptr<const std::string> text;
+  Extent extent;
   // If there is no body.
   std::string function, cudaFunction;
 

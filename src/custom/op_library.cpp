@@ -3,6 +3,7 @@
 #include "custom/expansion.h"
 #include "grad/vjp.h"
 #include "ops/inference.h"
+#include "support/limits.h"
 #include "support/text.h"
 
 namespace pirc::custom {
@@ -130,7 +131,8 @@ void declare(const FromLibrary& op, OpRegistry& registry) {
         .legacy(definition.name)
         .expands(
             [shared = op.definition](const paddle::Call& call) { return expand(*shared, call); });
-    OpInfo& info = registry.at(inDialect(dialect, definition.name)).attach(op);
+    OpInfo& info = registry.at(inDialect(dialect, definition.name));
+    info.attach(op).attach(definition.extent);
     if (gradient) info.attach(Vjp{*gradient});
   }
 }
@@ -141,7 +143,7 @@ void declare(const FromLibrary& op, OpRegistry& registry) {
 namespace pirc {
 
 void loadOpLibrary(const Path& file, OpRegistry& registry) {
-  std::string text = readFile(file);
+  std::string text = readFileWithin(file, kMaxProgramBytes);
   for (const OpInfo* info : registry.ops()) {
     const auto* loaded = info->find<custom::FromLibrary>();
     std::error_code ignored;

@@ -7,6 +7,7 @@
 #include "frontend/model_file.h"
 #include "ops/collectives.h"
 #include "ops/registry.h"
+#include "support/limits.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -36,8 +37,9 @@ std::optional<int64_t> rankOfFile(const Path& file) {
   return wholeNumber(stem.substr(place + kInfix.size()));
 }
 
-// As spreadsheets write them too: with quotes, and with empty cells at the end.
-std::vector<std::string> cellsOf(std::string_view line) {
+// As spreadsheets write them too: with quotes, semicolons or tabs, and empty cells at the end.
+std::vector<std::string> cellsOf(std::string line) {
+  if (!contains(line, ',')) std::ranges::replace(line, contains(line, ';') ? ';' : '\t', ',');
   std::vector<std::string> cells;
   for (const auto cell : std::views::split(line, ',')) {
     std::string text(cell.begin(), cell.end());
@@ -164,7 +166,8 @@ std::optional<Ints> listedDevices(const ModelOptions& options) {
 }
 
 RingTable readRingTable(const Path& file) {
-  const std::string text = readFile(file);
+  constexpr uint64_t kMaxTableBytes = 10'000'000;
+  const std::string text = readFileWithin(file, kMaxTableBytes);
   return {file,
           withErrorContext([&] { return file.string(); }, [&] { return parseRingTable(text); })};
 }

@@ -43,7 +43,7 @@ Lexer::Lexer(std::string_view text) : rest_(withoutByteOrderMark(text)) {}
 char Lexer::peek() {
   while (!rest_.empty()) {
     if (rest_.starts_with("//")) {
-      rest_.remove_prefix(std::min(rest_.find('\n'), rest_.size()));
+      rest_.remove_prefix(std::min(rest_.find_first_of("\r\n"), rest_.size()));
     } else if (std::isspace(static_cast<unsigned char>(rest_[0])) != 0) {
       line_ += rest_[0] == '\n' ? 1 : 0;
       rest_.remove_prefix(1);

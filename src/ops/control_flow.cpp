@@ -38,7 +38,18 @@ void verifyIf(const Operation& op) {
   verifyRegions(op, 2, 0, op.results().size());
 }
 
+int loopDepth(const Operation& op) {
+  int inner = 0;
+  for (const Block& block : op.regions | std::views::join) {
+    for (const Operation& nested : block) inner = std::max(inner, loopDepth(nested));
+  }
+  return inner + (op.is(kWhileOp) ? 1 : 0);
+}
+
 void verifyWhile(const Operation& op) {
+  // A body is inferred several times over, so the time is exponential in the depth.
+  constexpr int kMaxDepth = 8;
+  if (loopDepth(op) > kMaxDepth) fail("loops are nested past the limit of {}", kMaxDepth);
   if (op.operands().size() != op.results().size() + 1) {
     fail("needs a condition, and an initial value for each result");
   }

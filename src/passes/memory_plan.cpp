@@ -67,8 +67,10 @@ MemoryPlan planMemory(std::span<const Buffer> buffers, const SymbolValues& typic
     const Buffer& buffer = buffers[i];
     if (buffer.kind != Buffer::Kind::Scratch) continue;
     const DimExpr bytes = ceilDiv(buffer.bytes, kBufferAlignment) * kBufferAlignment;
-    items.push_back({i, buffer.firstUse, buffer.lastUse, bytes,
-                     std::max<int64_t>(evaluate(bytes, typical), 1)});
+    // The sizes only guide the order, so they may be cut until their sum fits.
+    const int64_t size =
+        std::clamp<int64_t>(evaluate(bytes, typical), 1, Range::kNoMax / std::ssize(buffers) - 1);
+    items.push_back({i, buffer.firstUse, buffer.lastUse, bytes, size});
   }
   items = bestPacking(items);
   std::ranges::stable_sort(items, {}, &Item::offset);
@@ -94,7 +96,7 @@ Ints offsetsAt(const MemoryPlan& plan, const SymbolValues& sizes) {
   for (const Placement& placement : plan) {
     int64_t& start = starts[ends.size()];
     for (const int lower : placement.above) start = std::max(start, ends[lower]);
-    ends.push_back(start + evaluate(placement.bytes, sizes));
+    ends.push_back(evaluate(placement.bytes + start, sizes));
     starts.back() = std::max(starts.back(), ends.back());
   }
   return starts;

@@ -52,6 +52,8 @@ typedef struct pirc_frame {
   pirc_status (*fetch)(struct pirc_frame* frame, void* to, const void* from, int64_t bytes);
   /* The arguments are the pointers of the site's tensors, and then all their sizes. */
   pirc_status (*call)(struct pirc_frame* frame, const pirc_launch* launch);
+  /* Fails if the run is cancelled, as a launch does. A loop may turn without any launch. */
+  pirc_status (*go_on)(struct pirc_frame* frame);
 } pirc_frame;
 
 enum {

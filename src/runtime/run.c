@@ -255,11 +255,15 @@ static pirc_status launch_call(pirc_context* context, const pirc_launch* launch,
   return status;
 }
 
+static pirc_status go_on(pirc_frame* frame) {
+  pirc_context* context = (pirc_context*)frame;
+  if (context->activity != PIRC_CANCELLING) return PIRC_OK;
+  return PIRC_FAIL(context, PIRC_CANCELLED, "the run was cancelled");
+}
+
 static pirc_status take_step(pirc_context* context, const pirc_launch* launch,
                              pirc_status (*how)(pirc_context*, const pirc_launch*, int64_t*)) {
-  if (context->activity == PIRC_CANCELLING) {
-    return PIRC_FAIL(context, PIRC_CANCELLED, "the run was cancelled");
-  }
+  if (go_on(&context->frame) != PIRC_OK) return PIRC_CANCELLED;
   int64_t nanoseconds = 0;
   int64_t* timing = context->observer != NULL ? &nanoseconds : NULL;
   const pirc_status status = how(context, launch, timing);
@@ -301,6 +305,7 @@ static pirc_status execute(pirc_context* context, pirc_tensor* outputs) {
   context->frame.reject = reject;
   context->frame.fetch = pirc_fetch;
   context->frame.call = call_out;
+  context->frame.go_on = go_on;
   context->callers_mode = pirc_cpu_enter_kernel_mode();
   const pirc_status status = context->variant->run(&context->frame);
   pirc_cpu_restore_mode(context->callers_mode);

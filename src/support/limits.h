@@ -1,9 +1,11 @@
-// The limits that several readers share. docs/limits.md lists them, and all the others.
+// The limits that several files share. docs/limits.md lists them, and all the others.
 #pragma once
 
 #include <cstdint>
 
 #include "support/error.h"
+#include "support/files.h"
+#include "support/text.h"
 
 namespace pirc {
 
@@ -20,6 +22,18 @@ inline void checkPartCount(int64_t count) {
 inline void checkOpCount(int64_t count) {
   constexpr int64_t kMaxOps = 200'000;
   if (count > kMaxOps) fail("the program is past the limit of {} ops", kMaxOps);
+}
+
+// Of an op that takes a tensor apart.
+inline void checkPartCount(int64_t count) {
+  constexpr int64_t kMaxParts = 1 << 16;
+  if (count > kMaxParts) fail("{} parts are past the limit of {}", count, kMaxParts);
+}
+
+inline std::string readFileWithin(const Path& file, uint64_t limit) {
+  std::string bytes = readFile(file, limit + 1);
+  if (bytes.size() <= limit) return bytes;
+  fail("{}: the file is past the limit of {}", file.string(), byteSizeText(limit));
 }
 
 }  // namespace pirc

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from harness.environment import PIRC
-from toolchain import DIGITS, compile_model, refusal
+from toolchain import DIGITS, compile_model, refusal, text_file
 
 PAST_OP_LIMIT = 200_001
 
@@ -59,6 +59,12 @@ def doublings(count, start):
     return program(*ops, result=f"v{count}")
 
 
+def nested_loops(count):
+    starts = [f"%y{i} = pd_op.while(%x, %x) region block(%a{i}: none) {{" for i in range(count)]
+    ends = [f"cf.yield(%x, %a{i}) }}" for i in reversed(range(count))]
+    return program(*starts, *ends, x="bool[]")
+
+
 def product_of_sums(count):
     return " * ".join(f"(A{i} + B{i})" for i in range(count))
 
@@ -75,6 +81,7 @@ PAST_A_LIMIT = {
     "legacy nesting": (lambda: nested_legacy_blocks(120), "nested past the limit of 100"),
     "text regions": (lambda: program("a.b() region block() {" * 100_000), "limit of 200"),
     "text lists": (lambda: program("a.b() {c = " + "[" * 100_000), "limit of 200"),
+    "loops": (lambda: nested_loops(60), "loops are nested past the limit of 8"),
     "formula nesting": (lambda: program(x=f"bool[{'(' * 9999}N{')' * 9999}]"), "200 levels deep"),
     "formula size": (lambda: program(x=f"bool[{product_of_sums(40)}]"), "expression is too large"),
     "declared rank": (lambda: program(x=f"bool{[1] * 13}"), "rank 13 is past the limit of 12"),
@@ -85,6 +92,14 @@ PAST_A_LIMIT = {
     "parts": (
         lambda: program("%y = pd_op.split_with_num(%x) {num = 1000000000, axis = 0}"),
         "past the limit of 65536",
+    ),
+    "unstacked parts": (
+        lambda: program("%y = pd_op.unstack(%x) {axis = 0}", x="bool[1000000000]"),
+        "past the limit of 65536",
+    ),
+    "window": (
+        lambda: program(f"%y = pd_op.lrn(%x) {{n = {1 << 62}}}", x="float32[1, 4, 2, 2]"),
+        "past the limit of 2147483647",
     ),
     "elements": (lambda: program(f"%y = {full([1 << 30] * 2)}", result="y"), "2^56 elements"),
     "elements past 64 bits": (lambda: program(x=f"bool{[1 << 30] * 5}"), "2^56 elements"),
@@ -128,6 +143,22 @@ def test_a_weights_file_far_larger_than_the_weights(model, tmp_path):
     weights = model / "inference.pdiparams"
     padded_to_10_gb(weights, weights.read_bytes())
     assert "goes on after the program's last weight" in quick_refusal(tmp_path, model)
+
+
+def test_a_huge_table_of_rings_or_op_library(tmp_path):
+    huge = padded_to_10_gb(tmp_path / "huge", b"")
+    assert "limit of 10.0 MB" in quick_refusal(tmp_path, DIGITS / "json", "--rings", huge)
+    assert "limit of 250.0 MB" in quick_refusal(tmp_path, DIGITS / "json", "--op-library", huge)
+
+
+@pytest.mark.parametrize("uses, cause", [(1, "nest past the limit of 32"), (2, "of 200000 ops")])
+def test_an_op_library_whose_ops_use_each_other_too_much(tmp_path, uses, cause):
+    lines = ["pir 1", "op f0(%x0) -> (%y) { %y = pd_op.exp(%x0) }"]
+    for level in range(1, 100):
+        calls = " ".join(f"%x{i + 1} = custom_op.f{level - 1}(%x{i})" for i in range(uses))
+        lines.append(f"op f{level}(%x0) -> (%x{uses}) {{ {calls} }}")
+    library = text_file(tmp_path / "ops.pir", "\n".join(lines))
+    assert cause in quick_refusal(tmp_path, DIGITS / "json", "--op-library", library)
 
 
 def test_flags_past_a_limit(tmp_path):

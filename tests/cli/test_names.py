@@ -65,7 +65,7 @@ def test_compiling(inside, kind):
     assert all(re.fullmatch(r"[\w.-]+", name) for name in symbols(inside / "m.o"))
     assert all(re.fullmatch(r"[\w.-]+", file.name) for file in inside.rglob("*"))
     text = printed(PIRC, "translate", model)
-    assert printed(PIRC, "translate", inside / "ir/00-input.pir").count("\n") > text.count("\n")
+    assert printed(PIRC, "translate", inside / "ir/00-input.pir") == text
 
 
 @pytest.mark.parametrize("kind", NAMES)

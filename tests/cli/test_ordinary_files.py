@@ -48,9 +48,10 @@ def test_json_may_be_saved_again(model, digits_answers, tmp_path, how):
     np.testing.assert_allclose(answers(model, tmp_path), expected, rtol=1e-4, atol=1e-6)
 
 
-def test_ir_text_may_be_saved_on_windows(tmp_path):
+@pytest.mark.parametrize("save", [for_windows, lambda text: text.replace("\n", "\r")])
+def test_ir_text_may_have_any_line_ends(tmp_path, save):
     text = run(PIRC, "translate", DIGITS / "json")
-    (tmp_path / "model.pir").write_bytes(for_windows("// a comment\n" + text).encode())
+    (tmp_path / "model.pir").write_bytes(save("// a comment\n" + text).encode())
     assert run(PIRC, "translate", tmp_path / "model.pir") == text
 
 

@@ -114,6 +114,7 @@ def test_a_table_as_editors_save_it(tmp_path):
     assert "rank_mapping.csv" in (tmp_path / "a.d").read_text()
     assert compiled(ring_table({5: [0, 1]})) != clean
     assert compiled("\ufeff" + TABLE.replace("\n", "\r\n").replace(",", " , ")) == clean
+    assert compiled(TABLE.replace(",", ";")) == compiled(TABLE.replace(",", "\t")) == clean
     assert compiled('"[ring_id -> ranks]",,\na note\n\n"5","1","0"') == clean
 
 

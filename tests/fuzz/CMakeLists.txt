@@ -1,6 +1,28 @@
-# Of the driver it takes one file, which spares the instrumented build all of the code generator.
-add_executable(fuzzer fuzzer.cpp readers.cpp ../../src/driver/input_sizes.cpp)
-target_include_directories(fuzzer PRIVATE "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(fuzzer PRIVATE pirc_frontend pirc_runtime)
+add_library(fuzzed_readers STATIC op_program.cpp readers.cpp)
+target_include_directories(fuzzed_readers PUBLIC .)
+target_link_libraries(fuzzed_readers PUBLIC pirc_runtime pirc_object_format)
+target_compile_options(fuzzed_readers PRIVATE -O0)
+
+if(NOT PIRC_SANITIZER STREQUAL address)
+  target_link_libraries(fuzzed_readers PUBLIC pirc_driver)
+  return()
+endif()
+
+# The driver up to the code generator, which would double the time of an instrumented build.
+set(pipeline
+  append_argmax.cpp input_sizes.cpp pass_list.cpp pipeline.cpp ranks.cpp select_outputs.cpp)
+list(TRANSFORM pipeline PREPEND "${PROJECT_SOURCE_DIR}/src/driver/")
+add_library(driver_pipeline STATIC ${pipeline})
+target_include_directories(driver_pipeline PUBLIC "${PROJECT_BINARY_DIR}/layers/driver/src")
+target_link_libraries(driver_pipeline PUBLIC pirc_frontend pirc_custom)
+target_link_libraries(fuzzed_readers PUBLIC driver_pipeline)
+
+# Optimising instrumented code takes very long, so only the lowest layers are optimised.
+foreach(target pirc_ops pirc_frontend pirc_passes pirc_grad pirc_custom driver_pipeline)
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()
+
+add_executable(fuzzer fuzzer.cpp)
+target_link_libraries(fuzzer PRIVATE fuzzed_readers)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

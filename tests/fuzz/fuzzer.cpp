@@ -1,9 +1,12 @@
 // libFuzzer's entry points. The first argument, `--NAME`, chooses the reader.
+// `--show FILE` prints the program that an input of the reader `op` stands for.
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 
+#include "op_program.h"
 #include "readers.h"
+#include "support/files.h"
 
 namespace {
 
@@ -13,6 +16,10 @@ pirc::testing::FuzzedReader chosenReader;
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
+  if (*argc == 3 && std::string_view((*argv)[1]) == "--show") {
+    std::fputs(pirc::testing::programOfOneOp(pirc::readFile((*argv)[2])).c_str(), stdout);
+    std::exit(EXIT_SUCCESS);
+  }
   for (const auto& [name, reader] : pirc::testing::fuzzedReaders()) {
     if (*argc > 1 && (*argv)[1] == "--" + name) chosenReader = reader;
   }

@@ -1,10 +1,13 @@
 #include "readers.h"
 
+#include "custom/op_library.h"
 #include "driver/model.h"
+#include "driver/ranks.h"
 #include "frontend/file_kind.h"
 #include "frontend/model_file.h"
 #include "frontend/weights.h"
 #include "ir/text.h"
+#include "op_program.h"
 #include "ops/inference.h"
 #include "ops/registry.h"
 #include "support/npy.h"
@@ -18,13 +21,20 @@ namespace {
 
 OpRegistry& sharedRegistry() {
   static OpRegistry registry;
-  if (registry.ops().empty()) registerOps(registry);
+  if (registry.find("pd_op.add") == nullptr) registerOps(registry);
   return registry;
 }
 
+Path asFile(std::string_view bytes) {
+  static const TemporaryDirectory kFolder;
+  writeFile(kFolder.path() / "fuzzed", bytes);
+  return kFolder.path() / "fuzzed";
+}
+
 // As far as `pirc shapes` and `pirc ops` go, which includes each op's decomposition.
-void analyzeBytes(std::string_view bytes, const ModelOptions& options) {
-  Program program = readProgram(bytes, "fuzzed", sharedRegistry());
+void analyzeBytes(std::string_view bytes, const ModelOptions& options = {},
+                  OpRegistry& registry = sharedRegistry()) {
+  Program program = readProgram(bytes, "fuzzed", registry);
   printProgram(program);
   parametersOf(program);
   nameInputSizes(program, options);
@@ -35,8 +45,25 @@ void analyzeBytes(std::string_view bytes, const ModelOptions& options) {
 
 template <FileKind kKind>
 void fuzzProgram(std::string_view bytes) {
-  if (kindOf(bytes) == kKind) analyzeBytes(bytes, {});
+  if (kindOf(bytes) == kKind) analyzeBytes(bytes);
 }
+
+void fuzzOp(std::string_view bytes) { analyzeBytes(programOfOneOp(bytes)); }
+
+// A body is inferred only where its op is used, so this uses the op of samples/custom-op.
+void fuzzOpLibrary(std::string_view bytes) {
+  OpRegistry registry = sharedRegistry();
+  loadOpLibrary(asFile(bytes), registry);
+  analyzeBytes(R"(pir 1
+    program(%x: float32[N, 3, H, W]) {
+      %y = custom_op.gap(%x)
+      %z = custom_op.gap_grad(%x, %y)
+      builtin.output(%z) {names = ["z"]}
+    })",
+               {}, registry);
+}
+
+void fuzzRingTable(std::string_view bytes) { readRingTable(asFile(bytes)); }
 
 void fuzzWeights(std::string_view bytes) {
   // Those of the first stage of samples/pipeline.
@@ -106,7 +133,10 @@ const std::map<std::string, FuzzedReader>& fuzzedReaders() {
       {"flags", allowingRefusal<fuzzFlags>},
       {"json", allowingRefusal<fuzzProgram<FileKind::JsonProgram>>},
       {"legacy", allowingRefusal<fuzzProgram<FileKind::LegacyProgram>>},
+      {"library", allowingRefusal<fuzzOpLibrary>},
       {"npy", allowingRefusal<fuzzNpy>},
+      {"op", allowingRefusal<fuzzOp>},
+      {"rings", allowingRefusal<fuzzRingTable>},
       {"stage", fuzzStageMessage},
       {"text", allowingRefusal<fuzzProgram<FileKind::ProgramText>>},
       {"weights", allowingRefusal<fuzzWeights>}};

@@ -2,13 +2,12 @@ find_package(doctest REQUIRED)
 find_library(Z3_LIBRARY z3 REQUIRED)
 
 add_executable(unit_tests
-  ../fuzz/readers.cpp fuzz_inputs_test.cpp frontend_test.cpp grad_test.cpp ir_test.cpp main.cpp
-  memory_plan_test.cpp support_test.cpp
+  frontend_test.cpp fuzz_inputs_test.cpp grad_test.cpp ir_test.cpp main.cpp memory_plan_test.cpp
+  support_test.cpp
   symbolic/dim_expr_test.cpp symbolic/formula.cpp symbolic/index_test.cpp symbolic/parse_test.cpp
   symbolic/property_test.cpp symbolic/shape_context_test.cpp symbolic/z3_test.cpp)
 target_link_libraries(unit_tests PRIVATE
-  pirc_driver pirc_program_desc pirc_runtime pirc_object_format
-  doctest::doctest ${Z3_LIBRARY})
+  fuzzed_readers pirc_program_desc doctest::doctest ${Z3_LIBRARY})
 target_compile_options(unit_tests PRIVATE -O0)
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(frontend_test.cpp PROPERTIES

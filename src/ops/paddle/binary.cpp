@@ -10,8 +10,8 @@ namespace {
 Tensor alignedAt(Tensor x, int64_t axis, int64_t rank) {
   if (axis == -1 || x.rank() == rank) return x;
   Dims shape = x.shape();
-  while (!shape.empty() && shape.back() == 1 && axis + std::ssize(shape) > rank) shape.pop_back();
-  if (axis < 0 || axis + std::ssize(shape) > rank) {
+  while (!shape.empty() && shape.back() == 1 && axis > rank - std::ssize(shape)) shape.pop_back();
+  if (axis < 0 || axis > rank - std::ssize(shape)) {
     fail("{} does not fit at axis {} of rank {}", str(x.shape()), axis, rank);
   }
   shape.insert(shape.begin(), axis, 1);

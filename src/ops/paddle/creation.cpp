@@ -55,7 +55,8 @@ DimExpr rangeLength(const Call& c, DType dtype) {
       return cast(reshape(c.tensor(name), {}), DType::Int64).type().data.value().front();
     };
     const DimExpr span = whole("end") - whole("start");
-    return max(ceilDiv(step > 0 ? span : -span, std::abs(c.integer("step"))), 0);
+    const DimExpr stride = c.integer("step");
+    return max(step > 0 ? ceilDiv(span, stride) : ceilDiv(-span, -stride), 0);
   }
   if (!knownContents(c.tensor("start").type()) || !knownContents(c.tensor("end").type())) {
     return rangeLengthInRun(c, dtype);

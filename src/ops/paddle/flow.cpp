@@ -77,7 +77,7 @@ Tensor readElement(const Call& c) {
 Results popElement(const Call& c) {
   const Tensor array = c.tensor("array");
   const int64_t index = c.integer("index");
-  c.rules().require(pirc::atLeast(array.dim(0), index < 0 ? -index : index + 1),
+  c.rules().require(pirc::atLeast(array.dim(0), index < 0 ? -DimExpr(index) : DimExpr(index) + 1),
                     [&] { return fmt::format("the array has no element {}", index); });
   const DimExpr before = index < 0 ? array.dim(0) + index : index;
   const DimExpr after = array.dim(0) - before - 1;

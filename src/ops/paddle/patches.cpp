@@ -20,16 +20,16 @@ struct Patches {
   Patches(const Call& c, Tensor image, const Dims& taps) {
     const Ints strides = positiveInts(c, "strides", 2);
     const Ints dilations = positiveInts(c, "dilations", 2);
-    const Ints paddings = c.ints("paddings");
+    const Dims paddings = c.dims("paddings");
     if (paddings.size() != 2 && paddings.size() != 4) {
-      fail("paddings must be 2 or 4 numbers, but is {}", listText(paddings));
+      fail("paddings must be 2 or 4 numbers, but is {}", str(paddings));
     }
     requireNonEmptyImage(c, image);
     for (size_t i = 0; i < 2; ++i) {
       counts.push_back(windowCount(c, image, i, (taps[i] - 1) * dilations[i] + 1, strides[i],
                                    paddings[i] + paddings[(i + 2) % paddings.size()]));
     }
-    const auto number = [&](int64_t value) { return sizeAs(c.builder(), DType::Int64, value); };
+    const auto number = [&](DimExpr value) { return sizeAs(c.builder(), DType::Int64, value); };
     for (const int64_t i : {0, 1}) {
       const Tensor tap = iotaAlong(c.builder(), taps[i], i, 4);
       const Tensor window = iotaAlong(c.builder(), counts[i], i + 2, 4);

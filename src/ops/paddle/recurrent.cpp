@@ -65,7 +65,7 @@ class Network {
         cell_(cellOf(c)),
         weights_(c.tensors("weight_list")),
         initial_(c.tensors("pre_state")),
-        layers_(c.integer("num_layers")),
+        layers_(positiveInts(c, "num_layers", 1)[0]),
         directions_(c.flag("is_bidirec") ? 2 : 1),
         width_(c.dim("hidden_size")) {
     if (std::ssize(weights_) != 4 * layers_ * directions_ || initial_.size() != cell_.states) {

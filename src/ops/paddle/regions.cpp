@@ -159,8 +159,8 @@ Results distributeProposals(const Call& c) {
   const int64_t lowest = c.integer("min_level");
   const int64_t highest = c.integer("max_level");
   constexpr int64_t kMostLevels = 64;
-  if (highest < lowest || highest - lowest >= kMostLevels) {
-    fail("min_level to max_level must be from 1 to {} levels", kMostLevels);
+  if (lowest < 0 || highest < lowest || highest >= kMostLevels) {
+    fail("min_level and max_level must be in order, from 0 to {}", kMostLevels - 1);
   }
   const Tensor area = reshape(Boxes::of(boxes, c.flag("pixel_offset") ? 1 : 0).area(), {count});
   const Tensor side = sqrt(area) / c.real("refer_scale") + 1e-6;

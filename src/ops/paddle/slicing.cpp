@@ -49,7 +49,7 @@ Run backwards(const Call& c, DimExpr start, DimExpr end, int64_t step, DimExpr s
     stop = (max(stop, c.integer("lowest_end")) + 1) * isOther - 1;
   }
   first = min(first, size - 1);
-  return {first, ceilDiv(max(first - stop, 0), -step), step};
+  return {first, ceilDiv(max(first - stop, 0), -DimExpr(step)), step};
 }
 
 // A position that only the run can tell is brought into range there, so that one symbol, which

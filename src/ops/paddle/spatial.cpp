@@ -26,6 +26,9 @@ Ints positiveInts(const Call& call, std::string_view name, size_t count) {
   if (values.size() != count || std::ranges::min(values) < 1) {
     fail("{} must be {} positive numbers, but is {}", name, count, listText(values));
   }
+  if (std::ranges::max(values) > kMaxDimension) {
+    fail("{} is {}, which is past the limit of {}", name, listText(values), kMaxDimension);
+  }
   return values;
 }
 

@@ -1,0 +1,72 @@
+"""No input can make a call trap, or keep it from being cancelled."""
+
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+import pytest
+
+from harness import c_api, tool
+from harness.guarded_run import run_guarded
+from toolchain import text_file
+
+INTEGERS = ("int8", "uint8", "int16", "int32", "int64")
+DIVISIONS = ("divide", "floor_divide", "remainder")
+CONFIGURATIONS = ["native", "sse2", pytest.param("cuda", marks=pytest.mark.cuda)]
+
+
+@pytest.mark.parametrize("configuration", CONFIGURATIONS)
+def test_no_integer_division_traps(tmp_path, configuration):
+    inputs = ", ".join(f"%a.{t}: {t}[N], %b.{t}: {t}[N]" for t in INTEGERS)
+    ops = {f"%{op}.{t}": f"pd_op.{op}(%a.{t}, %b.{t})" for t in INTEGERS for op in DIVISIONS}
+    lines = [f"pir 1 program({inputs}) {{", *(f"{name} = {op}" for name, op in ops.items())]
+    names = ", ".join(f'"{name}"' for name in ops)
+    lines.append(f"builtin.output({', '.join(ops)}) {{names = [{names}]}} }}")
+    program = text_file(tmp_path / "m.pir", "\n".join(lines))
+
+    arrays, expected = [], []
+    for dtype in INTEGERS:
+        lowest = np.iinfo(dtype).min
+        # Past the widest vector, with a tail. The true quotient of `lowest` and -1 wraps around.
+        a, b, quotient, rest = np.tile(
+            np.array([[7, 0, 0, 7], [0, 0, 0, 0], [lowest, -1, lowest, 0]]).T.astype(dtype), 23
+        )
+        arrays += [a, b]
+        expected += [quotient, quotient, rest]
+    (results,) = run_guarded(tool.compile_library(program, tmp_path, configuration), [arrays])
+    for name, actual, wanted in zip(ops, results, expected, strict=True):
+        assert actual.tolist() == wanted.tolist(), name
+
+
+ENDLESS = """pir 1
+program(%go: bool[], %x: float32[4]) {{
+  %y, %z = pd_op.while(%go, %x, %x) region block(%a: none, %b: none) {{ {} }}
+  builtin.output(%y) {{names = ["y"]}}
+}}"""
+LOOP_BODIES = {
+    "with a kernel": "%c = pd_op.exp(%a) cf.yield(%go, %b, %c)",
+    "with none": "cf.yield(%go, %b, %a)",
+}
+
+
+def cancel_and_call_again(library):
+    x = np.ones(4, np.float32)
+    with c_api.Context(library, 1) as context, ThreadPoolExecutor(1) as pool:
+        call = pool.submit(context.run_on, [np.array(True), x])
+        with pytest.raises(TimeoutError):
+            call.result(0.2)
+        while not call.done():
+            context.cancel()
+        assert call.exception().status == c_api.CANCELLED
+        assert context.run_on([np.array(False), x])[0].tolist() == x.tolist()
+
+
+@pytest.mark.parametrize("body", LOOP_BODIES)
+def test_an_endless_loop_can_be_cancelled(tmp_path, body):
+    program = text_file(tmp_path / "m.pir", ENDLESS.format(LOOP_BODIES[body]))
+    library = tool.compile_library(program, tmp_path)
+    child = get_context("fork").Process(target=cancel_and_call_again, args=[library])
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
