@@ -150,8 +150,9 @@ class Packer:
         if not sizes or not self._wants("tensor_parallel"):
             return
         folder = scratch / "tensor_parallel"
-        make = [sys.executable, str(ROOT / "samples/tensor_parallel/make.py"), str(folder)]
-        subprocess.run([*make, "--ranks", "1", *map(str, sizes)], check=True, capture_output=True)
+        script = ROOT / "samples/tensor_parallel/split_block.py"
+        command = [sys.executable, script, folder, "--ranks", 1, *sizes]
+        subprocess.run(list(map(str, command)), check=True)
         ids = np.load(folder / "1/ids.npy")
         whole = folder / "1/rank_0/block.json"
         ((scores,),) = self.paddles["json"].call(reference_outputs, whole, [[ids]])

@@ -18,6 +18,6 @@ def blocks(tmp_path_factory):
     """By format, the tensor-parallel sample on 1, 2 and 4 ranks."""
     folder = tmp_path_factory.mktemp("blocks")
     for form, python in PADDLE_PYTHONS.items():
-        command = [python, ROOT / "samples/tensor_parallel/make.py", folder / form]
+        command = [python, ROOT / "samples/tensor_parallel/split_block.py", folder / form]
         succeeded(launching.finish(launching.start([*command, "--ranks", 1, 2, 4])))
     return {form: folder / form for form in PADDLE_PYTHONS}

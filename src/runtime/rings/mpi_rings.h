@@ -9,6 +9,7 @@
 
 #pragma GCC visibility push(hidden)
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define PIRC_MPI_HANDLE_FIELD(name, symbol) void* name;
 /* NOLINTBEGIN(readability-identifier-naming) */
 typedef struct pirc_mpi_api {

@@ -12,7 +12,6 @@
 typedef enum { CONNECTING, SENT, STARTED } progress;
 
 typedef struct attempt {
-  int64_t start;
   int64_t deadline;
   progress reached;
 } attempt;
@@ -91,7 +90,7 @@ static pirc_status broke(pirc_link* link, progress reached) {
 }
 
 static pirc_status timed_out(pirc_link* link, const attempt* tried) {
-  const double seconds = (double)((tried->deadline - tried->start) / 1000000) / 1000;
+  const double seconds = (double)link->host->options->timeout_ms / 1000;
   if (tried->reached == CONNECTING) {
     return FAIL(link, PIRC_TIMED_OUT,
                 "no stage answered at %s within %g s, so the message was not sent", seconds);
@@ -168,7 +167,7 @@ static pirc_status reach_stage(pirc_link* link, const attempt* tried) {
 }
 
 pirc_status pirc_link_send(pirc_link* link, const pirc_parcel* parcel) {
-  attempt tried = {pirc_nanoseconds(), pirc_deadline(link->host), CONNECTING};
+  attempt tried = {pirc_deadline(link->host), CONNECTING};
   const bool is_connected = link->socket != NULL && !is_readable(link, link->monitor);
   pirc_status status = is_connected ? PIRC_OK : reach_stage(link, &tried);
   if (status != PIRC_OK) return give_up(link, status);

@@ -314,9 +314,8 @@ static void handle(pirc_stage* stage, exchange* with) {
 
 /* The frames of a message arrive together, so once the first is there no call here waits. */
 static void take_frame(const pirc_stage* stage, pirc_zmq_frame* frame) {
-  while (stage->transport.zmq.zmq_msg_recv(frame, stage->socket, PIRC_ZMQ_DONTWAIT) < 0 &&
-         errno == EINTR) {
-    continue;
+  while (stage->transport.zmq.zmq_msg_recv(frame, stage->socket, PIRC_ZMQ_DONTWAIT) < 0) {
+    if (errno != EINTR) return;
   }
 }
 
