@@ -6,7 +6,8 @@ target_link_libraries(pirc_execution PRIVATE
 
 add_executable(pirc commands.cpp main.cpp ops.cpp rank_shapes.cpp shapes.cpp)
 target_link_libraries(pirc PRIVATE
-  pirc_driver pirc_execution pirc_shapes CLI11::CLI11 nlohmann_json::nlohmann_json)
+  pirc_driver pirc_execution pirc_object_format pirc_shapes
+  CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(pirc PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 # CLI11 is slow to optimise, and parsing a command line is not.
 set_source_files_properties(main.cpp PROPERTIES

@@ -1,5 +1,4 @@
 // `pirc bench`
-#include <charconv>
 #include <nlohmann/json.hpp>
 #include <random>
 
@@ -18,11 +17,8 @@ constexpr int64_t kDefaultSize = 224;
 
 Ints parseSizes(const std::string& text) {
   return mapTo(splitList(text.substr(1, text.size() - 2)), [&](const std::string& item) {
-    int64_t size = -1;
-    const char* end = item.data() + item.size();
-    if (std::from_chars(item.data(), end, size).ptr != end || size < 0) {
-      throw UsageError(fmt::format("{}: expected sizes, such as [1,3,640,640]", text));
-    }
+    const int64_t size = toNumber<int64_t>(item).value_or(-1);
+    if (size < 0) throw UsageError(fmt::format("{}: expected sizes, such as [1,3,640,640]", text));
     return size;
   });
 }

@@ -6,7 +6,6 @@
 #include <deque>
 #include <future>
 
-#include "codegen/cuda/target.h"
 #include "driver/ranks.h"
 #include "runtime/rings/launcher.h"
 #include "support/text.h"
@@ -49,7 +48,7 @@ Ints devicesDrivenBy(const ExecutionOptions& options, size_t ranks) {
   const std::optional<Ints> listed =
       asksProgram ? listedDevices(options.compile.model) : std::nullopt;
   if (listed && !listed->empty()) return *listed;
-  return sequence(0, ranks > 0 ? static_cast<int64_t>(ranks) : listed ? cuda::countDevices() : 1);
+  return sequence(0, ranks > 0 ? static_cast<int64_t>(ranks) : listed ? countGpus() : 1);
 }
 
 }  // namespace
@@ -131,7 +130,7 @@ void LocalRanks::runTeam(const std::function<void(size_t, Session&)>& work) cons
   for (const Rank& rank : ranks_) {
     checkIsForGpu(sessions.emplace_back(rank.options, Session::Unstarted()));
     // Its context would fail before it joins the team, and leave the others waiting.
-    if (const int count = cuda::countDevices(); rank.options.device >= count) {
+    if (const int count = countGpus(); rank.options.device >= count) {
       fail("rank {} needs GPU {}, but this machine has {}", rank.number, rank.options.device,
            counted(count, "GPU"));
     }

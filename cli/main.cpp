@@ -1,4 +1,6 @@
 // How the commands and their flags are spelled, and how each kind of failure ends the process.
+#include <pirc/runtime.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -189,7 +191,7 @@ void addCompile(CLI::App& app, CompileRequest& request, Action& chosen) {
 void addExecutionFlags(Command& command, ExecutionOptions& options) {
   command.text("MODEL", " ", options.compile.model.model, kRunnableHelp)->required();
   command.number("--threads", "N", options.threads, "How many threads (default: one for each CPU)")
-      ->check(CLI::Range(0, 4096));
+      ->check(CLI::Range(0, PIRC_MAX_THREADS));
   command
       .number("--devices", "GPU,...", options.devices,
               "The GPUs of this machine's ranks; without a launcher, one rank runs on each")

@@ -2,7 +2,6 @@
 #include <pirc/stage.h>
 
 #include <atomic>
-#include <charconv>
 #include <csignal>
 
 #include "local_ranks.h"
@@ -20,18 +19,13 @@ class ResultFolders {
   explicit ResultFolders(Path parent) : parent_(std::move(parent)) {
     createDirectories(parent_);
     for (const auto& entry : std::filesystem::directory_iterator(parent_)) {
-      const std::string name = entry.path().filename();
-      const char* end = name.data() + name.size();
-      uint64_t number = 0;
-      const auto [stop, error] = std::from_chars(name.data(), end, number);
-      if (error == std::errc() && stop == end) next_ = std::max(next_, number + 1);
+      const auto number = toNumber<uint64_t>(entry.path().filename().native());
+      if (number) next_ = std::max(next_, *number + 1);
     }
   }
 
   Path add(std::span<const pirc_tensor> outputs) {
-    const Path draft = parent_ / fmt::format(".pirc-{}.tmp", getpid());
-    std::error_code error;
-    std::filesystem::remove_all(draft, error);
+    const Path draft = draftPathIn(parent_);
     createDirectories(draft);
     try {
       for (size_t i = 0; i < outputs.size(); ++i) {
@@ -39,7 +33,8 @@ class ResultFolders {
       }
       return moveIntoPlace(draft);
     } catch (...) {
-      std::filesystem::remove_all(draft, error);
+      std::error_code ignored;
+      std::filesystem::remove_all(draft, ignored);
       throw;
     }
   }

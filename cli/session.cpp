@@ -63,10 +63,7 @@ Literal literalOf(const pirc_tensor& tensor) {
 std::optional<std::string> stageKeyOf(const ExecutionOptions& options) {
   if (!options.keyFile) return std::nullopt;
   constexpr size_t kFarMoreThanAKey = 4096;
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  std::string text = readFile(*options.keyFile, kFarMoreThanAKey);
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  return std::string(trim(text));
+  return std::string(trim(withoutByteOrderMark(readFile(*options.keyFile, kFarMoreThanAKey))));
 }
 
 Session::Session(const ExecutionOptions& options) : Session(options, Unstarted()) {

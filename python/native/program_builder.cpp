@@ -1,6 +1,5 @@
 #include "program_builder.h"
 
-#include <charconv>
 #include <utility>
 
 #include "custom/op_library.h"
@@ -118,9 +117,8 @@ Handle ProgramBuilder::addInput(const std::string& name, DType dtype,
     const std::string& text = sizes[axis];
     const SymbolInfo* known = shapes.find(text);
     if (known ? known->origin == SymbolOrigin::Input : text == "?" || isSymbolName(text)) continue;
-    const char* end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, numbers[axis]).ptr != end || numbers[axis] < 0 ||
-        numbers[axis] > kMaxDimension) {
+    numbers[axis] = toNumber<int64_t>(text).value_or(-1);
+    if (numbers[axis] < 0 || numbers[axis] > kMaxDimension) {
       fail("the input {} has the size '{}', which is neither a free name nor from 0 to {}",
            inQuotes(name), text, kMaxDimension);
     }

@@ -6,6 +6,7 @@
 
 #include "driver/pipeline.h"
 #include "driver/ranks.h"
+#include "driver/ring_table.h"
 #include "ops/collectives.h"
 #include "ops/control_flow.h"
 #include "ops/registry.h"

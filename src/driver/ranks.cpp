@@ -1,29 +1,21 @@
 #include "driver/ranks.h"
 
-#include <charconv>
 #include <ranges>
-#include <set>
 
+#include "codegen/cuda/target.h"
+#include "driver/ring_table.h"
 #include "frontend/model_file.h"
 #include "ops/collectives.h"
 #include "ops/registry.h"
-#include "support/limits.h"
 #include "support/text.h"
 
 namespace pirc {
 namespace {
 
-std::optional<int64_t> wholeNumber(std::string_view text) {
-  int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
-
 std::optional<int64_t> rankOfFolder(const Path& folder) {
   constexpr std::string_view kPrefix = "rank_";
   const std::string name = folder.filename();
-  return name.starts_with(kPrefix) ? wholeNumber(name.substr(kPrefix.size())) : std::nullopt;
+  return name.starts_with(kPrefix) ? toNumber<int64_t>(name.substr(kPrefix.size())) : std::nullopt;
 }
 
 std::optional<int64_t> rankOfFile(const Path& file) {
@@ -34,78 +26,7 @@ std::optional<int64_t> rankOfFile(const Path& file) {
   if (place == std::string::npos || !contains(kPrograms, file.extension().string())) {
     return std::nullopt;
   }
-  return wholeNumber(stem.substr(place + kInfix.size()));
-}
-
-// As spreadsheets write them too: with quotes, semicolons or tabs, and empty cells at the end.
-std::vector<std::string> cellsOf(std::string line) {
-  if (!contains(line, ',')) std::ranges::replace(line, contains(line, ';') ? ';' : '\t', ',');
-  std::vector<std::string> cells;
-  for (const auto cell : std::views::split(line, ',')) {
-    std::string text(cell.begin(), cell.end());
-    std::erase(text, '"');
-    cells.emplace_back(trim(text));
-  }
-  while (!cells.empty() && cells.back().empty()) cells.pop_back();
-  return cells;
-}
-
-using RingRows = std::map<int64_t, Ints>;
-
-void addRingRow(RingRows* section, const std::vector<std::string>& cells) {
-  if (section == nullptr) fail("a row comes before the heading [ring_id -> ranks]");
-  const Ints numbers = mapTo(cells, [](const std::string& cell) {
-    const std::optional<int64_t> number = wholeNumber(cell);
-    if (!number) fail("{} is not a number", inQuotes(cell));
-    return *number;
-  });
-  const Ints rest(numbers.begin() + 1, numbers.end());
-  if (std::set(rest.begin(), rest.end()).size() != rest.size()) fail("a number is there twice");
-  if (!section->emplace(numbers[0], rest).second) fail("{} has a row already", numbers[0]);
-}
-
-void checkRingRows(const RingRows& ranksByRing, const RingRows& ringsByRank) {
-  if (ranksByRing.empty()) fail("there is no row like 0,0,1 under a heading [ring_id -> ranks]");
-  for (const auto& [ring, ranks] : ranksByRing) {
-    for (const int64_t rank : ranks) {
-      if (rank < 0) fail("ring {} holds rank {}", ring, rank);
-      if (ringsByRank.empty()) continue;
-      if (!ringsByRank.contains(rank) || !contains(ringsByRank.at(rank), ring)) {
-        fail("ring {0} holds rank {1}, but no row of rank {1} names that ring", ring, rank);
-      }
-    }
-  }
-  for (const auto& [rank, rings] : ringsByRank) {
-    for (const int64_t ring : rings) {
-      if (ranksByRing.contains(ring) && contains(ranksByRing.at(ring), rank)) continue;
-      fail("rank {0} names ring {1}, but no row of ring {1} holds that rank", rank, ring);
-    }
-  }
-}
-
-RingRows parseRingTable(std::string_view text) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    fail("this is UTF-16; save it as UTF-8");
-  }
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  RingRows ranksByRing, ringsByRank;
-  RingRows* section = nullptr;
-  int number = 0;
-  for (const auto line : std::views::split(text, '\n')) {
-    ++number;
-    const std::vector<std::string> cells = cellsOf({line.begin(), line.end()});
-    if (cells.size() > 1) {
-      withErrorContext([&] { return fmt::format("line {}", number); },
-                       [&] { addRingRow(section, cells); });
-    } else if (!cells.empty()) {
-      std::string heading = cells[0];
-      std::erase(heading, ' ');
-      if (heading == "[ring_id->ranks]") section = &ranksByRing;
-      if (heading == "[rank->ring_ids]") section = &ringsByRank;
-    }
-  }
-  checkRingRows(ranksByRing, ringsByRank);
-  return ranksByRing;
+  return toNumber<int64_t>(stem.substr(place + kInfix.size()));
 }
 
 Path folderOfProgram(const Path& programFile) {
@@ -127,6 +48,10 @@ std::map<int64_t, Path> findRankModels(const Path& model) {
       fail("{} holds two programs for rank {}: {} and {}", model.string(), *rank,
            std::min(place, other).filename().string(), std::max(place, other).filename().string());
     }
+  }
+  // A lone file may only happen to have such a name. Beside other programs, this refuses it.
+  if (byRank.size() == 1 && !std::filesystem::is_directory(byRank.begin()->second)) {
+    findProgramFile(model);
   }
   return byRank;
 }
@@ -152,6 +77,8 @@ Path findModelFile(const Path& model) {
   return findProgramFile(ranks.empty() ? model : ranks.begin()->second);
 }
 
+int countGpus() { return cuda::countDevices(); }
+
 std::optional<Ints> listedDevices(const ModelOptions& options) {
   OpRegistry registry;
   registerOps(registry);
@@ -163,13 +90,6 @@ std::optional<Ints> listedDevices(const ModelOptions& options) {
         [&] { return op.attributes.contains("devices") ? op.attr("devices").asInts() : Ints(); });
   }
   return std::nullopt;
-}
-
-RingTable readRingTable(const Path& file) {
-  constexpr uint64_t kMaxTableBytes = 10'000'000;
-  const std::string text = readFileWithin(file, kMaxTableBytes);
-  return {file,
-          withErrorContext([&] { return file.string(); }, [&] { return parseRingTable(text); })};
 }
 
 std::optional<Path> findRingTable(const Path& programFile, const std::optional<Path>& given) {

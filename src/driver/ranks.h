@@ -15,15 +15,10 @@ std::vector<Path> allRankModels(const Path& model);
 // As `findProgramFile`, but it also takes a folder that holds one rank.
 Path findModelFile(const Path& model);
 
+// Those of this machine.
+int countGpus();
 // The GPUs that the program's c_comm_init_all lists, if it has one.
 std::optional<Ints> listedDevices(const ModelOptions& options);
-
-// For each ring, its ranks in the order of their positions.
-struct RingTable {
-  Path file;
-  std::map<int64_t, Ints> rings;
-};
-RingTable readRingTable(const Path& file);
 
 // The one that is `given`, or else the rank_mapping.csv beside the program or its `rank_N` folder.
 std::optional<Path> findRingTable(const Path& programFile, const std::optional<Path>& given);

@@ -77,6 +77,14 @@ void pirc_end_calls(pirc_context* context, pirc_status status) {
   }
 }
 
+void pirc_release_calls_memory(pirc_context* context) {
+  pirc_free(context, &context->calls.staged);
+  for (size_t i = 0; i < context->calls.part_count; ++i) {
+    const pirc_open_part* it = &context->calls.parts[i];
+    if (it->part->release_memory != NULL) it->part->release_memory(it->state.memory);
+  }
+}
+
 static void describe_tensors(pirc_context* context, const pirc_site* site,
                              const int64_t* arguments) {
   const int64_t count = site->operand_count + site->result_count;

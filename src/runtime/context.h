@@ -104,6 +104,7 @@ void pirc_close_calls(pirc_context* context);
 pirc_status pirc_call_out(pirc_context* context, const pirc_launch* launch);
 /* Tells the parts how a run has ended. */
 void pirc_end_calls(pirc_context* context, pirc_status status);
+void pirc_release_calls_memory(pirc_context* context);
 
 /* context.c */
 

@@ -187,7 +187,7 @@ void pirc_release_memory(pirc_context* context) {
   pirc_free_for_kernels(context, &context->own_workspace);
   drop_spares(context);
   pirc_free(context, &context->buffers);
-  pirc_free(context, &context->calls.staged);
+  pirc_release_calls_memory(context);
   for (int64_t i = 0; i < context->model->output_count; ++i) {
     pirc_free(context, &context->held_outputs[i]);
     pirc_free_for_kernels(context, &context->held_device_outputs[i]);

@@ -31,6 +31,8 @@ typedef struct pirc_part {
   void (*close)(void* state);
   /* May be NULL. Told how each run of the model's code has ended. */
   void (*end_run)(void* state, pirc_status status);
+  /* May be NULL. Gives back what is only kept for later runs. */
+  void (*release_memory)(void* state);
 } pirc_part;
 
 #define PIRC_HOST_SAY(host, ...) (host)->voice.say((host)->voice.context, __VA_ARGS__)

@@ -40,16 +40,22 @@ static pirc_status open_stacks(const pirc_host* host, void* memory) {
   return PIRC_OK;
 }
 
-static void close_stacks(void* memory) {
+static void empty_stacks(void* memory) {
   const stacks* state = memory;
   for (size_t i = 0; i < state->count; ++i) {
     release(state, state->all[i].memory, state->all[i].capacity);
+    state->all[i] = (stack){0};
   }
+}
+
+static void close_stacks(void* memory) {
+  const stacks* state = memory;
+  empty_stacks(memory);
   release(state, state->all, state->count * sizeof(stack));
 }
 
 const pirc_part pirc_stack_part = {
-    .state_bytes = sizeof(stacks), .open = open_stacks, .close = close_stacks};
+    .state_bytes = sizeof(stacks), .open = open_stacks, .close = close_stacks, .release_memory = empty_stacks};
 
 static stack* stack_of(const pirc_call* call) {
   const stacks* state = call->state;

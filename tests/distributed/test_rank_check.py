@@ -99,6 +99,12 @@ def test_a_missing_rank_or_member(tmp_path):
     assert "a program for rank 2, but none for rank 1" in refusal(PIRC, "shapes", tmp_path)
 
 
+def test_a_lone_file_named_like_a_rank_does_not_hide_another_program(tmp_path):
+    write_ranks(tmp_path, text_program(on(0)))
+    (tmp_path / "inference.pir").write_text(text_program(on(0)))
+    assert "name one of inference.pir, model_dist0.pir" in refusal(PIRC, "shapes", tmp_path)
+
+
 TABLE = ring_table({5: [1, 0]})
 
 

@@ -2,7 +2,7 @@
 
 #include "custom/op_library.h"
 #include "driver/model.h"
-#include "driver/ranks.h"
+#include "driver/ring_table.h"
 #include "frontend/file_kind.h"
 #include "frontend/model_file.h"
 #include "frontend/weights.h"

@@ -8,6 +8,7 @@ import pytest
 
 from harness import c_api, tool
 from harness.environment import PIRC
+from harness.guarded_memory import GuardedAllocator
 from toolchain import DIGITS, attempt, digit_images, refusal, run, text_file
 
 WEIGHT = "linear_0.w_0"
@@ -123,6 +124,19 @@ def test_a_long_loop_keeps_its_turns_on_a_stack(loop_gradient, tmp_path):
         with pytest.raises(c_api.StatusError, match="a stack needs .* the limit is 200000"):
             context.run_on([X, np.array(100_000)])
         np.testing.assert_allclose(context.run_on([X, np.array(3000)])[0], expected, 1e-2)
+
+
+def test_releasing_memory_frees_the_stack(loop_gradient, tmp_path):
+    library = tool.compile_library(loop_gradient, tmp_path)
+    allocator = GuardedAllocator("end")
+    with c_api.Context(library, 1, allocator.callbacks) as context:
+        idle = allocator.live_bytes()
+        first = context.run_on([X, np.array(3000)])[0]
+        assert allocator.live_bytes() > idle + 3000 * X.nbytes
+        context.release_memory()
+        assert allocator.live_bytes() == idle
+        np.testing.assert_array_equal(context.run_on([X, np.array(3000)])[0], first)
+    allocator.assert_all_released()
 
 
 def test_the_gradient_of_a_loop_has_none(loop_gradient):

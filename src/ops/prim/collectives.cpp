@@ -117,6 +117,11 @@ Tensor reduceOnRing(std::string_view name, Tensor x, Ring ring, Attributes attri
   return cast(createOnRing(x.builder(), name, ring, {wide}, std::move(attributes))[0], x.dtype());
 }
 
+void checkPlace(const Ints& list) {
+  if (list.size() != 4) fail("needs four numbers");
+  if (list[0] < 0 || list[0] >= list[1]) fail("a ring of {} has no position {}", list[1], list[0]);
+}
+
 std::string_view reductionName(Reduction reduction) {
   return kReductionNames[static_cast<size_t>(reduction)];
 }
@@ -130,7 +135,7 @@ void defineCollectives(OpRegistry& registry) {
       if (const int64_t it = integers[PIRC_RING_ARGUMENT]; it < 0) {
         fail("'{}' cannot be {}", op.find<RingOp>()->argument, it);
       }
-      if (op.is(kRingPlace) && op.attr("list").asList().size() != 4) fail("needs four numbers");
+      if (op.is(kRingPlace)) checkPlace(op.attr("list").asInts());
       return rule(op, rules);
     };
     defineVariadic(registry, name, infer, {})

@@ -67,6 +67,9 @@ class GuardedAllocator:
             c_api.AllocateFunction(self._allocate), c_api.ReleaseFunction(self._release)
         )
 
+    def live_bytes(self):
+        return sum(buffer.size for buffer in self._live.values())
+
     def assert_all_released(self):
         assert not self._bad_releases, f"released, but not so allocated: {self._bad_releases} bytes"
         assert not self._live, f"leaked {[buffer.size for buffer in self._live.values()]} bytes"
