@@ -122,8 +122,9 @@ class DefinitionReader : Parser {
     if (lexer().accept('=')) setting.defaultValue = valueOfType(setting.type, attribute());
     constants.emplace(setting.name, valueOfType(setting.type, setting.defaultValue));
     if (setting.type != "int") return;
-    if (it_.sizes.contains(setting.name))
+    if (it_.sizes.contains(setting.name)) {
       fail("{} must be declared before it is used", setting.name);
+    }
     it_.sizes.emplace(setting.name, DimExpr::symbol(setting.name, {}));
   }
 

@@ -54,8 +54,10 @@ static void close_stacks(void* memory) {
   release(state, state->all, state->count * sizeof(stack));
 }
 
-const pirc_part pirc_stack_part = {
-    .state_bytes = sizeof(stacks), .open = open_stacks, .close = close_stacks, .release_memory = empty_stacks};
+const pirc_part pirc_stack_part = {.state_bytes = sizeof(stacks),
+                                   .open = open_stacks,
+                                   .close = close_stacks,
+                                   .release_memory = empty_stacks};
 
 static stack* stack_of(const pirc_call* call) {
   const stacks* state = call->state;

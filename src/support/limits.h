@@ -24,12 +24,6 @@ inline void checkOpCount(int64_t count) {
   if (count > kMaxOps) fail("the program is past the limit of {} ops", kMaxOps);
 }
 
-// Of an op that takes a tensor apart.
-inline void checkPartCount(int64_t count) {
-  constexpr int64_t kMaxParts = 1 << 16;
-  if (count > kMaxParts) fail("{} parts are past the limit of {}", count, kMaxParts);
-}
-
 inline std::string readFileWithin(const Path& file, uint64_t limit) {
   std::string bytes = readFile(file, limit + 1);
   if (bytes.size() <= limit) return bytes;

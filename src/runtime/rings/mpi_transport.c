@@ -283,4 +283,7 @@ static pirc_status open_mpi(const pirc_host* host, void* state) {
 
 static void close_mpi(void* state) { pirc_close_rings(state); }
 
-const pirc_part pirc_mpi_part = {sizeof(pirc_rings), open_mpi, close_mpi, pirc_end_rings_run};
+const pirc_part pirc_mpi_part = {.state_bytes = sizeof(pirc_rings),
+                                 .open = open_mpi,
+                                 .close = close_mpi,
+                                 .end_run = pirc_end_rings_run};

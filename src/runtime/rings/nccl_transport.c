@@ -375,4 +375,7 @@ static void close_nccl(void* state) {
   if (has_entered) leave_context(nccl);
 }
 
-const pirc_part pirc_nccl_part = {sizeof(pirc_nccl), open_nccl, close_nccl, pirc_end_rings_run};
+const pirc_part pirc_nccl_part = {.state_bytes = sizeof(pirc_nccl),
+                                  .open = open_nccl,
+                                  .close = close_nccl,
+                                  .end_run = pirc_end_rings_run};
