@@ -6,6 +6,7 @@
 #include <deque>
 #include <future>
 
+#include "driver/cuda_options.h"
 #include "driver/ranks.h"
 #include "runtime/rings/launcher.h"
 #include "support/text.h"

@@ -60,7 +60,7 @@ std::atomic<pirc_stage*> stageToStop;
 
 class Server {
  public:
-  Server(const ServeOptions& options, Session& session) : remaining_(options.count) {
+  Server(const ServeOptions& options, Session& session) : count_(options.count) {
     if (options.outputDirectory) folders_.emplace(*options.outputDirectory);
     const std::optional<std::string> key = stageKeyOf(options.execution);
     const pirc_stage_options settings = {
@@ -117,7 +117,7 @@ class Server {
     std::string line = fmt::format("message {} of trainer {}", result.sequence, result.trainer_id);
     if (folders_) line += ": " + folders_->add({result.outputs, result.output_count}).string();
     printLine(line);
-    if (remaining_ > 0 && --remaining_ == 0) pirc_stage_stop(stage_.get());
+    if (++served_ == count_) pirc_stage_stop(stage_.get());
   }
 
   void check(pirc_status status) const {
@@ -126,7 +126,8 @@ class Server {
   }
 
   std::optional<ResultFolders> folders_;
-  int64_t remaining_;
+  int64_t count_;  // 0 for no end
+  int64_t served_ = 0;
   std::string problem_;
   std::unique_ptr<pirc_stage, void (*)(pirc_stage*)> stage_ = {nullptr, pirc_stage_destroy};
 };

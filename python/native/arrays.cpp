@@ -91,7 +91,7 @@ nb::object allocateArray(pirc_tensor& tensor) {
   const bool isNumpys = tensor.dtype != PIRC_BFLOAT16;
   nb::list shape;
   for (int32_t axis = 0; axis < tensor.rank; ++axis) shape.append(tensor.shape[axis]);
-  const nb::object array = nb::module_::import_("numpy").attr("empty")(
+  nb::object array = nb::module_::import_("numpy").attr("empty")(
       shape, isNumpys ? pirc_dtype_name(tensor.dtype) : "uint16");
   tensor.data = nb::cast<nb::ndarray<>>(array, false).data();
   tensor.bytes = pirc_tensor_bytes(&tensor);

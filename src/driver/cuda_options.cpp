@@ -51,6 +51,8 @@ std::optional<cuda::Toolchain> chooseToolchain(const CompileOptions& options) {
   return toolchain;
 }
 
+int countGpus() { return cuda::countDevices(); }
+
 DType factorTypeOf(cuda::Precision precision) {
   if (precision == cuda::Precision::Fp16) return DType::Float16;
   return precision == cuda::Precision::Bf16 ? DType::BFloat16 : DType::Float32;

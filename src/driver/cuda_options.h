@@ -12,6 +12,9 @@ std::optional<std::string_view> firstGpuFlag(const TargetOptions& options);
 // Nothing for the CPU. Flags that do not fit the target are a UsageError.
 std::optional<cuda::Toolchain> chooseToolchain(const CompileOptions& options);
 
+// Those of this machine.
+int countGpus();
+
 DType factorTypeOf(cuda::Precision precision);
 
 // Labels, each with its text.

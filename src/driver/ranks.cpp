@@ -2,7 +2,6 @@
 
 #include <ranges>
 
-#include "codegen/cuda/target.h"
 #include "driver/ring_table.h"
 #include "frontend/model_file.h"
 #include "ops/collectives.h"
@@ -76,8 +75,6 @@ Path findModelFile(const Path& model) {
   }
   return findProgramFile(ranks.empty() ? model : ranks.begin()->second);
 }
-
-int countGpus() { return cuda::countDevices(); }
 
 std::optional<Ints> listedDevices(const ModelOptions& options) {
   OpRegistry registry;

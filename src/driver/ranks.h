@@ -15,8 +15,6 @@ std::vector<Path> allRankModels(const Path& model);
 // As `findProgramFile`, but it also takes a folder that holds one rank.
 Path findModelFile(const Path& model);
 
-// Those of this machine.
-int countGpus();
 // The GPUs that the program's c_comm_init_all lists, if it has one.
 std::optional<Ints> listedDevices(const ModelOptions& options);
 

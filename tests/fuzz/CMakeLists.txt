@@ -5,12 +5,16 @@ target_compile_options(fuzzed_readers PRIVATE -O0)
 
 if(NOT PIRC_SANITIZER STREQUAL address)
   target_link_libraries(fuzzed_readers PUBLIC pirc_driver)
+  # Not built, but so the linter knows its flags.
+  add_library(fuzzer OBJECT EXCLUDE_FROM_ALL fuzzer.cpp)
+  target_link_libraries(fuzzer PRIVATE fuzzed_readers)
   return()
 endif()
 
 # The driver up to the code generator, which would double the time of an instrumented build.
 set(pipeline
-  append_argmax.cpp input_sizes.cpp pass_list.cpp pipeline.cpp ranks.cpp select_outputs.cpp)
+  append_argmax.cpp input_sizes.cpp pass_list.cpp pipeline.cpp ranks.cpp ring_table.cpp
+  select_outputs.cpp)
 list(TRANSFORM pipeline PREPEND "${PROJECT_SOURCE_DIR}/src/driver/")
 add_library(driver_pipeline STATIC ${pipeline})
 target_include_directories(driver_pipeline PUBLIC "${PROJECT_BINARY_DIR}/layers/driver/src")

@@ -28,7 +28,7 @@ program(%x: float32[N, 4], %h: float16[8]) {
 
   // CHECK-NEXT: prim.send(%e) {own_stream = true, peer = 1, ring = 2}
   // CHECK-NEXT: prim.join(%e) {ring = 2}
-  // CHECK-NEXT: builtin.output
+  // CHECK-NEXT: builtin.output(
   pd_op.send_v2(%e) {peer = 1, ring_id = 2, use_calc_stream = false}
   builtin.output(%f, %g) {names = ["f", "g"]}
 }
