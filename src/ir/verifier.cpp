@@ -23,19 +23,23 @@ class Verifier {
       defined.insert(defined.end(), op.results().begin(), op.results().end());
     }
     for (const Value* value : defined) {
-      if (value->users().size() != useCounts_[value]) {
-        fail("{}: a value is used outside the block that defines it", program_.sourceName);
-      }
+      unseenUses_ += std::ssize(value->users());
       visible_.erase(value);
     }
+  }
+
+  void checkAllUsesWereSeen() const {
+    if (unseenUses_ != 0) fail("{}: a value is used outside the program", program_.sourceName);
   }
 
  private:
   void checkOp(const Operation& op, const Block& block) {
     for (size_t i = 0; i < op.operands().size(); ++i) {
       if (op.operand(i) == nullptr) continue;
-      if (!visible_.contains(op.operand(i))) fail("operand {} is used before it is defined", i);
-      ++useCounts_[op.operand(i)];
+      if (!visible_.contains(op.operand(i))) {
+        fail("operand {} is used before it is defined, or outside its block", i);
+      }
+      --unseenUses_;
     }
     if (op.info().has(Trait::Terminator) && &op != &block.back()) {
       fail("{} must be the last op of its block", op.name());
@@ -45,7 +49,7 @@ class Verifier {
 
   const Program& program_;
   std::unordered_set<const Value*> visible_;
-  std::unordered_map<const Value*, size_t> useCounts_;
+  int64_t unseenUses_ = 0;
 };
 
 }  // namespace
@@ -56,7 +60,9 @@ void verify(const Program& program) {
       !body.back().attributes.contains("names")) {
     fail("{}: the program does not end with its outputs", program.sourceName);
   }
-  Verifier(program).checkBlock(body);
+  Verifier verifier(program);
+  verifier.checkBlock(body);
+  verifier.checkAllUsesWereSeen();
 }
 
 void expectOperands(const Operation& op, size_t count) {

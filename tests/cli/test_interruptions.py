@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import signal
 
 import pytest
@@ -35,6 +36,8 @@ def interrupt(tmp_path):
         for number in itertools.count(1):
             for path in folder.iterdir():
                 path.unlink()
+            shutil.rmtree(scratch)
+            scratch.mkdir()
             for name, contents in EARLIER.items():
                 (folder / name).write_bytes(contents)
             tracer = ["strace", "-o", tmp_path / "calls", f"--trace={call}"]

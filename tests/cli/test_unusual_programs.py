@@ -68,4 +68,6 @@ def test_one_branch_may_not_read_the_other(tmp_path):
     regions = [branch(image["%"], 9001), branch(9001, 9002)]
     ops.append({"#": "1.if", "A": [], "I": [{"%": image["%"]}], "O": [], "regions": regions})
     file.write_text(json.dumps(saved))
-    assert "(pd_op.relu)" in refusal(PIRC, "shapes", file)
+    assert "relu): operand 0 is used before it is defined, or outside its block" in refusal(
+        PIRC, "shapes", file
+    )

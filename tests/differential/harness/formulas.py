@@ -65,17 +65,24 @@ class Formulas:
         return len(self._scope) > known
 
     def _solve(self, formulas, sizes):
-        """Binds the one data symbol that the formulas lack, if a value up to the sizes fits."""
+        """Binds the one data symbol that the formulas lack, if a value up to the sizes fits.
+
+        Under a broadcast several may, and then one that meets the rules is taken.
+        """
         names = set(re.findall(r"\w+", " ".join(formulas))) - set(self._scope)
         lacking = [name for name in names if self._origins.get(name) == "data"]
-        if len(lacking) == 1:
-            for value in range(max(sizes) + 1):
-                self._scope[lacking[0]] = value
-                with contextlib.suppress(ValueError):  # from a value that does not broadcast
-                    if self.evaluate_all(formulas) == sizes:
-                        return True
-            del self._scope[lacking[0]]
-        return False
+        if len(lacking) != 1:
+            return False
+        broken_by_value = {}
+        for value in range(max(sizes) + 1):
+            self._scope[lacking[0]] = value
+            with contextlib.suppress(ValueError):  # from a value that does not broadcast
+                if self.evaluate_all(formulas) == sizes:
+                    broken_by_value[value] = len(self.broken_constraints())
+        del self._scope[lacking[0]]
+        if broken_by_value:
+            self._scope[lacking[0]] = min(broken_by_value, key=broken_by_value.get)
+        return bool(broken_by_value)
 
     def _evaluate(self, expression):
         try:
