@@ -56,10 +56,10 @@ def pyramid_chain(x: Tensor, blocks: int) -> Tensor:
 
 
 def residual_chain(x: Tensor, blocks: int) -> Tensor:
-    """Gated inverted residuals. Their widths differ, and so their kernels do."""
+    """Gated inverted residuals. Up to 300 differ in width, over one range whatever their number."""
     width = x.shape[1]
     for block in range(blocks):
-        inner = width + block
+        inner = width + block * 300 // blocks
         y = F.relu(F.conv2d(x, conv_weight(inner, width, 1, 1), weight(inner)))
         y = F.hardswish(F.conv2d(y, conv_weight(inner, 1, 3, 3), padding=1, groups=inner))
         y = y * F.sigmoid(F.adaptive_avg_pool2d(y, 1))

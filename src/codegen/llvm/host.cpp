@@ -61,6 +61,7 @@ llvm::Function* definePlan(ObjectBuilder& object, const HostProgram& host,
   }
   ir.CreateStore(sizes.workspaceOffsets().back(), function->getArg(2));
   ir.CreateRet(ir.getInt64(PIRC_PLAN_OK));
+  stowDistantValues(*function);
   return function;
 }
 
