@@ -28,8 +28,10 @@ endforeach()
 
 nanobind_add_stub(pirc_native_stub
   MODULE _native OUTPUT "${package}/_native.pyi" PYTHON_PATH "${package}" DEPENDS _native)
+# pip hands a build its packages through PYTHONPATH, so that must stay.
 add_custom_command(OUTPUT "${package}/ops.pyi"
-  COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}"
+  COMMAND "${CMAKE_COMMAND}" -E env
+          --modify "PYTHONPATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}"
           "${Python_EXECUTABLE}" -B -P "${CMAKE_CURRENT_SOURCE_DIR}/write_ops_stub.py"
           "${package}/ops.pyi"
   DEPENDS _native write_ops_stub.py ${sources})

@@ -19,16 +19,17 @@ from toolchain import BUILD, DIGITS, needed_libraries, run
 pytestmark = pytest.mark.xdist_group("wheel")
 
 
-def build_wheel(folder):
-    """As deep in the checkout as `build`, and with its flags, so that ccache has every object."""
+def build_wheel(pip, folder):
+    """As deep in the checkout as `build`, and with its flags, so that ccache has most objects."""
     cache = (BUILD / "CMakeCache.txt").read_text()
     names = "PIRC_WERROR|CMAKE_(?:C|CXX)_COMPILER(?:_LAUNCHER)?"
     kept = re.findall(rf"^({names}):\w+=(.*)$", cache, re.MULTILINE)
     with tempfile.TemporaryDirectory(prefix="build-wheel-", dir=ROOT) as scratch:
         flags = [f"-Cbuild-dir={scratch}", *(f"-Ccmake.define.{k}={it}" for k, it in kept)]
-        flags += ["--no-deps", "--no-build-isolation", "--wheel-dir", folder]
-        environment = os.environ | {"CCACHE_BASEDIR": str(ROOT)}
-        run(sys.executable, "-m", "pip", "wheel", *flags, ROOT, env=environment)
+        flags += ["--no-deps", "--wheel-dir", folder]
+        pins = ROOT / "tests/requirements/paddle3.txt"
+        environment = os.environ | {"CCACHE_BASEDIR": str(ROOT), "PIP_CONSTRAINT": str(pins)}
+        run(*pip, "wheel", *flags, ROOT, env=environment)
     return next(folder.glob("pirc-*.whl"))
 
 
@@ -36,9 +37,9 @@ def build_wheel(folder):
 def installed(tmp_path_factory):
     """Runs a program of the environment, as a user who has activated it."""
     home = tmp_path_factory.mktemp("wheel") / "我的 项目"
-    wheel = build_wheel(home)
     run(sys.executable, "-m", "venv", "--without-pip", home / "env")
     pip = [sys.executable, "-m", "pip", "--python", home / "env/bin/python"]
+    wheel = build_wheel(pip, home)
     run(*pip, "install", "--no-compile", wheel, f"numpy=={np.__version__}")
     environment = {"PATH": f"{home}/env/bin:{os.defpath}"}
     return lambda *command: run(*command, cwd=home, env=environment)
