@@ -28,8 +28,8 @@ std::vector<ListedOp> supportedOps(const OpRegistry& registry) {
       {"while", {"while"}, "Tensor condition, Tensor... initial, region body -> Tensor..."}};
   for (const OpInfo* info : registry.ops()) {
     if (info->dialect() != paddle::kDialect) continue;
-    const OpInfo* custom = registry.find(fmt::format("custom_op.{}", info->shortName()));
-    const auto* declaration = (custom != nullptr ? custom : info)->find<paddle::Declaration>();
+    const OpInfo* inForce = paddle::findOp(registry, info->shortName());
+    const auto* declaration = inForce->find<paddle::Declaration>();
     if (declaration == nullptr) continue;
     ops.push_back({std::string(info->shortName()),
                    mapTo(declaration->legacyForms, std::mem_fn(&paddle::LegacyForm::type)),

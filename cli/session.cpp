@@ -104,8 +104,9 @@ void Session::start(const ExecutionOptions& options, const pirc_world* world) {
   runtime.previous_endpoints = previous.empty() ? nullptr : previous.c_str();
   runtime.stage_key = key ? key->c_str() : nullptr;
   context_.emplace(model(), runtime);
-  if (pirc_model_needs_weights(model()) != 0)
+  if (pirc_model_needs_weights(model()) != 0) {
     context_->loadWeights(weightsPathOf(options.compile.model.model));
+  }
 }
 
 std::span<const pirc_tensor_info> Session::inputInfos() const {

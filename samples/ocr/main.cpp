@@ -55,6 +55,9 @@ class Reader {
         settings_.classifierKeepsAspect ? std::min(widthAt(box, height), width) : width;
     const auto planes = picture_.planes(box, height, width, filled, settings_.classifierInput);
     const auto turned = classifier_.run({pirc::Tensor(planes, {1, 3, height, width})})[0];
+    if (turned.values<float>().size() != 2) {
+      throw std::runtime_error("the CLASSIFIER model does not choose between 0 and 180 degrees");
+    }
     return turned.values<float>()[1] > kSure ? box.upsideDown() : box;
   }
 

@@ -88,8 +88,9 @@ class Scalarizer {
   int loadResult(const Dims& index) { return load(static_cast<int>(views_.size()) - 1, index); }
 
   int compute(const Operation& op, const Dims& index) {
-    if (const auto* map = op.find<IndexMap>())
+    if (const auto* map = op.find<IndexMap>()) {
       return valueAt(op.operand(0), map->toOperand(op, index));
+    }
     if (const auto* elementwise = op.find<Elementwise>()) return apply(op, elementwise->op, index);
     if (op.is(prim::kConstant)) return constant(op.attr("value").asLiteral());
     if (op.is(prim::kIota)) return indexValue(DType::Int64, index[0]);

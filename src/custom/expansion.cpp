@@ -49,8 +49,9 @@ class Use {
                                       : call.tensor(port.name()));
       if (port.shape) bind(port, operands_.back().type());
     }
-    for (size_t i = 0; i < operands_.size(); ++i)
+    for (size_t i = 0; i < operands_.size(); ++i) {
       check(definition.operands[i], operands_[i].type());
+    }
     for (const std::string& text : definition.requirements) {
       call.rules().require(parseCondition(text, resolver()), [&] {
         return fmt::format("{} requires {}", definition.fileName, text);
@@ -133,8 +134,9 @@ class Use {
   }
 
   Type typeOf(const Port& port) const {
-    if (port.like)
+    if (port.like) {
       return Type::tensor(operands_[*port.like].dtype(), operands_[*port.like].shape());
+    }
     const std::optional<DType> named = dtypeNamed(port.element);
     return Type::tensor(named ? *named : constants_.at(port.element).asDType(),
                         mapTo(*port.shape, [&](DimExpr size) { return substitute(size, sizes_); }));

@@ -9,9 +9,10 @@
 namespace pirc::custom {
 namespace {
 
+using paddle::kCustomDialect;
+
 // Paddle 3 saves a custom op in the first of these, and an op of its own that pirc lacks in the
 // second. The third is that of a legacy program which was translated without the library.
-constexpr std::string_view kCustomDialect = "custom_op";
 constexpr std::string_view kDialects[] = {kCustomDialect, paddle::kDialect, paddle::kLegacyDialect};
 constexpr std::string_view kGradientSuffix = "_grad";
 
@@ -147,8 +148,9 @@ void loadOpLibrary(const Path& file, OpRegistry& registry) {
   for (const OpInfo* info : registry.ops()) {
     const auto* loaded = info->find<custom::FromLibrary>();
     std::error_code ignored;
-    if (loaded != nullptr && (loaded->file == file || equivalent(loaded->file, file, ignored)))
+    if (loaded != nullptr && (loaded->file == file || equivalent(loaded->file, file, ignored))) {
       return;
+    }
   }
   custom::readDefinitions(std::move(text), file.filename(), registry, [&](custom::Definition it) {
     custom::declare({file, std::make_shared<const custom::Definition>(std::move(it))}, registry);

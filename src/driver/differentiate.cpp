@@ -86,8 +86,9 @@ GradientProgram differentiateModel(const GradientOptions& options) {
 
   for (size_t i = 0; options.asInputs && i < wrt.size(); ++i) {
     Operation* weight = definedBy(program.outputs()[i], kParameterOp);
-    if (weight != nullptr)
+    if (weight != nullptr) {
       replaceOp(*weight, {addInputLike(program, weight->result()->type, wrt[i])});
+    }
   }
   GradientProgram result;
   const auto firstOf = program.outputs().begin() + std::ssize(wrt);

@@ -92,8 +92,9 @@ void nameOpenSizes(Program& program) {
     for (size_t axis = 0; axis < shapes[input].size(); ++axis) {
       if (shapes[input][axis] != openSize()) continue;
       std::string name = letters.at(axis) + (numbered ? std::to_string(input) : "");
-      if (program.shapes.find(name) != nullptr)
+      if (program.shapes.find(name) != nullptr) {
         name = program.shapes.freshName(fmt::format("{}_", name));
+      }
       shapes[input][axis] = program.shapes.declare(name, SymbolOrigin::Input);
     }
     program.inputs()[input]->type.shape = shapes[input];

@@ -99,14 +99,11 @@ std::string qualifiedName(const Json& op) {
   return fmt::format("{}.{}", dialect == kDialects.end() ? "other" : dialect->second, tagOf(op));
 }
 
-// An op library's definition counts above pirc's own. An in-place spelling stands for the plain op,
-// unless it is declared itself.
+// An in-place spelling stands for the plain op, unless it is declared itself.
 const OpInfo& infoOf(const Json& op, OpRegistry& registry) {
   const auto find = [&](const std::string& name) {
-    const OpInfo* custom = name.starts_with("pd_op.")
-                               ? registry.find("custom_op" + name.substr(name.find('.')))
-                               : nullptr;
-    return custom != nullptr ? custom : registry.find(name);
+    return name.starts_with("pd_op.") ? paddle::findOp(registry, name.substr(name.find('.') + 1))
+                                      : registry.find(name);
   };
   const std::string name = qualifiedName(op);
   const OpInfo* info = find(name);
@@ -279,8 +276,9 @@ class JsonTranslator {
     parameter.result()->name = name;
     define(op.at("O").at("%"), parameter.result());
     // Persistable, stop_gradient and trainable.
-    if (op.contains("OA") && op.at("OA").size() == 3 && op.at("OA").at(1) == 1)
+    if (op.contains("OA") && op.at("OA").size() == 3 && op.at("OA").at(1) == 1) {
       stopped_.insert(parameter.result());
+    }
   }
 
   void addInput(const Json& op, const Attributes& attributes) {

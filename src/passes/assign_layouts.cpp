@@ -39,8 +39,9 @@ Ints chooseOrder(const Operation& op) {
   if (prim::isConvolution(op) || op.is(prim::kWindowReduce)) {
     return channelsLast(type.rank());
   }
-  if (op.operands().empty() || prim::isContraction(op) || op.is(prim::kCall) || isExternal(op))
+  if (op.operands().empty() || prim::isContraction(op) || op.is(prim::kCall) || isExternal(op)) {
     return {};
+  }
   const Type& first = op.operand(0)->type;
   if (op.is(prim::kReshape)) return reshapedOrder(first, type.shape);
   if (op.is(prim::kTranspose)) {
@@ -78,8 +79,9 @@ void assignLayouts(Program& program) {
   for (size_t i = 0; i < outputs.operands().size(); ++i) {
     const Tensor output = builder(outputs.operand(i));
     const Ints rowMajor = sequence(0, output.rank());
-    if (!isStoredAs(output.type(), rowMajor))
+    if (!isStoredAs(output.type(), rowMajor)) {
       outputs.setOperand(i, copyAs(output, rowMajor).value());
+    }
   }
 }
 

@@ -28,8 +28,9 @@ bool needsCopy(const Program& program, const Operation& op, size_t index, bool i
     return !canBePlaced(value) || isExternal(*value->definingOp()) || value->users().size() > 1 ||
            &value->definingOp()->block() != &op.block() || isLate(op.result());
   }
-  if (op.is(prim::kCall) || isExternal(op))
+  if (op.is(prim::kCall) || isExternal(op)) {
     return !isStoredAs(value->type, sequence(0, value->type.rank()));
+  }
   if (prim::isUpdate(op)) return index == 0;
   if (op.is(kYieldOp)) return index > 0 || !inLoop;
   return op.is(kWhileOp) && index > 0;
@@ -71,8 +72,9 @@ void dropLastCopies(Program& program, Block& block) {
   if (&block != &program.body()) owned.insert(block.arguments().begin(), block.arguments().end());
   std::unordered_set<const Operation*> pastReaders;
   for (Operation* op : block.snapshot()) {
-    if (op->is(kKernelOp) || op->is(prim::kCall) || op->is(prim::kSize) || isExternal(*op))
+    if (op->is(kKernelOp) || op->is(prim::kCall) || op->is(prim::kSize) || isExternal(*op)) {
       pastReaders.insert(op);
+    }
     const auto isPast = [&](const Operation* user) { return pastReaders.contains(user); };
     const auto places = [](const Operation* user) {
       return user->is(prim::kConcat) || user->is(kOutputOp) || isAlias(*user);

@@ -45,8 +45,9 @@ bool comesFromWeights(const Operation& op) {
 int64_t mostFoldedElements(const Program& program) {
   int64_t elements = 1 << 22;
   walk(program.body(), [&](const Operation& op) {
-    if (op.is(prim::kConstant))
+    if (op.is(prim::kConstant)) {
       elements += op.attr("value").asLiteral().count() * prim::kPanelWidth;
+    }
   });
   return elements;
 }

@@ -72,8 +72,9 @@ class Planner {
     storeWhatMustBe();
     if (!fusing) {
       for (const Operation* op : ops_) {
-        if (!op->is(prim::kBroadcast) && !op->is(prim::kConstant))
+        if (!op->is(prim::kBroadcast) && !op->is(prim::kConstant)) {
           plan_.stored.insert(op->result());
+        }
       }
       return plan_;
     }
@@ -211,8 +212,9 @@ class Planner {
   }
 
   bool canJoin(const Operation& op, const std::vector<Read>& reads) {
-    if (inTail_.contains(&op) || formulas_.contains(op.result()) || op.is(prim::kBroadcast))
+    if (inTail_.contains(&op) || formulas_.contains(op.result()) || op.is(prim::kBroadcast)) {
       return true;
+    }
     return std::ranges::all_of(reads, [&](const Read& read) {
       if (kernels_[read.kernel].ops >= kMaxKernelOps) return false;
       // Index maps cost only addressing, so every user may have its own.

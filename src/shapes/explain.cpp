@@ -96,8 +96,9 @@ class Explainer {
         }
       }
     }
-    if (const auto same = sources.find(at(slot).str()); same != sources.end())
+    if (const auto same = sources.find(at(slot).str()); same != sources.end()) {
       return {same->second};
+    }
     // The size may have been carried by floats, whose contents a dump does not show.
     if (sources.empty()) return inputSlotsWith(wanted);
     return mapTo(sources, [](const auto& entry) { return entry.second; });

@@ -56,6 +56,7 @@ Ints parseShape(std::string_view tuple) {
   Ints shape;
   for (const std::string& piece : splitList(inner(tuple))) {
     if (piece.empty()) continue;
+    // Python 2 wrote sizes like `3L`, so a number need not fill its piece.
     if (std::from_chars(piece.data(), piece.data() + piece.size(), shape.emplace_back()).ec !=
         std::errc()) {
       fail("its shape {} is malformed", tuple);
@@ -68,8 +69,9 @@ Ints parseShape(std::string_view tuple) {
 
 Literal parseNpy(std::string_view bytes) {
   if (bytes.starts_with("PK")) fail("this is a zip archive (.npz), not a .npy file");
-  if (bytes.starts_with("version https://git-lfs"))
+  if (bytes.starts_with("version https://git-lfs")) {
     fail("this is a Git LFS pointer, not a .npy file");
+  }
   if (!bytes.starts_with(kMagic)) fail("this is not a .npy file");
   if (bytes.size() < 12) fail("it is truncated");
   const int version = static_cast<unsigned char>(bytes[6]);

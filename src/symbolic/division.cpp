@@ -167,8 +167,9 @@ DimExpr reducedQuotient(const Polynomial& dividend, DimExpr divisor) {
 std::optional<DimExpr> dropInnerRemainder(const Polynomial& dividend, DimExpr divisor) {
   for (const Term& term : dividend.terms()) {
     const auto [coefficient, inner] = term;
-    if (inner.kind() != Kind::Mod || !exactDiv(coefficient * inner.operands()[1], divisor))
+    if (inner.kind() != Kind::Mod || !exactDiv(coefficient * inner.operands()[1], divisor)) {
       continue;
+    }
     return remainderOf(dividend - term + Polynomial(coefficient * inner.operands()[0]), divisor);
   }
   return std::nullopt;

@@ -90,8 +90,9 @@ Polynomial addScaled(const Polynomial& a, const Polynomial& b, int sign) {
 
 Term termOf(DimExpr expr) {
   if (const auto value = expr.constant()) return {*value, 1};
-  if (const auto monomial = expr.node().monomial)
+  if (const auto monomial = expr.node().monomial) {
     return {*expr.operands()[0].constant(), *monomial};
+  }
   return {1, expr};
 }
 

@@ -26,8 +26,9 @@ void appendConjuncts(const Rule& rule, std::vector<Rule>& conjuncts) {
     conjuncts.push_back(rule);
     return;
   }
-  for (const Condition& part : rule.condition.parts)
+  for (const Condition& part : rule.condition.parts) {
     appendConjuncts({part, rule.source}, conjuncts);
+  }
 }
 
 class RuleList {

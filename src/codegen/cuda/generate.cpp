@@ -56,8 +56,9 @@ class ModuleAssembler {
   }
 
   DeviceFunction addKernel(const Step& step, std::string source) {
-    if (kernels_ % kKernelsInModule == 0)
+    if (kernels_ % kKernelsInModule == 0) {
       sources_.emplace_back("#include \"calls.cuh\"\n#include \"tiles.cuh\"\n");
+    }
     const std::string name = fmt::format("kernel{}", kernels_++);
     source.replace(source.find(kKernelName), kKernelName.size(), name);
     sources_.back() += fmt::format("\n// Step {}: {}\n{}", steps_ - 1, step.kind, source);
@@ -75,8 +76,9 @@ std::string moduleName(size_t index) { return fmt::format("cuda.{}.cu", index); 
 
 void dumpSources(const Path& folder, const ModuleAssembler& modules) {
   for (const SourceFile& header : kDeviceHeaders) writeFile(folder / header.name, header.text);
-  for (size_t i = 0; i < modules.sources().size(); ++i)
+  for (size_t i = 0; i < modules.sources().size(); ++i) {
     writeFile(folder / moduleName(i), modules.sources()[i]);
+  }
   writeFile(folder / "cuda.launches", modules.listing());
 }
 
@@ -133,8 +135,9 @@ void generate(HostProgram& host, const Toolchain& toolchain,
   progress.stage("scheduling", variants.size());
   parallelFor(variants.size(), [&](size_t i) {
     const Step& step = host.steps[i];
-    if (!isLibraryCall(*step.kernel) && !isExternal(*step.kernel))
+    if (!isLibraryCall(*step.kernel) && !isExternal(*step.kernel)) {
       variants[i] = schedule(*step.kernel, step.views, toolchain.target);
+    }
     progress.advance();
   });
 
@@ -142,8 +145,9 @@ void generate(HostProgram& host, const Toolchain& toolchain,
       DeviceCode{toolchain.nvrtc.version(), toolchain.target.precision == Precision::Tf32});
   ModuleAssembler modules(device);
   StepCalls& calls = host.calls.emplace_back();
-  for (size_t i = 0; i < variants.size(); ++i)
+  for (size_t i = 0; i < variants.size(); ++i) {
     calls.push_back(modules.addStep(host.steps[i], variants[i]));
+  }
   if (dumpDirectory) dumpSources(*dumpDirectory, modules);
   compileModules(device, modules.sources(), toolchain, progress);
 }

@@ -74,8 +74,9 @@ void KernelWriter::loop(DimExpr begin, DimExpr end, DimExpr step, std::optional<
       indexType({begin.range().min, (max(begin, end) + step).range().max});
   const std::string head = fmt::format("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", type, name,
                                        index(begin), index(end), index(step));
-  if (unroll)
+  if (unroll) {
     text_ += *unroll == 0 ? "#pragma unroll\n" : fmt::format("#pragma unroll {}\n", *unroll);
+  }
   block(head, [&] {
     const bool narrows = type != indexType(counter.range());
     body(narrows ? define("i", name, counter.range(), counter.congruence()) : counter);
@@ -285,8 +286,9 @@ Condition isAligned(DimExpr offset, int lanes) {
   const IndexSum sum = splitByIndices(offset);
   Dims remainders = {mod(sum.fixed + sum.constant, lanes)};
   for (const auto& [factors, coefficient] : sum.terms) {
-    if (mod(product(factors) * coefficient, lanes) != 0)
+    if (mod(product(factors) * coefficient, lanes) != 0) {
       remainders.push_back(mod(coefficient, lanes));
+    }
   }
   std::erase(remainders, 0);
   return allOf(mapTo(remainders, [](DimExpr remainder) { return equal(remainder, 0); }));

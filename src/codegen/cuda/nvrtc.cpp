@@ -68,8 +68,9 @@ Nvrtc::Nvrtc(const std::optional<Path>& library, std::vector<std::string> moreFl
   int major = 0, minor = 0;
   call("nvrtcVersion", &major, &minor);
   version_ = 1000 * major + 10 * minor;
-  if (major < 12)
+  if (major < 12) {
     fail("this NVRTC is from CUDA {}, but pirc needs 12 or newer", versionText(version_));
+  }
 }
 
 void Nvrtc::checkSupports(Architecture architecture) const {
@@ -117,8 +118,9 @@ CompiledSource Nvrtc::compile(SourceFile source, std::span<const SourceFile> hea
       attempt("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data());
   const std::string log = fetch(program, "ProgramLog");
   constexpr int kErrorInSource = 6;
-  if (result == kErrorInSource && moreFlags_.empty())
+  if (result == kErrorInSource && moreFlags_.empty()) {
     bug(fmt::format("NVRTC refused {}:\n{}", source.name, log.c_str()));
+  }
   if (result != 0) fail("NVRTC failed with error {}: {}", result, log.c_str());
   return {fetch(program, "CUBIN"), fetch(program, "PTX"), spillingKernels(log)};
 }

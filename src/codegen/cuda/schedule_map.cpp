@@ -22,8 +22,9 @@ constexpr int64_t kAmpleThreads = int64_t{1} << 18;
 // The least power of two that is at least `size`, but at most `limit`, as a formula.
 DimExpr powerOfTwoFor(DimExpr size, int64_t limit) {
   DimExpr power = 1;
-  for (int64_t step = 1; step < limit; step *= 2)
+  for (int64_t step = 1; step < limit; step *= 2) {
     power = power + step * min(max(size - step, 0), 1);
+  }
   return power;
 }
 
@@ -222,8 +223,9 @@ class MapSchedule {
   // The axis along which an operand is contiguous, if that is not the result's.
   std::optional<size_t> transposedAxis(const Dims& extents) const {
     constexpr int64_t kShortRun = 8;
-    if (!together_.empty() || extents.size() < 2 || extents.back().range().max <= kShortRun)
+    if (!together_.empty() || extents.size() < 2 || extents.back().range().max <= kShortRun) {
       return {};
+    }
     for (const ScalarNode& node : body_.nodes) {
       if (node.kind != ScalarNode::Kind::Load) continue;
       const auto strideAlong = [&](const Axis& axis) {

@@ -97,8 +97,9 @@ class MatmulSchedule {
   bool leftHasVectors() const {
     DimExpr offset = scheduling_.views[it_.inputBuffer].offset + it_.inputOffset;
     std::vector<Condition> aligned = {isAligned(offset, kQuad), isAligned(it_.depth, kQuad)};
-    for (const WindowAxis& axis : it_.windows)
+    for (const WindowAxis& axis : it_.windows) {
       aligned.push_back(isAligned(axis.inputStride, kQuad));
+    }
     return it_.inputDepthStride == 1 && decide(allOf(aligned)) == true;
   }
 
@@ -180,8 +181,9 @@ class MatmulSchedule {
     KernelWriter& out = draft.out;
     const auto imageAxes = std::span(it_.pixelAxes).last(it_.windows.size());
     Dims fields = {it_.inputOffset + draft.group * it_.depth * it_.inputDepthStride};
-    for (size_t i = 0; i < imageAxes.size(); ++i)
+    for (size_t i = 0; i < imageAxes.size(); ++i) {
       fields.push_back(it_.windows[i].start(imageAxes[i].index));
+    }
 
     // Inside `left`, each is a symbol that is spelt as the field.
     Dims located;

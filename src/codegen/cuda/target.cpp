@@ -13,8 +13,9 @@ namespace {
 template <typename... Arguments>
 void callDriver(const char* name, Arguments... arguments) {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (driver == nullptr)
+  if (driver == nullptr) {
     fail("cannot find this machine's GPU: there is no NVIDIA driver ({})", dlerror());
+  }
   const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(driver, name));
   if (const int result = function == nullptr ? -1 : function(arguments...); result != 0) {
     fail("cannot find this machine's GPU: {} failed with error {}", name, result);

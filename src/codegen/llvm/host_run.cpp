@@ -271,8 +271,9 @@ class RunEmitter {
   // A loop whose length follows from the sizes is counted here, so that no GPU is waited for.
   std::function<Llvm(const Operation&)> loopCondition(const Operation& loop) {
     const auto turns = loop.attributes.find(kTurnsAttribute);
-    if (turns == loop.attributes.end())
+    if (turns == loop.attributes.end()) {
       return [this](const Operation& op) { return conditionOf(op); };
+    }
     Llvm left = words(1);
     ir_.CreateStore(sizes_.size(turns->second.asDim()), left);
     return [this, left](const Operation&) {

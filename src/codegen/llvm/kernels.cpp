@@ -178,8 +178,9 @@ class KernelLowering {
   // The lanes of a partial access that is better done as a shorter vector than under a mask.
   std::optional<int> shortLength(Value* count) const {
     const auto* known = llvm::dyn_cast<llvm::ConstantInt>(count);
-    if (known == nullptr || (set_.unit.hasMasks && !known->getValue().isPowerOf2()))
+    if (known == nullptr || (set_.unit.hasMasks && !known->getValue().isPowerOf2())) {
       return std::nullopt;
+    }
     return static_cast<int>(known->getZExtValue());
   }
 

@@ -60,8 +60,9 @@ void addBackwardBlock(const Flow& f, Operation& op, Block& forward,
   Block& backward = op.regions.emplace_back().emplace_back();
   context.hypothetically([&] {
     for (const Rule& rule : forward.rules) {
-      if (!context.require(rule.condition, rule.source))
+      if (!context.require(rule.condition, rule.source)) {
         fail("{} cannot hold", rule.condition.str());
+      }
     }
     Sweep sweep(whole, backward);
     Builder& builder = sweep.builderAt(op.location);

@@ -112,8 +112,9 @@ Tensors Call::elements(std::string_view name) const {
   for (const Tensor& part : operand(name)->type.isList() ? tensors(name) : Tensors{tensor(name)}) {
     // As in `sizes[i:i + 1]`, a length that depends on data must turn out to be 1.
     const bool isOne = hasDataSize(part);
-    if (!isOne && !part.type().isTrackable())
+    if (!isOne && !part.type().isTrackable()) {
       unsupported(fmt::format("{} as '{}'", part.type().str(), name));
+    }
     const Tensor flat =
         prim::cast(prim::reshape(part, {isOne ? 1 : part.type().count()}), DType::Int64);
     for (int64_t i = 0; i < *flat.dim(0).constant(); ++i) {

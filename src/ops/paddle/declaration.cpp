@@ -97,4 +97,9 @@ void Declarer::Draft::expands(std::function<Results(const Call&)> decomposition)
       .attach(InferSymbolicShape{inferByDecomposing});
 }
 
+const OpInfo* findOp(const OpRegistry& registry, std::string_view name) {
+  const OpInfo* custom = registry.find(fmt::format("{}.{}", kCustomDialect, name));
+  return custom != nullptr ? custom : registry.find(fmt::format("{}.{}", kDialect, name));
+}
+
 }  // namespace pirc::paddle

@@ -14,6 +14,8 @@
 namespace pirc::paddle {
 
 inline constexpr std::string_view kDialect = "pd_op";
+// Holds the ops that Paddle's users have added, and those of op libraries.
+inline constexpr std::string_view kCustomDialect = "custom_op";
 // Holds the ops of legacy files that no declaration claims.
 inline constexpr std::string_view kLegacyDialect = "legacy";
 
@@ -77,5 +79,8 @@ class Declarer {
 };
 
 void declareOps(OpRegistry& registry);
+
+// The op of Paddle's with this short name, if any. An op library's definition counts above pirc's.
+const OpInfo* findOp(const OpRegistry& registry, std::string_view name);
 
 }  // namespace pirc::paddle

@@ -54,8 +54,9 @@ Tensor gridSample(const Call& c) {
   const Tensors positions = mapTo(sequence(2, x.rank()), [&](int64_t axis) {
     return pixelPosition(c, slice(moveAxis(grid, -1, 1), 1, x.rank() - 1 - axis, 1), x.dim(axis));
   });
-  if (c.oneOf("mode", {"bilinear", "nearest"}) == "bilinear")
+  if (c.oneOf("mode", {"bilinear", "nearest"}) == "bilinear") {
     return readBetweenPixels(x, positions);
+  }
   return readPixels(x, mapTo(positions, [&](Tensor position) {
                       return c.flag("ties_away") ? roundHalfAway(position)
                                                  : apply(ScalarOp::RoundEven, {position});

@@ -15,8 +15,9 @@ Ints allAxes(Tensor x) { return sequence(0, x.rank()); }
 
 // The axes stay, with size 1.
 Tensor lengthOf(Tensor x, double order, const Ints& axes) {
-  if (order == 0)
+  if (order == 0) {
     return reduce(cast(apply(ScalarOp::NotEqual, {x, 0}), x.dtype()), ScalarOp::Add, axes);
+  }
   if (std::isinf(order)) return reduce(abs(x), order > 0 ? ScalarOp::Max : ScalarOp::Min, axes);
   return power(reduce(power(abs(x), order), ScalarOp::Add, axes), 1 / order);
 }

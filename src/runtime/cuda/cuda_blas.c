@@ -92,12 +92,15 @@ static pirc_status multiply(blas* it, const int64_t* arguments, const matrices* 
   pirc_cublaslt_choice choice;
   int count = 0;
   pirc_status status = state_alignment(it, PIRC_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, a);
-  if (status == PIRC_OK)
+  if (status == PIRC_OK) {
     status = state_alignment(it, PIRC_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, b);
-  if (status == PIRC_OK)
+  }
+  if (status == PIRC_OK) {
     status = state_alignment(it, PIRC_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, d);
-  if (status == PIRC_OK)
+  }
+  if (status == PIRC_OK) {
     status = state_alignment(it, PIRC_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, d);
+  }
   if (status != PIRC_OK) return status;
   status = CALL(it, cublasLtMatmulAlgoGetHeuristic, it->handle, it->operation, a->layout, b->layout,
                 d->layout, d->layout, it->preference, 1, &choice, &count);
@@ -131,8 +134,9 @@ static pirc_status call_blas(pirc_device* device, void* state, const int64_t* ar
                     {arguments[LEFT], arguments[DTYPE], size[DEPTH], size[ROWS], NULL},
                     {arguments[RESULT], PIRC_FLOAT32, size[COLUMNS], size[ROWS], NULL}};
   pirc_status status = PIRC_OK;
-  for (int i = 0; i < 3 && status == PIRC_OK; ++i)
+  for (int i = 0; i < 3 && status == PIRC_OK; ++i) {
     status = describe(it, &all[i], (int32_t)size[BATCH]);
+  }
   if (status == PIRC_OK) status = multiply(it, arguments, &all[0], &all[1], &all[2], stream);
   for (int i = 0; i < 3 && all[i].layout != NULL; ++i) {
     const pirc_status destroying = CALL(it, cublasLtMatrixLayoutDestroy, all[i].layout);

@@ -202,8 +202,9 @@ static pirc_status time_launch(pirc_device* device, const pirc_launch* what, int
   if (status == PIRC_OK) status = pirc_cuda_flush(device);
   if (status == PIRC_OK) status = PIRC_CUDA(device, cuEventRecord, events[1], device->stream);
   if (status == PIRC_OK) status = drain(device);
-  if (status == PIRC_OK)
+  if (status == PIRC_OK) {
     status = PIRC_CUDA(device, cuEventElapsedTime, &milliseconds, events[0], events[1]);
+  }
   *nanoseconds = (int64_t)(milliseconds * 1e6);
   return leave(device, status);
 }

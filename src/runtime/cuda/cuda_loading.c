@@ -43,8 +43,9 @@ pirc_status pirc_cuda_connect(pirc_device* device, int64_t index) {
   }
   void* primary_context = NULL;
   status = PIRC_CUDA(device, cuDeviceGet, &device->handle, (int)index);
-  if (status == PIRC_OK)
+  if (status == PIRC_OK) {
     status = PIRC_CUDA(device, cuDevicePrimaryCtxRetain, &primary_context, device->handle);
+  }
   if (status == PIRC_OK) device->primary_context = primary_context;
   return status;
 }
@@ -139,8 +140,9 @@ void pirc_cuda_unload_code(pirc_device* device) {
     library->close(device->functions[i]);
     pirc_cuda_release_host(device, device->functions[i], library->state_bytes);
   }
-  if (device->library_workspace != NULL)
+  if (device->library_workspace != NULL) {
     pirc_cuda_backend.release(device, device->library_workspace);
+  }
   for (int64_t i = 0; i < code->module_count; ++i) {
     if (device->modules[i] != NULL) device->driver.cuModuleUnload(device->modules[i]);
   }

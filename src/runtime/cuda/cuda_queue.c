@@ -122,8 +122,9 @@ static pirc_status drop_graph(pirc_device* device, pirc_graph* graph) {
 static pirc_status capture(pirc_device* device, void** executable) {
   void** stream = &device->queue.capture_stream;
   pirc_status status = PIRC_OK;
-  if (*stream == NULL)
+  if (*stream == NULL) {
     status = PIRC_CUDA(device, cuStreamCreate, stream, PIRC_CU_STREAM_NON_BLOCKING);
+  }
   if (status != PIRC_OK) return status;
   status =
       PIRC_CUDA(device, cuStreamBeginCapture_v2, *stream, PIRC_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
@@ -132,8 +133,9 @@ static pirc_status capture(pirc_device* device, void** executable) {
   void* graph = NULL;
   const pirc_status ending = PIRC_CUDA(device, cuStreamEndCapture, *stream, &graph);
   if (status == PIRC_OK) status = ending;
-  if (status == PIRC_OK)
+  if (status == PIRC_OK) {
     status = PIRC_CUDA(device, cuGraphInstantiateWithFlags, executable, graph, 0);
+  }
   const pirc_status destroying = graph != NULL ? PIRC_CUDA(device, cuGraphDestroy, graph) : PIRC_OK;
   return status != PIRC_OK ? status : destroying;
 }

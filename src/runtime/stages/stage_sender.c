@@ -53,8 +53,9 @@ static pirc_status allocate_routes(sender* self) {
                                "cannot allocate the list of endpoints");
   }
   self->route_count = count;
-  for (size_t i = 0; i < count; ++i)
+  for (size_t i = 0; i < count; ++i) {
     self->routes[i] = (route){.link = {.transport = &self->transport, .host = self->host}};
+  }
   return PIRC_OK;
 }
 

@@ -237,8 +237,9 @@ static size_t padded(uint64_t bytes) {
 static pirc_status align_inputs(pirc_stage* stage) {
   pirc_tensor* const end = stage->inputs + pirc_input_count(stage->model);
   size_t bytes = 0;
-  for (const pirc_tensor* input = stage->inputs; input < end; ++input)
+  for (const pirc_tensor* input = stage->inputs; input < end; ++input) {
     bytes += padded(input->bytes);
+  }
   const pirc_status status = grow_block(stage, &stage->input_data, bytes);
   char* place = stage->input_data.memory;
   for (pirc_tensor* input = stage->inputs; input < end && status == PIRC_OK; ++input) {
