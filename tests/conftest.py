@@ -2,9 +2,9 @@ import pytest
 
 from harness import environment, stand_in_gpu
 from harness.batch import Exporter
+from harness.digits import DIGITS, digit_images
 from harness.saved_program import reference_outputs
 from harness.worker import Worker
-from toolchain import DIGITS, digit_images
 
 
 def pytest_collection_modifyitems(config, items):

@@ -17,7 +17,7 @@ import numpy as np
 
 import ranks
 from harness import c_api
-from harness.compare import Array, difference
+from harness.compare import LEAST_NORM, Array, difference
 
 Subject = dict[str, Any]
 
@@ -25,8 +25,6 @@ SANITIZERS = ("memcheck", "racecheck", "synccheck", "initcheck")
 SANITIZER_SECONDS = 180
 # The second is captured as a graph, and the third replays it.
 REPEATS = 3
-# As in the op tests.
-LEAST_NORM = 0.25
 
 
 def arrays_in(folder: Path, subject: Subject, run: int, kind: str) -> list[Array]:

@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from toolchain import DIGITS, compile_model
+from harness.digits import DIGITS
+from harness.toolchain import compile_model
 
 
 @pytest.fixture

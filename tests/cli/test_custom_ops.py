@@ -11,19 +11,21 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from harness import c_api, tool
+from harness.digits import DIGITS
 from harness.environment import PIRC, ROOT
 from harness.guarded_run import run_guarded
-from toolchain import (
+from harness.ir_text import text_program
+from harness.toolchain import (
     INCLUDE,
     STRICT,
     Runner,
     compile_model,
     refusal,
-    retrain,
     run,
     symbols,
     text_file,
 )
+from harness.weight_files import tensors_in
 
 SAMPLE = ROOT / "samples/custom-op"
 BY_OPS = ("--op-library", SAMPLE / "by_ops.pir")
@@ -42,9 +44,7 @@ def gap_object(tmp_path_factory):
 
 
 def program(folder, ops, inputs="%x: float32[N, 3, H, W]", outputs="%y"):
-    names = json.dumps(outputs.replace("%", "").split(", "))
-    text = f"pir 1 program({inputs}) {{\n{ops}\nbuiltin.output({outputs}) {{names = {names}}} }}"
-    return text_file(folder / "model.pir", text)
+    return text_file(folder / "model.pir", text_program(ops, inputs=inputs, outputs=outputs))
 
 
 def library(folder, text):
@@ -65,10 +65,8 @@ POOLED = np.sin(IMAGES).mean((2, 3), keepdims=True)
 
 @pytest.mark.parametrize("way", ["by ops", "by function"])
 def test_custom_gap_matches_numpy(models, gap_object, tmp_path, way):
-    weights = []
-    copy = tmp_path / "weights"
-    copy.write_bytes((models / "custom-gap/custom_gap.pdiparams").read_bytes())
-    retrain(copy, lambda tensor: weights.append(tensor.astype(np.float64)) or tensor)
+    stored = (models / "custom-gap/custom_gap.pdiparams").read_bytes()
+    weights = [tensor.astype(np.float64) for tensor in tensors_in(stored)]
     x = IMAGES
     for bias, taps in (weights[0:2], weights[2:4]):
         patches = sliding_window_view(x, (3, 3), (2, 3))
@@ -124,7 +122,7 @@ def test_a_definition_replaces_an_op_of_pircs_own(digits_answers, tmp_path, form
            }""",
     )
     images, chances = digits_answers
-    (roots,) = results(ROOT / "samples/digits" / format, tmp_path, flags, images)
+    (roots,) = results(DIGITS / format, tmp_path, flags, images)
     np.testing.assert_allclose(roots, np.sqrt(chances), 1e-4, 1e-6)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness import stand_in_gpu, tool
-from toolchain import PROGRAMS, Runner, attempt, compile_model, text_file
+from harness.toolchain import PROGRAMS, Runner, attempt, compile_model, text_file
 
 HOST_ONLY = 'part = "", device_function = "", device_part = ""'
 
@@ -45,16 +45,15 @@ program(%x: float32[3, N]) {{
 def test_calls_keep_their_order_and_their_failures_name_the_op(flags, tmp_path):
     model = text_file(tmp_path / "model.pir", PROGRAM)
     subject = compile_model(model, tmp_path / "subject.o", *flags, "--dump-ir", tmp_path / "dump")
-    environment = dict(os.environ, LD_LIBRARY_PATH=str(stand_in_gpu.LIBRARIES))
+    environment = os.environ | stand_in_gpu.process_environment(subject)
     if "cuda" in flags:
         stand_in_gpu.build_kernels(tmp_path / "dump", subject)
-        environment |= stand_in_gpu.environment_for(subject)
     runner = Runner(tmp_path / "runner", subject, PROGRAMS / "callees.c")
 
     x = np.arange(12, dtype=np.float32).reshape(3, 4)
     result = attempt(*runner.command(x), env=environment)
     assert (result.returncode, result.stderr) == (0, "first 4\nfirst 4\nlast 4\n")
-    actual = np.fromfile(runner.path.with_suffix(".out"), np.float32).reshape(4, 4)
+    actual = runner.output().reshape(4, 4)
     np.testing.assert_array_equal(actual, np.hstack([x.T * 2.5, x.T.sum(1, keepdims=True)]))
 
     result = attempt(*runner.command(np.zeros((3, 6), np.float32)), env=environment)

@@ -8,9 +8,11 @@ import shutil
 import pytest
 
 from harness.compare import MODEL_TOLERANCE, difference, relative_error
+from harness.digits import DIGITS
 from harness.environment import PIRC
 from harness.saved_program import reference_outputs
-from toolchain import DIGITS, Runner, compile_model, perturbed, refusal, retrain, run
+from harness.toolchain import Runner, compile_model, refusal, run
+from harness.weight_files import perturbed, retrain
 
 
 def pack(program, folder, *flags):

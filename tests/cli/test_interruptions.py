@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from harness.environment import PIRC
-from toolchain import attempt, contents_of, run, text_file
+from harness.toolchain import attempt, contents_of, run, text_file
 
 MODEL = """pir 1
 program(%x: float32[N]) {

@@ -6,8 +6,10 @@ import resource
 import numpy as np
 import pytest
 
+from harness.digits import DIGITS
 from harness.environment import PIRC
-from toolchain import DIGITS, compile_model, refusal, text_file
+from harness.ir_text import text_program
+from harness.toolchain import compile_model, refusal, text_file
 
 PAST_OP_LIMIT = 200_001
 
@@ -23,8 +25,7 @@ def quick_refusal(folder, *arguments, status=1):
 
 
 def program(*ops, x="float32[N]", result="x"):
-    lines = [f"program(%x: {x}) {{", *ops, f'builtin.output(%{result}) {{names = ["y"]}}', "}"]
-    return "\n".join(["pir 1", *lines]).encode()
+    return text_program(*ops, inputs=f"%x: {x}", outputs=f"%{result}").encode()
 
 
 def protobuf_field(number, payload):

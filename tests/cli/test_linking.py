@@ -5,9 +5,9 @@ import re
 import pytest
 
 from harness.compare import difference
-from toolchain import (
+from harness.digits import DIGITS
+from harness.toolchain import (
     BUILD,
-    DIGITS,
     INCLUDE,
     PROGRAMS,
     STRICT,

@@ -3,8 +3,9 @@
 import pytest
 
 import pirc
+from harness.digits import DIGITS
+from harness.toolchain import PROGRAMS, compile_model, link, run
 from pirc import ops
-from toolchain import DIGITS, PROGRAMS, compile_model, link, run
 
 
 def sized_by_data(folder):

@@ -2,14 +2,23 @@
 
 import json
 import re
-import struct
 
 import numpy as np
 import pytest
 
 from harness import tool
 from harness.environment import PIRC
-from toolchain import INCLUDE, STRICT, attempt, compile_model, refusal, run, symbols, text_file
+from harness.toolchain import (
+    INCLUDE,
+    STRICT,
+    attempt,
+    compile_model,
+    refusal,
+    run,
+    symbols,
+    text_file,
+)
+from harness.weight_files import record_of
 
 NAMES = {
     "path": b"../../escaped",
@@ -119,11 +128,9 @@ def test_no_name_reaches_cuda_source(inside):
 
 @pytest.mark.parametrize("name", ["../w", "sub/../../w", "{outside}", "./../w", "..\0w"])
 def test_a_weight_is_never_read_from_outside_the_folder(tmp_path, name):
-    header = b"\x08\x05\x10\x01"
-    record = struct.pack("<16xI", len(header)) + header + struct.pack("<f", 2)
     (tmp_path / "model/sub").mkdir(parents=True)
     for file in ("w", "model/sub/w"):
-        (tmp_path / file).write_bytes(record)
+        (tmp_path / file).write_bytes(record_of(np.float32([2])))
 
     def command(weight):
         text = f"""pir 1

@@ -10,8 +10,9 @@ import shutil
 import numpy as np
 import pytest
 
+from harness.digits import DIGITS, digit_images
 from harness.environment import PIRC
-from toolchain import DIGITS, digit_images, refusal, run
+from harness.toolchain import refusal, run
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 15750\n"
 CHECKPOINT = pickle.dumps({"fc.w_0": np.zeros(3)}, protocol=4)

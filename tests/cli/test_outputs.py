@@ -7,9 +7,9 @@ import shutil
 
 import pytest
 
+from harness.digits import DIGITS
 from harness.environment import PIRC
-from toolchain import (
-    DIGITS,
+from harness.toolchain import (
     INCLUDE,
     STRICT,
     compile_model,

@@ -9,11 +9,11 @@ import pytest
 
 from harness import pictures
 from harness.compare import MODEL_TOLERANCE, Array, difference
+from harness.digits import DIGITS
 from harness.environment import PIRC
 from harness.saved_program import reference_outputs
-from toolchain import (
+from harness.toolchain import (
     BUILD,
-    DIGITS,
     PROGRAMS,
     Runner,
     compile_model,

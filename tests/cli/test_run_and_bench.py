@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from harness.compare import difference
+from harness.digits import DIGITS, digit_images
 from harness.environment import PIRC
 from harness.saved_program import reference_outputs
-from toolchain import DIGITS, compile_model, contents_of, digit_images, refusal, run
+from harness.toolchain import compile_model, contents_of, refusal, run
 
 
 def run_command(model, folder, images, *flags):

@@ -1,14 +1,14 @@
 """No input can make a call trap, or keep it from being cancelled."""
 
 from concurrent.futures import ThreadPoolExecutor
-from multiprocessing import get_context
 
 import numpy as np
 import pytest
 
 from harness import c_api, tool
 from harness.guarded_run import run_guarded
-from toolchain import text_file
+from harness.ir_text import text_program
+from harness.toolchain import succeeds_in_a_fork, text_file
 
 INTEGERS = ("int8", "uint8", "int16", "int32", "int64")
 DIVISIONS = ("divide", "floor_divide", "remainder")
@@ -19,10 +19,10 @@ CONFIGURATIONS = ["native", "sse2", pytest.param("cuda", marks=pytest.mark.cuda)
 def test_no_integer_division_traps(tmp_path, configuration):
     inputs = ", ".join(f"%a.{t}: {t}[N], %b.{t}: {t}[N]" for t in INTEGERS)
     ops = {f"%{op}.{t}": f"pd_op.{op}(%a.{t}, %b.{t})" for t in INTEGERS for op in DIVISIONS}
-    lines = [f"pir 1 program({inputs}) {{", *(f"{name} = {op}" for name, op in ops.items())]
-    names = ", ".join(f'"{name}"' for name in ops)
-    lines.append(f"builtin.output({', '.join(ops)}) {{names = [{names}]}} }}")
-    program = text_file(tmp_path / "m.pir", "\n".join(lines))
+    lines = [f"{name} = {op}" for name, op in ops.items()]
+    program = text_file(
+        tmp_path / "m.pir", text_program(*lines, inputs=inputs, outputs=", ".join(ops))
+    )
 
     arrays, expected = [], []
     for dtype in INTEGERS:
@@ -65,8 +65,4 @@ def cancel_and_call_again(library):
 def test_an_endless_loop_can_be_cancelled(tmp_path, body):
     program = text_file(tmp_path / "m.pir", ENDLESS.format(LOOP_BODIES[body]))
     library = tool.compile_library(program, tmp_path)
-    child = get_context("fork").Process(target=cancel_and_call_again, args=[library])
-    child.start()
-    child.join(60)
-    child.kill()
-    assert child.exitcode == 0
+    assert succeeds_in_a_fork(cancel_and_call_again, library)

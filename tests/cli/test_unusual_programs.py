@@ -7,8 +7,11 @@ import shutil
 import numpy as np
 
 from harness import c_api, tool
+from harness.digits import DIGITS
 from harness.environment import PIRC
-from toolchain import DIGITS, refusal, text_file
+from harness.saved_program import main_ops
+from harness.toolchain import refusal, text_file
+from harness.weight_files import record_of
 
 RESIZE = """pir 1
 program(%x: float32[1, 1, H, W]) {
@@ -45,9 +48,7 @@ program(%flag: bool[], %x: float32[3]) {
 
 def test_a_weight_may_stand_inside_a_branch(tmp_path):
     weight = np.array([1, 2, 3], np.float32)
-    float32_of_3 = b"\x08\x05\x10\x03"
-    record = bytes(16) + len(float32_of_3).to_bytes(4, "little") + float32_of_3 + weight.tobytes()
-    (tmp_path / "m.pdiparams").write_bytes(record)
+    (tmp_path / "m.pdiparams").write_bytes(record_of(weight))
     library = tool.compile_library(text_file(tmp_path / "m.pir", WEIGHT_IN_BRANCH), tmp_path)
     with c_api.Context(library, 1) as context:
         (result,) = context.run_on([np.array(True), np.zeros(3, np.float32)])
@@ -57,7 +58,7 @@ def test_a_weight_may_stand_inside_a_branch(tmp_path):
 def test_one_branch_may_not_read_the_other(tmp_path):
     file = shutil.copy(DIGITS / "json/inference.json", tmp_path / "inference.json")
     saved = json.loads(file.read_text())
-    ops = saved["program"]["regions"][0]["blocks"][0]["ops"]
+    ops = main_ops(saved)
     (image,) = next(op for op in ops if op["#"] == "1.data")["O"]
 
     def branch(source, result):

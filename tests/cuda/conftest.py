@@ -1,7 +1,7 @@
 import pytest
 
 from harness import tool
-from toolchain import DIGITS
+from harness.digits import DIGITS
 
 
 @pytest.fixture(scope="session")

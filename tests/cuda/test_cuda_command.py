@@ -11,10 +11,10 @@ import pytest
 
 from harness import stand_in_gpu, tool
 from harness.compare import difference
+from harness.digits import DIGITS
 from harness.environment import PIRC, ROOT
 from harness.real_models import REAL_MODELS
-from toolchain import (
-    DIGITS,
+from harness.toolchain import (
     PROGRAMS,
     Runner,
     compile_model,
@@ -30,8 +30,7 @@ TOOLKIT = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")
 
 
 def on_stand_in(library, **settings):
-    found = {"LD_LIBRARY_PATH": str(stand_in_gpu.LIBRARIES)}
-    return os.environ | found | stand_in_gpu.environment_for(library, **settings)
+    return os.environ | stand_in_gpu.process_environment(library, **settings)
 
 
 @pytest.mark.parametrize("output", ["subject.o", "libsubject.a", "libsubject.so"])
@@ -45,10 +44,7 @@ def test_a_c_program_needs_only_the_driver(digits, digits_answers, tmp_path, out
         if re.search("cu|nv|std", name) and "subject" not in name
     ]
 
-    name, *sizes = run(*runner.command(images), env=on_stand_in(digits)).split()
-    actual = np.fromfile(runner.path.with_suffix(".out"), np.float32).reshape(
-        [int(size) for size in sizes]
-    )
+    name, actual = runner(images, env=on_stand_in(digits))
     assert (name, difference(actual, expected)) == ("sm_90", None)
 
 

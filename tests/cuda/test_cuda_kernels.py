@@ -8,23 +8,14 @@ import pytest
 
 from harness import c_api, stand_in_gpu, tool
 from harness.case import family, find_case
-from harness.compare import difference, relative_error
+from harness.compare import LEAST_NORM, relative_error
 from harness.guarded_run import run_guarded
+from harness.ir_text import text_program
+from harness.toolchain import text_file
 from harness.worker import WorkerError
-from toolchain import text_file
 
 LONG_AXES = family("long_axes").by_name
 LARGE_PRODUCT = "large_product.matmul"
-
-
-def differences(batch, results, tolerance=None):
-    return [
-        f"{case.id}, run {run}: {found}"
-        for run, outputs in enumerate(results)
-        for case, indices in batch.output_ranges().items()
-        for index, expected in zip(indices, batch.expected[case][run], strict=True)
-        if (found := difference(outputs[index], expected, tolerance or case.tolerance, 0.25))
-    ]
 
 
 def run_and_count(library, runs, monkeypatch):
@@ -88,7 +79,8 @@ def test_precision(exporter, tmp_path, precision, libraries):
 
     # cuDNN gives its result in the type of its factors.
     tolerance = greatest if libraries and precision.endswith("16") else 1e-5
-    assert [each for each in differences(batch, results, tolerance) if inexact.id not in each] == []
+    problems = batch.differences(results, tolerance, LEAST_NORM)
+    assert not [each for each in problems if inexact.id not in each]
     for actual, expected in zip(results[0][-2:], batch.expected[inexact][0], strict=True):
         assert least <= relative_error(actual, expected) <= greatest
     listing = (tmp_path / "cuda/cuda.launches").read_text()
@@ -101,7 +93,7 @@ def test_the_largest_tile(exporter, tmp_path, monkeypatch, precision):
     library = tool.compile_library(batch.path, tmp_path, "cuda", ["--precision", precision])
     counts, results = run_and_count(library, batch.runs(), monkeypatch)
     assert counts["A product in tiles of 128 by 128"] == 1
-    assert differences(batch, results) == []
+    assert batch.differences(results, least_norm=LEAST_NORM) == []
 
 
 # For each barrier of the device's headers, in order, a case that cannot do without it.
@@ -137,7 +129,7 @@ def assert_mutant_is_caught(exporter, folder, case, file, mutate):
     (folder / "mutant" / file).write_text(mutate(source))
     stand_in_gpu.build_kernels(folder / "mutant", library)
     try:
-        assert differences(batch, run_guarded(library, batch.runs()))
+        assert batch.differences(run_guarded(library, batch.runs()), least_norm=LEAST_NORM)
     except WorkerError as error:
         assert re.search("out of bounds|differs between", str(error)), error
 
@@ -170,11 +162,9 @@ def test_a_missing_guard_is_caught(exporter, tmp_path, file, guard, rest, case_i
 def test_offsets_past_32_bits(tmp_path, monkeypatch):
     program = text_file(
         tmp_path / "rows.pir",
-        """pir 1
-        program(%x: uint8[N, K]) {
-          %y = prim.reduce(%x) {axes = [1], by = "max"}
-          builtin.output(%y) {names = ["y"]}
-        }""",
+        text_program(
+            '%y = prim.reduce(%x) {axes = [1], by = "max"}', inputs="%x: uint8[N, K]", outputs="%y"
+        ),
     )
     x = np.zeros((2100, 1 << 20), "uint8")
     marks = np.arange(len(x)) % 251

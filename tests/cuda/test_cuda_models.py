@@ -1,7 +1,5 @@
 """Real models on the stand-in driver, at small sizes."""
 
-import itertools
-
 import pytest
 
 from harness import pictures
@@ -23,10 +21,7 @@ TRIALS = {
 @pytest.mark.parametrize("name", TRIALS)
 def test_model(models, paddles, tmp_path, name):
     model, (source, shapes, standard) = REAL_MODELS[name], TRIALS[name]
-    runs = [
-        model.feed(pictures.as_batch(source(models, rotated)[:batch], *size))
-        for (batch, *size), rotated in itertools.product(shapes, (False, True))
-    ]
+    runs = model.runs(models, source, shapes)
     paddle = paddles[model.format]
     program = model.with_weights(models, paddle)
     Subject(program, model.flags, paddle, runs, standard, tmp_path).check("cuda_planned")

@@ -13,8 +13,8 @@ import pytest
 import pirc
 from harness import c_api, stand_in_gpu, tool
 from harness.case import find_case
-from harness.compare import difference
-from toolchain import DIGITS, digit_images
+from harness.compare import assert_agree
+from harness.digits import DIGITS, digit_images
 
 
 class Gpu:
@@ -105,12 +105,6 @@ def compiled(exporter, gpu_for, tmp_path):
         return gpu_for(library), list(zip(batch.runs(), batch.expected[case], strict=True))
 
     return make
-
-
-def assert_agree(actual, expected):
-    assert [difference(*pair) for pair in zip(actual, expected, strict=True)] == [None] * len(
-        expected
-    )
 
 
 @contextlib.contextmanager

@@ -10,14 +10,19 @@ import pytest
 
 from harness import stand_in_gpu
 from harness.environment import ROOT
-from toolchain import attempt, run
+from harness.toolchain import attempt, run
+
+
+def apart(folder, **settings):
+    """An environment in which the folder can borrow no module from the checkout."""
+    return os.environ | stand_in_gpu.process_environment(folder, **settings) | {"PYTHONPATH": ""}
 
 
 def test_the_packed_folder_checks_results_by_itself(tmp_path):
     folder = tmp_path / "packed"
     run(ROOT / "scripts/gpu-check", folder, "--rehearsal", "--only", "pitfalls", "rms_norm")
     command = [sys.executable, folder / "run.py", "--stages", "check"]
-    environment = os.environ | {"LD_LIBRARY_PATH": str(stand_in_gpu.LIBRARIES), "PYTHONPATH": ""}
+    environment = apart(folder)
     said = run(*command, env=environment, cwd=tmp_path)
     assert "pitfalls: ok" in said and "rms_norm-fp32: ok" in said
 
@@ -35,8 +40,7 @@ def nccl_stage(folder, devices, **settings):
     """Gives the exit status, and the lines with a verdict."""
     mail = folder / f"mail-{devices}-{len(settings)}"
     mail.mkdir()
-    environment = os.environ | {"LD_LIBRARY_PATH": str(stand_in_gpu.LIBRARIES), "PYTHONPATH": ""}
-    environment |= stand_in_gpu.environment_for(folder, devices=devices, mail=mail, **settings)
+    environment = apart(folder, devices=devices, mail=mail, **settings)
     command = [sys.executable, folder / "run.py", "--stages", "nccl"]
     result = attempt(*command, env=environment, cwd=folder)
     print(result.stdout, result.stderr)

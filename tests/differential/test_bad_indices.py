@@ -5,7 +5,7 @@ import pytest
 
 from harness import tool
 from harness.case import find_case
-from harness.compare import difference
+from harness.compare import assert_agree
 from harness.guarded_run import Refusal, run_guarded
 
 # For each case, which of its inputs holds indices.
@@ -40,5 +40,4 @@ def test_an_index_out_of_range_is_refused(exporter, tmp_path, case_id, position,
         tool.compile_library(batch.path, tmp_path, configuration), [*runs, good]
     )
     assert [isinstance(result, Refusal) for result in refused] == [True] * len(runs)
-    for actual, reference in zip(after, batch.expected[case][0], strict=True):
-        assert difference(actual, reference, case.tolerance) is None
+    assert_agree(after, batch.expected[case][0], case.tolerance)

@@ -1,4 +1,4 @@
-"""Runs every case of `cases/`. A test's id is `family.case-format-check`.
+"""Runs every case of tests/cases. A test's id is `family.case-format-check`.
 
 Only the selected cases are exported and compiled, so `-k` on one name gives a small program.
 """

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 from harness.case import seeded
+from harness.digits import DIGITS
 from harness.environment import FORMATS, PADDLE_PYTHONS, PIRC, ROOT, SUFFIXES
-
-SAMPLE = ROOT / "samples/digits"
 
 
 @pytest.fixture
@@ -18,7 +17,7 @@ def compare(tmp_path):
     np.save(tmp_path / "image.npy", seeded("image").uniform(0, 16, (3, 1, 8, 8)).astype("float32"))
 
     def run(format, *flags, pirc=PIRC, python=None):
-        program = SAMPLE / format / f"inference{SUFFIXES[format]}"
+        program = DIGITS / format / f"inference{SUFFIXES[format]}"
         command = [python or PADDLE_PYTHONS[format], ROOT / "cli/pirc_compare.py", program]
         command += ["--pirc", pirc, "--input", f"image={tmp_path}/image.npy", *flags]
         return subprocess.run(command, capture_output=True, text=True)
@@ -28,7 +27,7 @@ def compare(tmp_path):
 
 def spoiled_weights(format, folder):
     """The file ends with the last layer's weights, which are the last by name."""
-    contents = (SAMPLE / format / "inference.pdiparams").read_bytes()
+    contents = (DIGITS / format / "inference.pdiparams").read_bytes()
     path = folder / "spoiled.pdiparams"
     path.write_bytes(contents[:-4] + np.float32(50).tobytes())
     return path

@@ -6,17 +6,17 @@ import pytest
 
 from cases import gpu_only
 from harness import tool
-from harness.compare import difference
 from harness.guarded_run import run_guarded
+from harness.saved_program import main_ops
 
 ATTRIBUTE_KINDS = {bool: "0.a_bool", float: "0.a_f32"}
 
 
 def replace_by_one_op(path, name, operands, attributes):
     stored = json.loads(path.read_text())
-    block = stored["program"]["regions"][0]["blocks"][0]
-    inputs = [op for op in block["ops"] if op["#"] == "1.data"]
-    *_, last, fetch = block["ops"]
+    ops = main_ops(stored)
+    inputs = [op for op in ops if op["#"] == "1.data"]
+    *_, last, fetch = ops
     fused = {
         "#": f"1.{name}",
         "I": [{"%": 0 if i is None else inputs[i]["O"][0]["%"]} for i in operands],
@@ -26,7 +26,7 @@ def replace_by_one_op(path, name, operands, attributes):
             for key, value in attributes.items()
         ],
     }
-    block["ops"] = [*inputs, fused, fetch]
+    ops[:] = [*inputs, fused, fetch]
     path.write_text(json.dumps(stored))
 
 
@@ -37,5 +37,4 @@ def test_fused_op_matches_its_definition(exporter, tmp_path, name):
     program = batch.copy_program(tmp_path)
     replace_by_one_op(program, *gpu_only.FUSED_FORMS[name])
     results = run_guarded(tool.compile_library(program, tmp_path), batch.runs())
-    for (actual,), (reference,) in zip(results, batch.expected[case], strict=True):
-        assert difference(actual, reference, case.tolerance) is None
+    assert batch.differences(results) == []

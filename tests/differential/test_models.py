@@ -9,7 +9,7 @@ import pytest
 
 from harness import lockstep, pictures, tool
 from harness.case import seeded
-from harness.compare import MODEL_TOLERANCE, difference, relative_error
+from harness.compare import MODEL_TOLERANCE, assert_agree, relative_error
 from harness.compilation import compile_model
 from harness.guarded_run import run_guarded
 from harness.real_models import REAL_MODELS
@@ -80,10 +80,7 @@ def subject(models, paddles, tmp_path_factory):
     def make(name):
         model, trial = REAL_MODELS[name.removesuffix("-as-declared")], TRIALS[name]
         flags = [] if name.endswith("-as-declared") else model.flags
-        runs = [
-            model.feed(pictures.as_batch(trial.source(models, rotated)[:batch], *size))
-            for (batch, *size), rotated in itertools.product(trial.shapes, (False, True))
-        ]
+        runs = model.runs(models, trial.source, trial.shapes)
         paddle = paddles[model.format]
         program = model.with_weights(models, paddle)
         return Subject(program, flags, paddle, runs, trial.standard, tmp_path_factory.mktemp(name))
@@ -167,7 +164,7 @@ def test_model_of_numbers(models, paddles, tmp_path, file, format, runs):
     assert len({outputs[0].tobytes() for outputs in expected}) > 2
     results = run_guarded(tool.compile_library(models / file, tmp_path), runs)
     for actual, references in zip(results, expected, strict=True):
-        assert not any(difference(*pair) for pair in zip(actual, references, strict=True))
+        assert_agree(actual, references)
 
 
 @pytest.mark.parametrize(

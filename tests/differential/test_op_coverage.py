@@ -8,9 +8,6 @@ from harness.saved_program import op_types
 # These need other processes, and have tests of their own.
 WITH_PEERS = {"send_and_recv"}
 
-# Paddle 3 cannot write these.
-ONLY_IN_LEGACY = {"select_input"}
-
 # No call of Paddle 3 writes these, so their cases are all legacy ones.
 NO_API_IN_PADDLE_3 = {
     "cos_sim",
@@ -18,6 +15,7 @@ NO_API_IN_PADDLE_3 = {
     "gru_unit",
     "iou_similarity",
     "lrn",
+    "select_input",
     "soft_relu",
 }
 
@@ -45,8 +43,7 @@ def test_every_op_has_a_case(exporter, paddles):
     in_json |= {name.removesuffix("_") for name, _, _ in gpu_only.FUSED_FORMS.values()}
     in_legacy = exported_ops(exporter, paddles, "legacy")
     in_legacy |= {op_type for op_type, _, _ in retired.OLD_FORMS.values()}
-    exported = in_json | ONLY_IN_LEGACY
-    lacking = [op["name"] for op in supported if op["name"].removesuffix("_") not in exported]
+    lacking = [op["name"] for op in supported if op["name"].removesuffix("_") not in in_json]
     lacking += [
         f"legacy {name}" for op in supported for name in op["legacy_names"] if name not in in_legacy
     ]

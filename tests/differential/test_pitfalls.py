@@ -7,11 +7,11 @@ import pytest
 
 from harness import old_files, tool
 from harness.case import find_case
-from harness.compare import difference
+from harness.compare import assert_agree
 from harness.environment import FORMATS
 from harness.formulas import Formulas
 from harness.guarded_run import Refusal, run_guarded
-from harness.saved_program import accepts, reference_outputs
+from harness.saved_program import accepts, main_ops, reference_outputs
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -35,7 +35,7 @@ def test_an_element_of_a_shape_has_rank_1_in_old_files(exporter, paddles, tmp_pa
     assert tool.shapes(program)["outputs"][1]["shape"] == ["1"]
     results = run_guarded(tool.compile_library(program, tmp_path), batch.runs())
     for actual, reference in zip(results, expected, strict=True):
-        assert [difference(*pair, 0) for pair in zip(actual, reference, strict=True)] == [None] * 2
+        assert_agree(actual, reference, 0)
 
 
 @pytest.mark.parametrize("kind", ["0.a_f32", "0.a_f64"])
@@ -44,14 +44,13 @@ def test_epsilon_may_be_stored_in_either_width(exporter, tmp_path, kind):
     batch = exporter.export([case], "json")
     program = batch.copy_program(tmp_path)
     stored = json.loads(program.read_text())
-    ops = stored["program"]["regions"][0]["blocks"][0]["ops"]
+    ops = main_ops(stored)
     (norm,) = (op for op in ops if op["#"] == "1.layer_norm")
     (epsilon,) = (attribute["AT"] for attribute in norm["A"] if attribute["N"] == "epsilon")
     epsilon["#"] = kind
     program.write_text(json.dumps(stored))
     results = run_guarded(tool.compile_library(program, tmp_path), batch.runs())
-    for (actual,), (reference,) in zip(results, batch.expected[case], strict=True):
-        assert difference(actual, reference, case.tolerance) is None
+    assert batch.differences(results) == []
 
 
 @pytest.mark.parametrize("format", FORMATS)

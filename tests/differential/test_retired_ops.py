@@ -5,18 +5,15 @@ import pytest
 from cases import retired
 from harness import old_files, tool
 from harness.case import find_case
-from harness.compare import difference
 from harness.guarded_run import run_guarded
 
 
 def check_rewritten(exporter, paddles, folder, case, rewrite, *arguments):
     batch = exporter.export([case], "legacy")
-    (expected,) = batch.expected.values()
     program = batch.copy_program(folder)
     paddles["legacy"].call(rewrite, program, *arguments)
     results = run_guarded(tool.compile_library(program, folder), batch.runs())
-    for (actual,), (reference,) in zip(results, expected, strict=True):
-        assert difference(actual, reference, case.tolerance) is None
+    assert batch.differences(results) == []
 
 
 @pytest.mark.parametrize("name", retired.OLD_FORMS)

@@ -5,7 +5,7 @@ import pytest
 
 from harness import architectures, scripted, tool
 from harness.case import seeded
-from harness.compare import difference
+from harness.compare import assert_agree
 from harness.environment import FORMATS
 from harness.guarded_run import Refusal, run_guarded
 from harness.saved_program import reference_outputs
@@ -52,4 +52,4 @@ def test_scripted_model(paddles, tmp_path, kind, format, configuration):
     results = run_guarded(tool.compile_library(program, tmp_path, configuration), RUNS[kind])
     for actual, references in zip(results, expected, strict=True):
         assert not isinstance(actual, Refusal), actual.message
-        assert not any(difference(*pair) for pair in zip(actual, references, strict=True))
+        assert_agree(actual, references)

@@ -1,8 +1,8 @@
 import pytest
 
-from harness import launching, rank_programs
+from harness import rank_programs
 from harness.environment import PADDLE_PYTHONS, ROOT
-from jobs import succeeded
+from harness.toolchain import run
 
 
 @pytest.fixture(scope="session")
@@ -19,5 +19,5 @@ def blocks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("blocks")
     for form, python in PADDLE_PYTHONS.items():
         command = [python, ROOT / "samples/tensor_parallel/split_block.py", folder / form]
-        succeeded(launching.finish(launching.start([*command, "--ranks", 1, 2, 4])))
+        run(*command, "--ranks", 1, 2, 4)
     return {form: folder / form for form in PADDLE_PYTHONS}

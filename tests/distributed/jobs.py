@@ -1,5 +1,6 @@
 """What the tests of distributed programs share."""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -8,17 +9,9 @@ import numpy as np
 from harness import collectives, launching, stand_in_gpu, tool
 from harness.compare import difference
 from harness.environment import PIRC
+from harness.ir_text import text_program
 
-
-def succeeded(*results):
-    for result in results:
-        assert result.returncode == 0, f"{result.args}\n{result.stdout}\n{result.stderr}"
-    return "".join(result.stdout for result in results)
-
-
-def complaint(result, status=1):
-    assert result.returncode == status, f"{result.args}\n{result.stdout}\n{result.stderr}"
-    return result.stderr
+X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
 
 def alone(command, more=None):
@@ -52,9 +45,29 @@ def check_collectives(outputs, rank, size, rows, format="legacy"):
     assert not problems, "\n".join(problems)
 
 
-def text_program(*lines, inputs="%x: float32[N, 4]", output="%x"):
-    ending = f'builtin.output({output}) {{names = ["y"]}}'
-    return "\n".join([f"pir 1 program({inputs}) {{", *lines, ending, "}"])
+def crossing_sends(rank):
+    """As between two stages of a pipeline: each sends before it receives, in a loop."""
+    own = f"peer = {1 - rank}, use_calc_stream = false"
+    return text_program(
+        "%yes = pd_op.full() {shape = [], value = 1, dtype = bool}",
+        "%zero = pd_op.full() {shape = [], value = 0, dtype = int64}",
+        "%turns = pd_op.full() {shape = [], value = 40, dtype = int64}",
+        "%count, %y = pd_op.while(%yes, %zero, %x) : int64[], float32[?, 4] region block(",
+        "    %i: int64[], %held: float32[?, 4]) {",
+        f"  pd_op.send_v2(%held) {{ring_id = {rank}, {own}}}",
+        f"  %got = pd_op.recv_v2() {{ring_id = {1 - rank}, out_shape = [1, 1],",
+        f"      dynamic_shape = true, {own}}}",
+        "  %next = pd_op.scale(%got) {bias = 1.0}",
+        "  %j = pd_op.scale(%i) {bias = 1.0}",
+        "  %more = pd_op.less_than(%j, %turns)",
+        "  cf.yield(%more, %j, %next)",
+        "}",
+        outputs="%y",
+    )
+
+
+def scenario(name, library):
+    return [sys.executable, Path(__file__).with_name("scenarios.py"), name, library]
 
 
 def write_ranks(folder, *programs):
@@ -75,5 +88,4 @@ def compile_ranks(programs, folder, configuration="native", flags=()):
 
 def on_stand_in(library, folder, devices, **settings):
     mail = Path(tempfile.mkdtemp(dir=folder))
-    found = {"LD_LIBRARY_PATH": str(stand_in_gpu.LIBRARIES)}
-    return found | stand_in_gpu.environment_for(library, devices=devices, mail=mail, **settings)
+    return stand_in_gpu.process_environment(library, devices=devices, mail=mail, **settings)

@@ -16,9 +16,11 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import c_api, collectives, stand_in_gpu
+from harness import c_api, collectives
+from harness.ir_text import text_program
 from harness.launching import free_address
-from jobs import check_collectives, text_program
+from harness.stand_in_gpu import load_driver
+from jobs import check_collectives
 
 # The second collective has the first one's size, and the third a fixed one.
 SUMS = text_program(
@@ -26,7 +28,7 @@ SUMS = text_program(
     "%b = pd_op.c_allreduce_max(%a) {use_calc_stream = false}",
     "%c = pd_op.sum(%b) {axis = [0]}",
     '%y = pd_op.all_reduce(%c) loc("op 9", "all_reduce")',
-    output="%y",
+    outputs="%y",
 )
 # The ranks meet before they use it, so it need only outlast a loaded machine's pauses.
 TIMEOUT_MS = 4000
@@ -161,12 +163,6 @@ def outcome_of_a_short_run(context):
 # ---- NCCL. The stand-in is set up by the environment.
 
 
-def stand_in():
-    driver = ctypes.CDLL(str(stand_in_gpu.LIBRARIES / "libcuda.so.1"))
-    driver.standInCalls.restype = driver.standInLiveObjects.restype = c_int64
-    return driver
-
-
 def in_threads(size, work):
     with ThreadPoolExecutor(size) as pool:
         return list(pool.map(work, range(size)))
@@ -186,7 +182,7 @@ def as_team(library, size, **options):
 def close_all(contexts):
     for context in contexts:
         context.__exit__()
-    assert stand_in().standInLiveObjects() == 0
+    assert load_driver().standInLiveObjects() == 0
 
 
 def nccl_every_collective(library):
@@ -200,7 +196,7 @@ def nccl_every_collective(library):
 
     in_threads(3, run)
     close_all(contexts)
-    calls = stand_in().standInCalls
+    calls = load_driver().standInCalls
     assert (calls(b"ncclCommInitAll"), calls(b"ncclCommInitRank")) == (1, 0)
     assert calls(b"ncclGroupStart") == calls(b"ncclGroupEnd") > 0
 
@@ -209,18 +205,18 @@ def nccl_sizes_are_compared_once_a_run(library):
     contexts = as_team(library, 2)
 
     def notes_in_a_run():
-        before = stand_in().standInCalls(b"ncclAllGather")
+        before = load_driver().standInCalls(b"ncclAllGather")
         in_threads(2, lambda rank: check_sums(contexts[rank], 3, 2))
-        return (stand_in().standInCalls(b"ncclAllGather") - before) // 2
+        return (load_driver().standInCalls(b"ncclAllGather") - before) // 2
 
     assert [notes_in_a_run() for _ in range(3)] == [3, 1, 1]
-    assert stand_in().standInCalls(b"cuStreamWaitEvent") > 0
+    assert load_driver().standInCalls(b"cuStreamWaitEvent") > 0
     in_threads(2, lambda rank: survive_other_sizes(contexts[rank], rank, 2))
     close_all(contexts)
 
 
 def nccl_own_communicator(library):
-    driver, nccl = stand_in(), ctypes.CDLL("libnccl.so.2")
+    driver, nccl = load_driver(), ctypes.CDLL("libnccl.so.2")
     primary, communicators = c_void_p(), (c_void_p * 2)()
     driver.cuInit(0)
     driver.cuDevicePrimaryCtxRetain(byref(primary), 0)
@@ -246,7 +242,7 @@ def nccl_link_is_cut(library):
     contexts = as_team(library, 1, timeout_ms=-1)
     said = "NCCL's communicator failed: remote process exited"
     failure(lambda: contexts[0].run_on(ones(3)), c_api.PEER_ERROR, said)
-    assert stand_in().standInCalls(b"ncclCommAbort") == 1
+    assert load_driver().standInCalls(b"ncclCommAbort") == 1
     failure(lambda: contexts[0].run_on(ones(3)), c_api.PEER_ERROR, "out of step", said)
     close_all(contexts)
 
@@ -268,7 +264,7 @@ def nccl_rank_is_killed(library):
         if rank == 1:
             os.kill(os.getpid(), signal.SIGKILL)
         times_out(lambda: context.run_on(ones(3)), "on ring 0")
-        assert stand_in().standInCalls(b"ncclCommAbort") == 1
+        assert load_driver().standInCalls(b"ncclCommAbort") == 1
     close_all([])
 
 

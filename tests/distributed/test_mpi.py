@@ -1,7 +1,6 @@
 """Distributed programs on the CPU."""
 
 import socket
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,24 +10,24 @@ import scenarios
 from harness import collectives, rank_programs, tool
 from harness.compare import difference
 from harness.environment import FORMATS, PIRC, SUFFIXES
+from harness.ir_text import text_program
 from harness.launching import mpirun, paddle_variables
 from harness.saved_program import reference_outputs
+from harness.toolchain import Runner, compile_model, complaint, succeeded, text_file
 from jobs import (
+    X,
     alone,
     check_collectives,
     compile_ranks,
-    complaint,
+    crossing_sends,
     outputs_of,
     run_command,
-    succeeded,
-    text_program,
+    scenario,
     write_ranks,
 )
-from toolchain import Runner, compile_model, text_file
 
 pytestmark = pytest.mark.xdist_group("distributed")
 
-X = np.arange(12, dtype=np.float32).reshape(3, 4)
 SEND = "pd_op.send_v2(%x) {peer = 1}"
 
 
@@ -72,7 +71,7 @@ def test_a_long_all_reduce_that_does_not_divide_among_the_ranks(tmp_path):
         "%all = builtin.combine(%sum, %max, %back)",
         "%y = pd_op.stack(%all)",
         inputs="%x: float32[N]",
-        output="%y",
+        outputs="%y",
     )
     x = np.random.default_rng(0).integers(0, 1000, (3, 100_003)).astype(np.float32)
     model = text_file(tmp_path / "model.pir", program)
@@ -120,27 +119,6 @@ def test_a_shard_of_an_embedding(paddles, tmp_path, vocabulary, bad_id):
     assert "(c_embedding): the inputs' contents lead to an index" in complaint(alone(command))
 
 
-def crossing_sends(rank):
-    """As between two stages of a pipeline: each sends before it receives, in a loop."""
-    own = f"peer = {1 - rank}, use_calc_stream = false"
-    return text_program(
-        "%yes = pd_op.full() {shape = [], value = 1, dtype = bool}",
-        "%zero = pd_op.full() {shape = [], value = 0, dtype = int64}",
-        "%turns = pd_op.full() {shape = [], value = 40, dtype = int64}",
-        "%count, %y = pd_op.while(%yes, %zero, %x) : int64[], float32[?, 4] region block(",
-        "    %i: int64[], %held: float32[?, 4]) {",
-        f"  pd_op.send_v2(%held) {{ring_id = {rank}, {own}}}",
-        f"  %got = pd_op.recv_v2() {{ring_id = {1 - rank}, out_shape = [1, 1],",
-        f"      dynamic_shape = true, {own}}}",
-        "  %next = pd_op.scale(%got) {bias = 1.0}",
-        "  %j = pd_op.scale(%i) {bias = 1.0}",
-        "  %more = pd_op.less_than(%j, %turns)",
-        "  cf.yield(%more, %j, %next)",
-        "}",
-        output="%y",
-    )
-
-
 def test_sends_on_their_own_streams_may_cross(tmp_path):
     folder = write_ranks(tmp_path / "model", crossing_sends(0), crossing_sends(1))
     assert "agree on 2 transfers" in tool.pirc("shapes", folder)
@@ -152,8 +130,8 @@ def test_sends_on_their_own_streams_may_cross(tmp_path):
 
 
 def test_a_rank_with_nothing_to_say_and_unused_results(tmp_path):
-    sums = text_program("%unused = pd_op.all_reduce(%x)", "%y = pd_op.all_reduce(%x)", output="%y")
-    used = text_program("%a = pd_op.all_reduce(%x)", "%y = pd_op.all_reduce(%a)", output="%y")
+    sums = text_program("%unused = pd_op.all_reduce(%x)", "%y = pd_op.all_reduce(%x)", outputs="%y")
+    used = text_program("%a = pd_op.all_reduce(%x)", "%y = pd_op.all_reduce(%a)", outputs="%y")
     folder = write_ranks(tmp_path / "model", sums, text_program(), used)
     text_file(folder / "rank_mapping.csv", rank_programs.ring_table({0: [0, 2]}))
     succeeded(mpirun(3, run_command(folder, tmp_path, "--dump-values", tmp_path / "values", x=X)))
@@ -173,12 +151,7 @@ def test_a_c_program_needs_no_more_than_usual(sums, tmp_path, output):
     runner = Runner(tmp_path / "runner", subject)
     for size, launch in [(1, alone), (2, lambda command: mpirun(2, command))]:
         succeeded(launch(runner.command(X)))
-        actual = np.fromfile(runner.path.with_suffix(".out"), np.float32)
-        np.testing.assert_array_equal(actual, X.sum(0) * size * size)
-
-
-def scenario(name, library):
-    return [sys.executable, scenarios.__file__, name, library]
+        np.testing.assert_array_equal(runner.output(), X.sum(0) * size * size)
 
 
 def test_the_callers_communicator_and_rings(sums):

@@ -11,22 +11,22 @@ import scenarios
 from harness import collectives, rank_programs, stand_in_gpu, tool
 from harness.compare import difference
 from harness.environment import PIRC, ROOT, SUFFIXES
+from harness.ir_text import text_program
 from harness.launching import launch_as_paddle, mpirun
 from harness.saved_program import reference_outputs
+from harness.toolchain import complaint, run, succeeded, symbols, text_file
 from jobs import (
+    X,
     alone,
     check_collectives,
     compile_ranks,
-    complaint,
+    crossing_sends,
     on_stand_in,
     outputs_of,
     run_command,
-    succeeded,
-    text_program,
+    scenario,
     write_ranks,
 )
-from test_mpi import X, crossing_sends, scenario
-from toolchain import run, symbols, text_file
 
 pytestmark = [pytest.mark.cuda, pytest.mark.xdist_group("distributed")]
 
@@ -136,7 +136,7 @@ def test_through_the_c_api(sums, tmp_path, name, settings):
 def test_a_killed_rank(tmp_path, rows):
     """With a fixed size no note goes ahead, and it is the wait for the results that must end."""
     line = "%y = pd_op.c_allreduce_sum(%x) {use_calc_stream = false}"
-    program = text_program(line, inputs=f"%x: float32[{rows}, 4]", output="%y")
+    program = text_program(line, inputs=f"%x: float32[{rows}, 4]", outputs="%y")
     library = for_gpu(text_file(tmp_path / "model.pir", program), tmp_path)
     command = scenario("nccl_rank_is_killed", library)
     survivor, killed = launch_as_paddle(2, command, on_stand_in(library, tmp_path, 2))

@@ -6,9 +6,10 @@ import pytest
 
 from harness import tool
 from harness.environment import PIRC
+from harness.ir_text import text_program
 from harness.rank_programs import ring_table
-from jobs import text_program, write_ranks
-from toolchain import attempt, compile_model, refusal
+from harness.toolchain import attempt, compile_model, refusal
+from jobs import write_ranks
 
 pytestmark = pytest.mark.xdist_group("distributed")
 

@@ -1,6 +1,5 @@
 """The collectives' gradients on MPI ranks, against central differences of all ranks in NumPy."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,7 +10,9 @@ from differences import central_differences
 from harness import launching, tool
 from harness.case import seeded
 from harness.environment import PIRC
-from toolchain import refusal, text_file
+from harness.ir_text import text_program, with_prefix
+from harness.rank_programs import ring_table
+from harness.toolchain import refusal, succeeded, text_file
 
 pytestmark = pytest.mark.xdist_group("collective gradients")
 
@@ -115,9 +116,8 @@ add_reductions("avg", np.mean)
 
 def program_text(cases, position):
     inputs = ", ".join(f"%{name}.x: float64[N, {SHAPE[1]}]" for name in cases)
-    ops = "\n".join(re.sub(r"%(\w+)", rf"%{name}.\1", ops) for name, ops in cases.items())
-    ops = ops.replace("POSITION", str(position))
-    return f"pir 1 program({inputs}) {{\n{ops}\nbuiltin.output() {{names = []}} }}"
+    ops = [with_prefix(*case).replace("POSITION", str(position)) for case in cases.items()]
+    return text_program(*ops, inputs=inputs, outputs="")
 
 
 def x_and_seed(name):
@@ -133,8 +133,7 @@ def x_and_seed(name):
 def results(tmp_path_factory):
     """By its value's name, each output at all positions."""
     forward, backward = (tmp_path_factory.mktemp(name) for name in ("forward", "backward"))
-    table = ["[ring_id -> ranks]", ",".join(map(str, [1, *RANKS])), "[rank -> ring_ids]"]
-    text_file(forward / "rank_mapping.csv", "\n".join([*table, *(f"{it},1" for it in RANKS), ""]))
+    text_file(forward / "rank_mapping.csv", ring_table({1: RANKS}))
     wrt, of = ([f"{name}.{value}" for name in CASES] for value in "xy")
     inputs = {}
     for name in CASES:
@@ -149,8 +148,7 @@ def results(tmp_path_factory):
 
     flags = [f"--input={name}={forward}/{name}{{rank}}.npy" for name in inputs]
     command = [PIRC, "run", backward, "--threads", 1, "--output-dir", forward, *flags]
-    job = launching.mpirun(SIZE, command)
-    assert job.returncode == 0, job.stderr
+    succeeded(launching.mpirun(SIZE, command))
     return {
         name: np.stack([np.load(forward / f"rank_{rank}/{i}.npy") for rank in RANKS])
         for i, name in enumerate(wrt + of)

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from harness import c_api, tool
+from harness.digits import DIGITS, digit_images
 from harness.environment import PIRC
 from harness.guarded_memory import GuardedAllocator
-from toolchain import DIGITS, attempt, digit_images, refusal, run, text_file
+from harness.ir_text import text_program
+from harness.toolchain import attempt, refusal, run, text_file
 
 WEIGHT = "linear_0.w_0"
 SCORES = "%44"  # before the softmax
@@ -17,8 +19,7 @@ FEATURES = "%42"  # what the last layer takes
 
 
 def program(folder, ops, inputs="%x: float32[N]"):
-    text = f'pir 1 program({inputs}) {{\n{ops}\nbuiltin.output(%y) {{names = ["y"]}} }}'
-    return text_file(folder / "model.pir", text)
+    return text_file(folder / "model.pir", text_program(ops, inputs=inputs, outputs="%y"))
 
 
 def gradient_program(folder, model, *flags):

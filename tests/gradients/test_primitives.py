@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,7 +13,8 @@ from differences import central_differences
 from harness import tool
 from harness.case import seeded
 from harness.guarded_run import run_guarded
-from toolchain import text_file
+from harness.ir_text import text_program, with_prefix
+from harness.toolchain import text_file
 
 pytestmark = pytest.mark.xdist_group("primitive gradients")
 
@@ -221,9 +221,8 @@ def program_text():
     inputs, ops = [], []
     for name, case in CASES.items():
         inputs += map("%{}: float64[{}]".format, input_names(name), case.shapes)
-        ops.append(re.sub(r"%(\w+)", rf"%{name}.\1", case.ops))
-    lines = "\n".join(ops)
-    return f"pir 1 program({', '.join(inputs)}) {{\n{lines}\nbuiltin.output() {{names = []}} }}"
+        ops.append(with_prefix(name, case.ops))
+    return text_program(*ops, inputs=", ".join(inputs), outputs="")
 
 
 def inputs_and_seed(name, sizes):

@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from toolchain import BUILD, run
+from harness.toolchain import BUILD, run
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from PIL import Image
 
 from harness import pictures
 from harness.saved_program import reference_outputs
-from toolchain import run, text_file
+from harness.toolchain import run, text_file
 
 pytestmark = pytest.mark.xdist_group("installed")
 

@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from harness.environment import ROOT
-from toolchain import BUILD, attempt, perturbed, refusal, retrain, run, text_file
+from harness.toolchain import BUILD, attempt, refusal, run, text_file
+from harness.weight_files import perturbed, retrain
 
 pytestmark = pytest.mark.xdist_group("installed")
 

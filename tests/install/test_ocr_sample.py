@@ -8,7 +8,7 @@ from PIL import Image
 
 from harness.paddle_as_models import run_with_paddle
 from harness.real_models import REAL_MODELS
-from toolchain import INCLUDE, PROGRAMS, refusal, run
+from harness.toolchain import INCLUDE, PROGRAMS, refusal, run
 
 pytestmark = pytest.mark.xdist_group("installed")
 

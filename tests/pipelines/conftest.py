@@ -2,8 +2,9 @@ import socket
 
 import pytest
 
+from harness.digits import digit_images
+from harness.toolchain import PROGRAMS, compile_model, link
 from stages import SAMPLE, Sender, Stage
-from toolchain import PROGRAMS, compile_model, digit_images, link
 
 
 @pytest.fixture

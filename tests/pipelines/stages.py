@@ -12,13 +12,21 @@ import zmq
 from google.protobuf import descriptor_pb2, message_factory
 
 from harness.environment import PIRC, ROOT
-from toolchain import run
+from harness.toolchain import run
 
 SAMPLE = ROOT / "samples/pipeline"
 # For what should happen at once, on a machine that may be very busy.
 PATIENCE_SECONDS = 120
 DTYPES = {"bool": 1, "int8": 2, "int32": 5, "int64": 6, "float16": 7, "float32": 9, "float64": 10}
 CONFIRMED, STARTED, REFUSED, FAILED = 1, 2, 3, 4
+# Passes on what the first stage sends, in a message called "last".
+RELAY = """pir 1
+program(%features: float32[N, 12, 4, 4]) {
+  %list = builtin.combine(%features)
+  %out = pd_op.send_and_recv(%list) {message_name = "last", send_var_name = ["features"]}
+  builtin.output() {names = []}
+}
+"""
 
 
 def wait_for(condition):

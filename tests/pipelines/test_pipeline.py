@@ -5,10 +5,11 @@ import re
 import numpy as np
 import pytest
 
+from harness.digits import DIGITS, digit_images, example_images
 from harness.environment import PIRC
 from harness.saved_program import reference_outputs
-from stages import SAMPLE, Listener
-from toolchain import DIGITS, compile_model, digit_images, link, run, text_file
+from harness.toolchain import compile_model, link, run, text_file
+from stages import RELAY, SAMPLE, Listener
 
 
 def unsplit(paddles, images):
@@ -47,15 +48,6 @@ def test_the_commands_compile_the_stages_themselves(paddles, serve, tmp_path):
     assert_close(np.load(stage.out / "0/0.npy"), unsplit(paddles, digit_images(3)))
 
 
-RELAY = """pir 1
-program(%features: float32[N, 12, 4, 4]) {
-  %list = builtin.combine(%features)
-  %out = pd_op.send_and_recv(%list) {message_name = "last", send_var_name = ["features"]}
-  builtin.output() {names = []}
-}
-"""
-
-
 def test_a_stage_passes_on_and_a_late_confirmation_covers_the_chain(
     paddles, serve, sender, tmp_path, reserved
 ):
@@ -88,9 +80,7 @@ def test_the_sample_programs_classify_as_the_whole_model_does(paddles, tmp_path,
     run(tmp_path / "first", second.endpoint)
     second.wait()
 
-    table = (DIGITS / "examples.h").read_text().split("=")[-1]
-    images = np.array(re.findall(r"\d+", table), np.float32).reshape(10, 1, 8, 8)
-    expected = unsplit(paddles, images)
+    expected = unsplit(paddles, example_images())
     printed = np.array(re.findall(r"of (\d): predicted (\d) .* (\S+)\n", second.log()), float)
     np.testing.assert_allclose(
         printed, np.column_stack([range(10), expected.argmax(1), expected.max(1)]), atol=1e-4

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 from harness import stand_in_gpu, tool
+from harness.digits import DIGITS
 from harness.environment import PIRC
 from harness.pipeline_programs import save_as_paddles_splitter_does
+from harness.saved_program import main_ops
+from harness.toolchain import refusal, text_file
 from stages import PATIENCE_SECONDS, Receiver, variables_of
-from toolchain import DIGITS, refusal, text_file
 
 X = np.array([[1, -2, 3], [-4, 5, 0]], np.float32)
 
@@ -99,7 +101,7 @@ def test_a_name_that_is_no_variable_is_refused(legacy):
 def test_a_json_program_sends_x_under_the_names(exchange, stage, digits_answers, tmp_path):
     """Paddle 3.3 can no longer write the op, so it is put into a saved program."""
     saved = json.loads((DIGITS / "json/inference.json").read_text())
-    ops = saved["program"]["regions"][0]["blocks"][0]["ops"]
+    ops = main_ops(saved)
     (result,) = next(op for op in ops if op["#"] == "1.softmax")["O"]
 
     def text(value):
@@ -167,8 +169,7 @@ def test_no_send_is_dropped_merged_or_moved(exchange, stage, tmp_path, flags):
 @pytest.mark.cuda
 def test_a_cuda_model_sends_the_same(exchange, stage, tmp_path):
     library = tool.compile_library(text_file(tmp_path / "effects.pir", EFFECTS), tmp_path, "cuda")
-    environment = os.environ | stand_in_gpu.environment_for(library)
-    environment["LD_LIBRARY_PATH"] = str(stand_in_gpu.LIBRARIES)
+    environment = os.environ | stand_in_gpu.process_environment(library)
     flags = ["--next", stage.endpoint]
     assert_sent_in_order(exchange(library, EFFECTS_INPUTS, stage, 3, *flags, env=environment)[0])
 

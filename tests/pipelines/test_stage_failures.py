@@ -9,19 +9,21 @@ import pytest
 import zmq
 from zmq.utils import z85
 
+from harness.digits import digit_images
 from harness.environment import PIRC
+from harness.toolchain import refusal, text_file
 from stages import (
     CONFIRMED,
     FAILED,
     PATIENCE_SECONDS,
     REFUSED,
+    RELAY,
     STARTED,
     Client,
     Receiver,
     request,
     wait_for,
 )
-from toolchain import digit_images, refusal, text_file
 
 FEATURES = np.ones((2, 12, 4, 4), np.float32)
 KEY, OTHER_KEY = "5a" * 32, "3c" * 32
@@ -114,15 +116,6 @@ def test_a_frozen_stage_is_a_time_out_and_runs_no_message_twice(serve, sender):
     stage.process.send_signal(signal.SIGCONT)
     until_ok(first)
     assert len(stage.finish()) >= 2  # which also checks that no number comes twice
-
-
-RELAY = """pir 1
-program(%features: float32[N, 12, 4, 4]) {
-  %list = builtin.combine(%features)
-  %out = pd_op.send_and_recv(%list) {message_name = "on", send_var_name = ["features"]}
-  builtin.output() {names = []}
-}
-"""
 
 
 @pytest.fixture

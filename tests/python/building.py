@@ -1,8 +1,13 @@
 """Builds and runs a function of tensors."""
 
+import os
+
 import numpy as np
 
 import pirc
+
+# The environment in which another process finds the package.
+PACKAGE = {"PYTHONPATH": os.path.dirname(pirc.PREFIX)}
 
 
 def program_of(function, **inputs):

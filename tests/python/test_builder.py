@@ -10,8 +10,9 @@ import pytest
 import pirc
 from building import assert_all_close, compiled, normal, program_of
 from harness import tool
+from harness.environment import PIRC
+from harness.toolchain import run
 from pirc import ops
-from toolchain import PIRC, run
 
 
 @pytest.fixture

@@ -5,8 +5,9 @@ import pytest
 
 import pirc
 from building import assert_all_close, compiled, normal
+from harness.environment import ROOT
+from harness.toolchain import INCLUDE, run, text_file
 from pirc import custom_ops, ops
-from toolchain import INCLUDE, ROOT, run, text_file
 
 X, W = normal(5, 3), normal(3, seed=1)
 SAMPLE = ROOT / "samples/custom-op"

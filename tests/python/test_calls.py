@@ -1,6 +1,5 @@
 """`pirc.compile`, `pirc.export` and `pirc.load`, and the calls of what they give."""
 
-import multiprocessing
 import os
 import signal
 import threading
@@ -13,8 +12,10 @@ import pytest
 import pirc
 from building import assert_all_close, compiled, normal, program_of
 from harness.compare import difference
+from harness.digits import DIGITS, digit_images
+from harness.environment import PIRC
+from harness.toolchain import refusal, succeeds_in_a_fork, text_file
 from pirc import ops
-from toolchain import DIGITS, PIRC, digit_images, refusal, text_file
 
 
 @pytest.fixture(scope="module")
@@ -244,18 +245,10 @@ def test_calls_run_side_by_side_without_the_gil_and_can_be_cancelled():
     assert isinstance(call.exception(), pirc.CancelledError)
 
 
-def in_child(function):
-    child = multiprocessing.get_context("fork").Process(target=function, daemon=True)
-    child.start()
-    child.join(120)
-    child.kill()
-    return child.exitcode
-
-
 def test_a_forked_child_can_call(digits):
     images = digit_images(500)
     expected = digits(images)
-    assert in_child(lambda: np.testing.assert_array_equal(digits(images), expected)) == 0
+    assert succeeds_in_a_fork(lambda: np.testing.assert_array_equal(digits(images), expected))
 
 
 def test_an_interrupt_ends_a_call():
@@ -267,4 +260,4 @@ def test_an_interrupt_ends_a_call():
             model(True)
         assert model(False) == 0
 
-    assert in_child(child) == 0
+    assert succeeds_in_a_fork(child)

@@ -1,18 +1,18 @@
 """Models that talk to other ranks or stages, called from Python."""
 
 import json
-import os
 import sys
 
 import numpy as np
 import pytest
 
 import pirc
-from building import program_of
+from building import PACKAGE, program_of
 from harness import launching
-from toolchain import PIRC, ROOT, digit_images, text_file
+from harness.digits import digit_images
+from harness.environment import PIRC, ROOT
+from harness.toolchain import succeeded, text_file
 
-PACKAGE = {"PYTHONPATH": os.path.dirname(pirc.PREFIX)}
 RANK = """
 import ctypes, gc, json, sys
 import pirc
@@ -42,8 +42,7 @@ def summing(tmp_path_factory):
 
 
 def test_ranks_meet_as_their_world_says_and_end_cleanly(summing):
-    job = launching.mpirun(2, [sys.executable, "-c", RANK, summing], PACKAGE)
-    assert job.returncode == 0, job.stderr
+    succeeded(launching.mpirun(2, [sys.executable, "-c", RANK, summing], PACKAGE))
     for rank in range(2):
         launch, sums = json.loads(summing.with_suffix(f".so.{rank}").read_text())
         assert launch == [rank, 2, rank]

@@ -1,19 +1,18 @@
 """samples/training, as its README runs it."""
 
-import os
 import re
 
 import numpy as np
 import pytest
 
-import pirc
+from building import PACKAGE
 from harness import launching
-from toolchain import ROOT, run
+from harness.environment import ROOT
+from harness.toolchain import run, succeeded
 
 pytestmark = pytest.mark.xdist_group("training")
 
 SAMPLE = ROOT / "samples/training"
-PACKAGE = {"PYTHONPATH": os.path.dirname(pirc.PREFIX)}
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +25,7 @@ def trained(tmp_path_factory):
         1: launching.finish(launching.start([*command, folder / "1.npz"], PACKAGE)),
         2: launching.mpirun(2, [*command, folder / "2.npz"], PACKAGE),
     }
-    for job in jobs.values():
-        assert job.returncode == 0, job.stderr
+    succeeded(*jobs.values())
     return {ranks: (job.stdout, np.load(folder / f"{ranks}.npz")) for ranks, job in jobs.items()}
 
 

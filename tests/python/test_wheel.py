@@ -11,10 +11,11 @@ import pytest
 
 from harness import pictures
 from harness.compare import difference
+from harness.digits import DIGITS
 from harness.environment import ROOT
 from harness.real_models import REAL_MODELS
 from harness.saved_program import reference_outputs
-from toolchain import BUILD, DIGITS, needed_libraries, run
+from harness.toolchain import BUILD, needed_libraries, run
 
 pytestmark = pytest.mark.xdist_group("wheel")
 

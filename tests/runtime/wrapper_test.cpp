@@ -29,6 +29,14 @@ TEST_CASE("tensors are views of arrays and spans, and results become spans") {
   CHECK(y.back() == 7);
 }
 
+TEST_CASE("a model for the CPU has no stream, and nothing to wait for") {
+  const FakeModel model;
+  Context context(&model);
+  CHECK_FAILS(context.setStream(nullptr), PIRC_INVALID_ARGUMENT,
+              "model \"fake\" has no stream: it was compiled for the CPU");
+  CHECK_FAILS(context.wait(), PIRC_OK, "");
+}
+
 TEST_CASE("views are checked") {
   const std::vector<int32_t> values(4);
   CHECK_FAILS(Tensor(values, {4}).values<float>(), PIRC_INVALID_ARGUMENT,

@@ -5,10 +5,11 @@ import json
 import random
 
 import pytest
-from pyramid import AWKWARD_NAME, PYRAMID, edited, renaming
 
+from harness.digits import DIGITS
 from harness.environment import PIRC
-from toolchain import attempt, refusal, run, text_file
+from harness.toolchain import attempt, refusal, run, text_file
+from pyramid import AWKWARD_NAME, PYRAMID, edited, renaming
 
 EXTRA_OP = (r"%active = pd_op.relu\(%sum\)", r"%more = pd_op.exp(%sum) %active = pd_op.relu(%more)")
 
@@ -149,5 +150,4 @@ def test_a_real_model_passes_with_its_values_renumbered(models, store, tmp_path)
 
 
 def test_the_two_formats_of_one_model_have_one_interface(store):
-    digits = PYRAMID.parents[2] / "samples/digits"
-    assert passes(digits / "json", store(digits / "legacy"), "--interface-only")
+    assert passes(DIGITS / "json", store(DIGITS / "legacy"), "--interface-only")

@@ -5,13 +5,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from browser import Browser
-from pyramid import AWKWARD_NAME, PYRAMID, edited, renaming
 
+from browser import Browser
 from harness import tool
 from harness.environment import PIRC
 from harness.formulas import Formulas
-from toolchain import run, text_file
+from harness.toolchain import run, text_file
+from pyramid import AWKWARD_NAME, PYRAMID, edited, renaming
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -4,10 +4,11 @@ import collections
 import re
 
 import pytest
+from paddle.base.proto.framework_pb2 import ProgramDesc
 
 from harness import tool
 from harness.environment import PIRC
-from toolchain import attempt, refusal, run, text_file
+from harness.toolchain import attempt, refusal, run, text_file
 
 PROGRAMS = [
     "ctr-dnn-train/main_program",
@@ -16,28 +17,9 @@ PROGRAMS = [
 ]
 
 
-def fields(message, wanted):
-    """The length-delimited protobuf fields with one number, read without pirc or a schema."""
-    position = 0
-
-    def varint():
-        nonlocal position
-        digits = re.compile(rb"[\x80-\xff]*[\x00-\x7f]").match(message, position).group()
-        position += len(digits)
-        return sum((digit & 0x7F) << 7 * i for i, digit in enumerate(digits))
-
-    while position < len(message):
-        number, wire_type = divmod(varint(), 8)
-        length = varint()
-        if wire_type == 2:
-            if number == wanted:
-                yield message[position : position + length]
-            position += length
-
-
 def op_counts(program):
-    ops = (op for block in fields(program.read_bytes(), 1) for op in fields(block, 4))
-    return collections.Counter(next(fields(op, 3)).decode() for op in ops)
+    blocks = ProgramDesc.FromString(program.read_bytes()).blocks
+    return collections.Counter(op.type for block in blocks for op in block.ops)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -110,8 +110,9 @@ struct Reader {
   Program analyze(const std::string& bytes) {
     Program program = read(bytes);
     const DimExpr batch = program.shapes.declare("N", SymbolOrigin::Input);
-    for (Value* input : program.inputs())
+    for (Value* input : program.inputs()) {
       std::ranges::replace(input->type.shape, openSize(), batch);
+    }
     inferShapes(program);
     return program;
   }

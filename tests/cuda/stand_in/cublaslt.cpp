@@ -26,8 +26,6 @@ cublasStatus_t blasCall(const char* function, const std::function<void()>& body)
                                                  : CUBLAS_STATUS_INVALID_VALUE;
 }
 
-void expectValid(bool holds, const char* what) { expect(holds, CUDA_ERROR_INVALID_VALUE, what); }
-
 template <typename T>
 T valueOf(const void* value, size_t bytes) {
   expectValid(bytes == sizeof(T), "an attribute has the wrong size");
@@ -36,11 +34,7 @@ T valueOf(const void* value, size_t bytes) {
 
 }  // namespace
 
-const char* cublasLtGetStatusString(cublasStatus_t) {
-  const char* text = nullptr;
-  cuGetErrorString(CUDA_ERROR_UNKNOWN, &text);
-  return text;
-}
+const char* cublasLtGetStatusString(cublasStatus_t) { return lastFailure(); }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
   return blasCall(__func__, [&] { create(handle, 0); });
@@ -153,8 +147,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
         const int64_t matrix = i / z.rows / z.columns, column = i / z.rows % z.columns,
                       row = i % z.rows;
         float sum = 0;
-        for (int64_t k = 0; k < x.columns; ++k)
+        for (int64_t k = 0; k < x.columns; ++k) {
           sum += left[x.at(matrix, row, k)] * right[y.at(matrix, k, column)];
+        }
         result.set(z.at(matrix, row, column), sum);
       }
     });

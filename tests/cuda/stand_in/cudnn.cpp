@@ -27,8 +27,6 @@ cudnnStatus_t dnnCall(const char* function, const std::function<void()>& body) {
   return apiCall(function, body) == CUDA_SUCCESS ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
 }
 
-void expectValid(bool holds, const char* what) { expect(holds, CUDA_ERROR_INVALID_VALUE, what); }
-
 Box boxOf(cudnnTensorFormat_t format, cudnnDataType_t type, int n, int c, int h, int w) {
   expectValid(format == CUDNN_TENSOR_NHWC && std::min({n, c, h, w}) > 0, "the sizes are invalid");
   return {type == CUDNN_DATA_HALF       ? CUDA_R_16F
@@ -54,8 +52,9 @@ float sumOfWindow(Elements input, Box x, Elements filter, Box f, Convolution how
     const int row = p * how.strideH - how.padH + tap / f.w * how.dilationH;
     const int column = q * how.strideW - how.padW + tap % f.w * how.dilationW;
     if (row < 0 || row >= x.h || column < 0 || column >= x.w) continue;
-    for (int c = 0; c < x.c; ++c)
+    for (int c = 0; c < x.c; ++c) {
       sum += input[x.at(n, c, row, column)] * filter[f.at(k, c, tap / f.w, tap % f.w)];
+    }
   }
   return sum;
 }
@@ -64,11 +63,7 @@ float sumOfWindow(Elements input, Box x, Elements filter, Box f, Convolution how
 
 // NOLINTBEGIN(readability-identifier-naming)
 
-const char* cudnnGetErrorString(cudnnStatus_t) {
-  const char* text = nullptr;
-  cuGetErrorString(CUDA_ERROR_UNKNOWN, &text);
-  return text;
-}
+const char* cudnnGetErrorString(cudnnStatus_t) { return lastFailure(); }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   return dnnCall(__func__, [&] { create(handle, cudaStream_t()); });

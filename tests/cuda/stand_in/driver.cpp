@@ -180,6 +180,8 @@ CUresult apiCall(const char* function, const std::function<void()>& body, bool n
   }
 }
 
+const char* lastFailure() { return lastProblem.c_str(); }
+
 void enqueue(CUstream stream, std::function<void()> work) {
   addTask(stream, {[it = std::move(work)] { return it(), true; }});
 }
@@ -210,7 +212,7 @@ int64_t standInLiveObjects() { return liveObjects; }
 
 CUresult cuInit(unsigned flags) {
   const auto body = [&] {
-    expect(flags == 0, CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
+    expectValid(flags == 0, "the flags must be 0");
     expect(setting("STAND_IN_DEVICES", 1) > 0, CUDA_ERROR_NO_DEVICE, "no device");
     initialised = true;
   };
@@ -218,7 +220,7 @@ CUresult cuInit(unsigned flags) {
 }
 
 CUresult cuGetErrorString(CUresult, const char** text) {
-  *text = lastProblem.c_str();
+  *text = lastFailure();
   return CUDA_SUCCESS;
 }
 
@@ -241,8 +243,7 @@ CUresult cuDeviceGetName(char* name, int room, CUdevice device) {
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   const bool isMajor = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
   const bool isKnown = isMajor || attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR;
-  return WITHOUT_CONTEXT(expectDevice(device),
-                         expect(isKnown, CUDA_ERROR_INVALID_VALUE, "no such attribute"),
+  return WITHOUT_CONTEXT(expectDevice(device), expectValid(isKnown, "no such attribute"),
                          *value = isMajor ? card() / 10 : card() % 10);
 }
 
@@ -287,7 +288,7 @@ CUresult cuMemFree(CUdeviceptr memory) {
 
 CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned flags) {
   return apiCall(__func__, [&] {
-    expect(bytes != 0, CUDA_ERROR_INVALID_VALUE, "an allocation is empty");
+    expectValid(bytes != 0, "an allocation is empty");
     *memory = std::memset(std::malloc(bytes), 1, bytes);
     pinned[*memory] = (flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0 ? map(*memory, bytes) : 0;
     pinnedBytes[static_cast<char*>(*memory)] = bytes;
@@ -297,15 +298,14 @@ CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned flags) {
 
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* onDevice, void* memory, unsigned flags) {
   return apiCall(__func__, [&] {
-    expect(flags == 0 && pinned[memory] != 0, CUDA_ERROR_INVALID_VALUE, "it is not mapped");
+    expectValid(flags == 0 && pinned[memory] != 0, "it is not mapped");
     *onDevice = pinned[memory];
   });
 }
 
 CUresult cuMemFreeHost(void* memory) {
   return apiCall(__func__, [&] {
-    expect(pinnedBytes.erase(static_cast<char*>(memory)) == 1, CUDA_ERROR_INVALID_VALUE,
-           "it is not pinned");
+    expectValid(pinnedBytes.erase(static_cast<char*>(memory)) == 1, "it is not pinned");
     if (pinned[memory] != 0) release(pinned[memory]);
     pinned.erase(memory);
     std::free(memory);
@@ -319,8 +319,8 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
     const int device = deviceOf(place);
     for (unsigned i = 0; i < count; ++i) {
       const bool isType = attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-      expect(isType || attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-             CUDA_ERROR_INVALID_VALUE, "no such attribute");
+      expectValid(isType || attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                  "no such attribute");
       *static_cast<int*>(values[i]) = device < 0 ? 0 : isType ? CU_MEMORYTYPE_DEVICE : device;
     }
   });
@@ -390,15 +390,15 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocksY, 
                extra == nullptr,
            CUDA_ERROR_NOT_SUPPORTED,
            "the stand-in has only one dimension, and static shared memory");
-    expect(blocks >= 1 && blocks <= INT32_MAX, CUDA_ERROR_INVALID_VALUE,
-           "the number of blocks is invalid");
-    expect(threads >= 1 && threads <= std::min(it.kernel->mostThreads, 1024U),
-           CUDA_ERROR_INVALID_VALUE, "the number of threads is invalid");
-    expect(it.kernel->parameterCount <= 512, CUDA_ERROR_INVALID_VALUE, "too many parameters");
+    expectValid(blocks >= 1 && blocks <= INT32_MAX, "the number of blocks is invalid");
+    expectValid(threads >= 1 && threads <= std::min(it.kernel->mostThreads, 1024U),
+                "the number of threads is invalid");
+    expectValid(it.kernel->parameterCount <= 512, "too many parameters");
     ++calls[it.name];
     std::vector<uint64_t> values(it.kernel->parameterCount);
-    for (size_t i = 0; i < values.size(); ++i)
+    for (size_t i = 0; i < values.size(); ++i) {
       std::memcpy(&values[i], parameters[i], it.kernel->parameterBytes[i]);
+    }
     enqueue(stream, [=]() mutable {
       std::vector<void*> places;
       for (uint64_t& value : values) places.push_back(&value);
@@ -437,7 +437,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   return apiCall(__func__, [&] {
-    expect(flags == 0, CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
+    expectValid(flags == 0, "the flags must be 0");
     enqueueWithPeers(stream, [mark = objectOf<Event>(event)] { return reaches(mark); });
   });
 }

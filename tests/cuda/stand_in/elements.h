@@ -32,8 +32,9 @@ struct Elements {
   float operator[](int64_t index) const {
     uint32_t bits = 0;
     std::memcpy(&bits, place(index), width());
-    if (type == CUDA_R_16F)
+    if (type == CUDA_R_16F) {
       return static_cast<float>(std::bit_cast<_Float16>(static_cast<uint16_t>(bits)));
+    }
     const auto value = std::bit_cast<float>(type == CUDA_R_16BF ? bits << 16 : bits);
     return isRoundedToTf32 ? roundedTo(10, value) : value;
   }

@@ -69,8 +69,9 @@ template <typename T>
 unsigned __match_any_sync(unsigned, T value) {
   const standin::Message* all = standin::exchangeValue(value);
   unsigned peers = 0;
-  for (int lane = 0; lane < 32; ++lane)
+  for (int lane = 0; lane < 32; ++lane) {
     peers |= unsigned{standin::valueIn<T>(all[lane]) == value} << lane;
+  }
   return peers;
 }
 inline bool __any_sync(unsigned lanes, bool value) {

@@ -42,7 +42,7 @@ int64_t offsetOf(CUdeviceptr place) { return static_cast<int64_t>(place % (2 * k
 }  // namespace
 
 CUdeviceptr allocate(size_t bytes, int device) {
-  expect(bytes != 0, CUDA_ERROR_INVALID_VALUE, "an allocation is empty");
+  expectValid(bytes != 0, "an allocation is empty");
   const auto capacity = static_cast<size_t>(setting("STAND_IN_MEMORY", int64_t{2} << 30));
   expect(bytes <= capacity && bytesInUse <= capacity - bytes, CUDA_ERROR_OUT_OF_MEMORY,
          "out of memory");
@@ -58,8 +58,7 @@ CUdeviceptr map(void* memory, size_t bytes) {
 
 void release(CUdeviceptr memory) {
   Allocation* allocation = allocationAt(memory);
-  expect(allocation != nullptr && offsetOf(memory) == 0, CUDA_ERROR_INVALID_VALUE,
-         "this is not an allocation");
+  expectValid(allocation != nullptr && offsetOf(memory) == 0, "this is not an allocation");
   bytesInUse -= allocation->owned.size();
   *allocation = {};
 }

@@ -46,14 +46,9 @@ thread_local int groupDepth = 0;
 thread_local std::vector<Queued> grouped;
 std::string lastError;
 
-void require(bool holds, const char* what) { expect(holds, CUDA_ERROR_INVALID_VALUE, what); }
-
 ncclResult_t ncclCall(const char* function, const std::function<void()>& body) {
-  const CUresult result = apiCall(function, body);
-  if (result == CUDA_SUCCESS) return ncclSuccess;
-  const char* text = nullptr;
-  cuGetErrorString(result, &text);
-  lastError = text;
+  if (apiCall(function, body) == CUDA_SUCCESS) return ncclSuccess;
+  lastError = lastFailure();
   return ncclInvalidUsage;
 }
 
@@ -106,7 +101,7 @@ size_t widthOf(ncclDataType_t type) {
   if (type == ncclInt8 || type == ncclUint8) return 1;
   if (type == ncclFloat16 || type == ncclBfloat16) return 2;
   if (type == ncclInt32 || type == ncclFloat32) return 4;
-  require(type == ncclInt64 || type == ncclFloat64, "no model has this type");
+  expectValid(type == ncclInt64 || type == ncclFloat64, "no model has this type");
   return 8;
 }
 
@@ -134,7 +129,7 @@ std::string combined(const std::vector<std::string>& parts, ncclRedOp_t op,
 }
 
 std::string reduced(const std::vector<std::string>& parts, ncclDataType_t type, ncclRedOp_t op) {
-  require(op < ncclNumOps, "there is no such operation");
+  expectValid(op < ncclNumOps, "there is no such operation");
   switch (type) {
     case ncclInt32: return combined<int32_t>(parts, op);
     case ncclInt64: return combined<int64_t>(parts, op);
@@ -143,7 +138,7 @@ std::string reduced(const std::vector<std::string>& parts, ncclDataType_t type, 
     case ncclFloat64: return combined<double>(parts, op);
     default: break;
   }
-  require(type == ncclBfloat16, "no model reduces bytes");
+  expectValid(type == ncclBfloat16, "no model reduces bytes");
   return combined<float, uint16_t>(
       parts, op, [](uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); },
       [](float x) {
@@ -153,7 +148,7 @@ std::string reduced(const std::vector<std::string>& parts, ncclDataType_t type, 
 
 char* bytesAt(const Communicator& it, const void* place, size_t bytes) {
   const auto address = reinterpret_cast<CUdeviceptr>(place);
-  require(deviceOf(address) == it.device, "a buffer is not on the communicator's device");
+  expectValid(deviceOf(address) == it.device, "a buffer is not on the communicator's device");
   return static_cast<char*>(hostAddress(address, bytes));
 }
 
@@ -168,14 +163,14 @@ void submit(std::vector<Queued> calls) {
   if (calls.empty()) return;
   const Shared it = calls[0].communicator;
   CUstream stream = calls[0].stream;
-  require(deviceOf(stream) == it->device, "the stream is not on the communicator's device");
+  expectValid(deviceOf(stream) == it->device, "the stream is not on the communicator's device");
   for (const Queued& call : calls) {
-    require(call.communicator == it && call.stream == stream,
-            "the stand-in takes a group only on one communicator and stream");
+    expectValid(call.communicator == it && call.stream == stream,
+                "the stand-in takes a group only on one communicator and stream");
   }
   enqueueWithPeers(stream, [it, calls, ticket = it->issued++]() mutable {
     if (*it->isAborted) return true;
-    require(it->finished == ticket, "two calls on one communicator are not ordered");
+    expectValid(it->finished == ticket, "two calls on one communicator are not ordered");
     std::erase_if(calls, [](const Queued& call) { return call.attempt(); });
     it->finished += calls.empty() ? 1 : 0;
     return calls.empty();
@@ -213,7 +208,7 @@ ncclResult_t collective(
     const std::function<std::string(const std::vector<std::string>&, int rank)>& result) {
   return ncclCall(c.function, [&] {
     const Shared it = objectOf<Shared>(handle);
-    require(c.root >= 0 && c.root < it->size, "there is no such root");
+    expectValid(c.root >= 0 && c.root < it->size, "there is no such root");
     const std::string topic = fmt::format("{}.c{}", it->name, it->collectives++);
     const std::string call = fmt::format("{} of {} in type {} with op {} and root {}", c.function,
                                          c.count, int{c.type}, int{c.op}, c.root);
@@ -263,7 +258,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 ncclResult_t ncclCommInitRank(ncclComm_t* handle, int size, ncclUniqueId id, int rank) {
   Communicator it = {id.internal, rank, size};
   const ncclResult_t result = ncclCall(__func__, [&] {
-    require(rank >= 0 && rank < size && !it.name.empty(), "there is no such rank or id");
+    expectValid(rank >= 0 && rank < size && !it.name.empty(), "there is no such rank or id");
     it.device = currentDevice();
   });
   if (result != ncclSuccess) return result;
@@ -275,7 +270,8 @@ ncclResult_t ncclCommInitAll(ncclComm_t* handles, int count, const int* devices)
   return ncclCall(__func__, [&] {
     const std::string name = freshName();
     for (int rank = 0; rank < count; ++rank) {
-      require(std::count(devices, devices + count, devices[rank]) == 1, "Duplicate GPU detected");
+      expectValid(std::count(devices, devices + count, devices[rank]) == 1,
+                  "Duplicate GPU detected");
     }
     for (int rank = 0; rank < count; ++rank) {
       makeHandle(&handles[rank], {name, rank, count, devices[rank]});
@@ -288,8 +284,8 @@ ncclResult_t ncclCommSplit(ncclComm_t handle, int color, int key, ncclComm_t* pa
   Shared parent;
   const ncclResult_t result = ncclCall(__func__, [&] {
     parent = objectOf<Shared>(handle);
-    require(config == nullptr && color >= NCCL_SPLIT_NOCOLOR, "the color or config is invalid");
-    require(parent->issued == parent->finished, "a communicator is split while it is at work");
+    expectValid(config == nullptr && color >= NCCL_SPLIT_NOCOLOR, "the color or config is invalid");
+    expectValid(parent->issued == parent->finished, "a communicator is split while it is at work");
   });
   if (result != ncclSuccess) return result;
   const std::string topic = fmt::format("{}.s{}", parent->name, parent->splits++);
@@ -322,14 +318,14 @@ ncclResult_t ncclCommCuDevice(ncclComm_t handle, int* device) {
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* error) {
   return ncclCall(__func__, [&] {
-    require(groupDepth == 0, "a group has been left open");
+    expectValid(groupDepth == 0, "a group has been left open");
     *error = objectOf<Shared>(handle)->asyncError;
   });
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t handle) {
   return ncclCall(__func__, [&] {
-    require(groupDepth > 0, "an abort outside a group waits for other communicators' kernels");
+    expectValid(groupDepth > 0, "an abort outside a group waits for other communicators' kernels");
     *objectOf<Shared>(handle)->isAborted = true;
     destroy<Shared>(handle);
   });
@@ -338,7 +334,7 @@ ncclResult_t ncclCommAbort(ncclComm_t handle) {
 ncclResult_t ncclCommDestroy(ncclComm_t handle) {
   return ncclCall(__func__, [&] {
     const Shared& it = objectOf<Shared>(handle);
-    require(it->issued == it->finished, "a communicator is destroyed while it is at work");
+    expectValid(it->issued == it->finished, "a communicator is destroyed while it is at work");
     destroy<Shared>(handle);
   });
 }
@@ -349,7 +345,7 @@ ncclResult_t ncclGroupStart() {
 
 ncclResult_t ncclGroupEnd() {
   return ncclCall(__func__, [] {
-    require(groupDepth > 0, "there is no group to end");
+    expectValid(groupDepth > 0, "there is no group to end");
     if (--groupDepth == 0) submit(std::exchange(grouped, {}));
   });
 }
@@ -393,7 +389,7 @@ ncclResult_t ncclSend(const void* from, size_t count, ncclDataType_t type, int p
                       ncclComm_t handle, cudaStream_t stream) {
   return ncclCall(__func__, [&] {
     const Shared it = objectOf<Shared>(handle);
-    require(peer >= 0 && peer < it->size, "there is no such peer");
+    expectValid(peer >= 0 && peer < it->size, "there is no such peer");
     const auto letter = fmt::format("{}.p{}.{}.{}", it->name, it->rank, peer, it->sends[peer]++);
     const size_t bytes = count * widthOf(type);
     const auto start = [=] {
@@ -407,7 +403,7 @@ ncclResult_t ncclRecv(void* to, size_t count, ncclDataType_t type, int peer, ncc
                       cudaStream_t stream) {
   return ncclCall(__func__, [&] {
     const Shared it = objectOf<Shared>(handle);
-    require(peer >= 0 && peer < it->size, "there is no such peer");
+    expectValid(peer >= 0 && peer < it->size, "there is no such peer");
     const auto letter = fmt::format("{}.p{}.{}.{}", it->name, peer, it->rank, it->receives[peer]++);
     const auto finish = [=] {
       const std::optional<std::string> found = collect(letter);

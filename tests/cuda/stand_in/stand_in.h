@@ -42,6 +42,10 @@ inline void expect(bool holds, CUresult result, const char* what) {
   if (!holds) throw Failure(result, what);
 }
 
+inline void expectValid(bool holds, const char* what) {
+  expect(holds, CUDA_ERROR_INVALID_VALUE, what);
+}
+
 int64_t setting(const char* name, int64_t otherwise);
 
 // ---- memory.cpp
@@ -62,6 +66,8 @@ void runGrid(const Kernel& kernel, void** parameters, unsigned blocks, unsigned 
 
 // Counts a call, holds the driver's lock, and turns a Failure into its result.
 CUresult apiCall(const char* function, const std::function<void()>& body, bool needsContext = true);
+// The words of this thread's last Failure.
+const char* lastFailure();
 void enqueue(CUstream stream, std::function<void()> work);
 // Work that is tried again until it says that it is done. Only polling an event may wait for it.
 void enqueueWithPeers(CUstream stream, std::function<bool()> attempt);

@@ -129,8 +129,9 @@ TEST_CASE("symbolic: overflow, division by zero and blow-up are input errors") {
 
   const auto grow = [](auto step) {
     DimExpr expr = read("x");
-    for (int round = 0; round < 1000; ++round)
+    for (int round = 0; round < 1000; ++round) {
       expr = step(expr, positive(fmt::format("s{}", round)));
+    }
   };
   const auto tooLarge = doctest::Contains("too large");
   CHECK_THROWS_WITH(grow([](DimExpr expr, DimExpr next) { return expr * (next + 1); }), tooLarge);

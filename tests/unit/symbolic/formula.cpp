@@ -91,8 +91,9 @@ std::vector<Variable> randomVariables(Random& random) {
     const auto range = random.pick<Range>(
         {{0, 3}, {0, 7}, {1, 40}, {0, kMaxDimension}, {1, kMaxDimension}, {-9, 9}, {-20, -1}, {}});
     Congruence congruence;
-    if (range.max > 8)
+    if (range.max > 8) {
       congruence = random.pick<Congruence>({{}, {}, {}, {2, 0}, {8, 0}, {4, 1}, {6, 5}});
+    }
     variables.push_back({name, range, congruence});
   }
   return variables;

@@ -5,11 +5,8 @@
 namespace pirc::symbolic_test {
 namespace {
 
-#ifndef SCALE
-#define SCALE 1
-#endif
-constexpr unsigned kFormulas = 4000 * SCALE;
-constexpr unsigned kPrograms = 400 * SCALE;
+constexpr unsigned kFormulas = 4000;
+constexpr unsigned kPrograms = 400;
 
 struct Sample {
   Random random;

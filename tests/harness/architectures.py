@@ -5,8 +5,8 @@ import paddle.nn.functional as F
 from paddle import nn
 from paddle.static import InputSpec
 
-from harness.building import legacy_op
-from harness.saved_program import LEGACY, SUFFIX
+from harness.building import raw_op
+from harness.saved_program import SUFFIX
 
 WIDTH, HEADS, WORDS = 48, 4, 100
 HEAD_WIDTH = WIDTH // HEADS
@@ -87,10 +87,8 @@ def suppress(boxes, scores):
     """multiclass_nms3, which has no public function."""
     attributes = {"score_threshold": 0.4, "nms_top_k": 100, "keep_top_k": 20, "nms_threshold": 0.45}
     attributes |= {"normalized": False, "nms_eta": 1.0, "background_label": -1}
-    if not LEGACY:
-        return paddle._C_ops.multiclass_nms3(boxes, scores, None, *attributes.values())[0]
-    inputs = {"BBoxes": boxes, "Scores": scores}
-    return legacy_op("multiclass_nms3", inputs, ("Out", "Index", "NmsRoisNum"), **attributes)
+    inputs = {"BBoxes": boxes, "Scores": scores, "RoisNum": None}
+    return raw_op("multiclass_nms3", inputs, ("Out", "Index", "NmsRoisNum"), **attributes)[0]
 
 
 class LlamaStep(nn.Layer):

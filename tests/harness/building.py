@@ -68,15 +68,22 @@ def batch_norm(x, channels, epsilon=1e-5, **options):
     )
 
 
+def _append_legacy(op_type, inputs, outputs, dtype, attributes):
+    """Gives the variables of each output slot."""
+    helper = LayerHelper(op_type)
+    new = partial(helper.create_variable_for_type_inference, dtype)
+    lengths = dict(slot if isinstance(slot, tuple) else (slot, 1) for slot in outputs)
+    slots = {slot: [new() for _ in range(length)] for slot, length in lengths.items()}
+    inputs = {slot: value for slot, value in inputs.items() if value is not None}
+    helper.append_op(type=op_type, inputs=inputs, outputs=slots, attrs=attributes)
+    return list(slots.values())
+
+
 def legacy_op(op_type, inputs, outputs=("Out",), dtype=None, **attributes):
     """Appends a legacy op exactly as given, and returns its first output."""
     assert LEGACY
-    helper = LayerHelper(op_type)
     dtype = dtype or next(iter(inputs.values())).dtype
-    results = {slot: helper.create_variable_for_type_inference(dtype) for slot in outputs}
-    inputs = {slot: value for slot, value in inputs.items() if value is not None}
-    helper.append_op(type=op_type, inputs=inputs, outputs=results, attrs=attributes)
-    return results[outputs[0]]
+    return _append_legacy(op_type, inputs, outputs, dtype, attributes)[0][0]
 
 
 def raw_op(name, inputs, outputs=("Out",), legacy_name=None, used=1, **attributes):
@@ -86,13 +93,7 @@ def raw_op(name, inputs, outputs=("Out",), legacy_name=None, used=1, **attribute
     that is a list is given as (slot, length), and counts as that many results.
     """
     if LEGACY:
-        helper = LayerHelper(legacy_name or name)
-        new = partial(helper.create_variable_for_type_inference, "float32")
-        lengths = dict(slot if isinstance(slot, tuple) else (slot, 1) for slot in outputs)
-        slots = {slot: [new() for _ in range(length)] for slot, length in lengths.items()}
-        inputs = {slot: value for slot, value in inputs.items() if value is not None}
-        helper.append_op(type=helper.layer_type, inputs=inputs, outputs=slots, attrs=attributes)
-        results = list(slots.values())
+        results = _append_legacy(legacy_name or name, inputs, outputs, "float32", attributes)
     else:
         results = getattr(paddle._C_ops, name)(*inputs.values(), *attributes.values())
     return paddle.utils.flatten(results)[:used]

@@ -3,16 +3,20 @@
 import hashlib
 import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL.Image import Image
 
 from harness import pictures, stand_in
 from harness.compare import Array
-from harness.environment import CACHE
+from harness.environment import CACHE, SUFFIXES
 from harness.worker import Worker
+
+# One of the functions of pictures.py.
+Source = Callable[[Path, bool], list[Image]]
 
 
 def with_sizes_and_scales(images: Array) -> list[Array]:
@@ -52,6 +56,16 @@ class RealModel:
     def program(self, models: Path) -> Path:
         return models / self.name / self.file
 
+    def runs(
+        self, models: Path, source: Source, shapes: Sequence[tuple[int, int, int]]
+    ) -> list[list[Array]]:
+        """For each batch, height and width, the inputs for upright and for upturned pictures."""
+        return [
+            self.feed(pictures.as_batch(source(models, rotated)[:batch], height, width))
+            for batch, height, width in shapes
+            for rotated in (False, True)
+        ]
+
     def with_weights(self, models: Path, paddle: Worker) -> Path:
         """A program file with weights beside it. Stand-ins are slow to fit, so they are kept."""
         program = self.program(models)
@@ -60,7 +74,7 @@ class RealModel:
         batch = pictures.as_batch(pictures.pages(models), *self.stand_in_size)
         recipe = program.read_bytes() + batch.tobytes() + Path(stand_in.__file__).read_bytes()
         folder = CACHE / "stand-ins" / f"{self.name}-{hashlib.sha256(recipe).hexdigest()[:12]}"
-        kept = folder / ("model.json" if self.format == "json" else "model.pdmodel")
+        kept = folder / f"model{SUFFIXES[self.format]}"
         if not kept.exists():
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder) as scratch:

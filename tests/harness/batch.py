@@ -6,12 +6,14 @@ Both are kept on disk until the code that made them changes, so a later run star
 import hashlib
 import itertools
 import pickle
+import re
 import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.case import RUN_COUNT
+from harness.compare import difference
 from harness.environment import ROOT, SUFFIXES
 from harness.export import export_cases
 from harness.saved_program import reference_outputs
@@ -37,6 +39,16 @@ class Batch:
 
     def output_ranges(self):
         return _ranges(self.cases, [len(self.expected[case][0]) for case in self.cases])
+
+    def differences(self, results, tolerance=None, least_norm=0.0):
+        """How the outputs of each run differ from Paddle's."""
+        return [
+            f"{case.id}, run {run}: {found}"
+            for run, outputs in zip(range(RUN_COUNT), results, strict=True)
+            for case, indices in self.output_ranges().items()
+            for i, wanted in zip(indices, self.expected[case][run], strict=True)
+            if (found := difference(outputs[i], wanted, tolerance or case.tolerance, least_norm))
+        ]
 
     def copy_program(self, folder):
         """A program file, with weights beside it, that a test may change."""
@@ -81,7 +93,7 @@ class Exporter:
 
     def _shelf(self, family, format):
         """The folder for what today's code makes of a family. Earlier ones are removed."""
-        sources = [*SOURCES, HARNESS.parent / "cases" / f"{family}.py"]
+        sources = [*SOURCES, *_sources_of(family)]
         version = _digest(b"".join(source.read_bytes() for source in sources))
         shelf = self._cache / f"{family}-{format}-{version}"
         shelf.mkdir(exist_ok=True)
@@ -89,6 +101,14 @@ class Exporter:
             if other != shelf:
                 shutil.rmtree(other, ignore_errors=True)
         return shelf
+
+
+def _sources_of(family):
+    """Its own file, and those of the families that it borrows from."""
+    file = ROOT / f"tests/cases/{family}.py"
+    yield file
+    for other in re.findall(r"^from cases\.(\w+)", file.read_text(), re.MULTILINE):
+        yield from _sources_of(other)
 
 
 def _ranges(cases, counts):

@@ -8,8 +8,8 @@ import paddle
 from harness import tool
 from harness.building import weights_of
 from harness.case import RUN_COUNT, find_case, seeded
-from harness.checker import LEAST_NORM, BatchError, Checker
-from harness.compare import difference
+from harness.checker import BatchError, Checker
+from harness.compare import LEAST_NORM, difference
 from harness.guarded_run import Refusal, run_guarded
 from harness.saved_program import fresh_scope
 from harness.worker import WorkerError

@@ -40,6 +40,11 @@ def save_program(prefix, inputs, outputs, program):
         )
 
 
+def main_ops(stored):
+    """The list of ops in the parsed file of a JSON program."""
+    return stored["program"]["regions"][0]["blocks"][0]["ops"]
+
+
 @dataclass
 class Op:
     """Values go by the names that `pirc --outputs` takes; weights by their own."""
@@ -128,7 +133,7 @@ class SavedProgram:
         self._program = paddle.static.Program()
         paddle.base.core.deserialize_pir_program(str(path), self._program)
         block = self._program.global_block()
-        stored_ops = json.loads(path.read_text())["program"]["regions"][0]["blocks"][0]["ops"]
+        stored_ops = main_ops(json.loads(path.read_text()))
         weight_names, fetches = {}, []
         for op, stored in zip(block.ops, stored_ops, strict=True):
             op_type = op.name().split(".")[1].removesuffix("_")

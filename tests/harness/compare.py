@@ -1,5 +1,6 @@
 """What it means for a result to match its reference."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 MODEL_TOLERANCE = 1e-4
+# The cases' inputs are of order one. An output of an element or two may cancel to nearly zero, and
+# its rounding error does not shrink with it.
+LEAST_NORM = 0.25
 
 
 def relative_error(actual: Array, expected: Array, least_norm: float = 0.0) -> float:
@@ -45,3 +49,10 @@ def difference(
         f"{summary}{wrong.sum()} elements of {list(expected.shape)} differ, from {list(first)} "
         f"(got {actual[first]}, expected {expected[first]}) to {list(last)}"
     )
+
+
+def assert_agree(
+    actual: Sequence[Array], expected: Sequence[Array], tolerance: float = MODEL_TOLERANCE
+) -> None:
+    problems = [difference(*pair, tolerance) for pair in zip(actual, expected, strict=True)]
+    assert not any(problems), problems

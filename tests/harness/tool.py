@@ -1,7 +1,6 @@
 """Calls the pirc command."""
 
 import json
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from harness import stand_in_gpu
 from harness.c_api import MODEL_NAME
 from harness.environment import PIRC
+from harness.toolchain import attempt
 
 CONFIGURATIONS = {
     "native": ["--cpu", "native"],
@@ -43,11 +43,11 @@ class ToolError(Exception):
 
 
 def pirc(*arguments: str | Path) -> str:
-    command = [str(word) for word in (PIRC, *arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=900)
+    result = attempt(PIRC, *arguments)
     if result.returncode != 0:
-        raise ToolError(f"{' '.join(command)}\nexit status {result.returncode}: {result.stderr}")
-    return result.stdout
+        command = " ".join(result.args)
+        raise ToolError(f"{command}\nexit status {result.returncode}: {result.stderr}")
+    return str(result.stdout)
 
 
 def compile_library(

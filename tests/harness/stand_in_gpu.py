@@ -41,11 +41,21 @@ def environment_for(library: Path, **settings: int) -> dict[str, str]:
     return {f"STAND_IN_{name.upper()}": str(value) for name, value in values.items()}
 
 
+def process_environment(library: Path, **settings: int) -> dict[str, str]:
+    """What a new process needs besides, to find the stand-ins under NVIDIA's names."""
+    return {"LD_LIBRARY_PATH": str(LIBRARIES)} | environment_for(library, **settings)
+
+
+def load_driver() -> ctypes.CDLL:
+    driver = ctypes.CDLL(str(LIBRARIES / "libcuda.so.1"))
+    driver.standInCalls.restype = driver.standInLiveObjects.restype = ctypes.c_int64
+    return driver
+
+
 def activate(library: Path, **settings: int) -> ctypes.CDLL:
     """Makes this process find the stand-ins under NVIDIA's names. Gives the driver."""
     os.environ.update(environment_for(library, **settings))
-    driver = ctypes.CDLL(str(LIBRARIES / "libcuda.so.1"))
+    driver = load_driver()
     for other in LIBRARIES.glob("lib*.so.*"):
         ctypes.CDLL(str(other))
-    driver.standInCalls.restype = driver.standInLiveObjects.restype = ctypes.c_int64
     return driver

@@ -1,8 +1,7 @@
 """Runs pirc, the C compiler and the programs that they make, as a user would in a shell."""
 
-import math
+import multiprocessing
 import re
-import struct
 import subprocess
 
 import numpy as np
@@ -12,7 +11,6 @@ from harness.environment import PIRC, ROOT
 BUILD = PIRC.parent
 INCLUDE = ROOT / "src/runtime/include"
 PROGRAMS = ROOT / "tests/programs"
-DIGITS = ROOT / "samples/digits"
 RUNTIME_LIBRARIES = ("-lpirc_runtime", "-lm", "-lpthread")
 STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
 
@@ -24,18 +22,34 @@ def attempt(*command, **options):
     )
 
 
+def complaint(result, status=1):
+    """The message of a finished command, which must have that exit status."""
+    assert result.returncode == status, f"{result.args}\n{result.stdout}\n{result.stderr}"
+    return result.stderr
+
+
+def succeeded(*results):
+    """The standard output of finished commands, none of which may have failed."""
+    for result in results:
+        complaint(result, 0)
+    return "".join(result.stdout for result in results)
+
+
 def run(*command, **options):
-    """The standard output of a command that must succeed."""
-    result = attempt(*command, **options)
-    assert result.returncode == 0, f"{result.args}\n{result.stdout}\n{result.stderr}"
-    return result.stdout
+    return succeeded(attempt(*command, **options))
 
 
 def refusal(*command, status=1, **options):
-    """The message of a command that must fail."""
-    result = attempt(*command, **options)
-    assert result.returncode == status, f"{result.args}\n{result.stdout}\n{result.stderr}"
-    return result.stderr
+    return complaint(attempt(*command, **options), status)
+
+
+def succeeds_in_a_fork(function, *arguments):
+    """A function that hangs fails too."""
+    child = multiprocessing.get_context("fork").Process(target=function, args=arguments)
+    child.start()
+    child.join(120)
+    child.kill()
+    return child.exitcode == 0
 
 
 def compile_model(model, output, *flags, **options):
@@ -56,34 +70,6 @@ def text_file(path, text):
 
 def contents_of(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-
-
-def digit_images(count):
-    return np.random.default_rng(0).integers(0, 17, (count, 1, 8, 8)).astype(np.float32)
-
-
-def retrain(weights, change):
-    """Puts `change(array)` in place of each tensor in a combined file of float32 weights."""
-    stored = bytearray(weights.read_bytes())
-    position = 0
-    while position < len(stored):
-        (length,) = struct.unpack_from("<16xI", stored, position)
-        start = position + 20 + length
-        # The description is a protobuf message: tag, type, then a tag before each size.
-        sizes = _varints(stored[position + 20 : start])[3::2]
-        tensor = np.frombuffer(stored, np.float32, math.prod(sizes), start)
-        tensor[:] = change(tensor)
-        position = start + tensor.nbytes
-    weights.write_bytes(stored)
-
-
-def _varints(message):
-    numbers = re.findall(rb"[\x80-\xff]*[\x00-\x7f]", message)
-    return [sum((byte & 0x7F) << 7 * i for i, byte in enumerate(number)) for number in numbers]
-
-
-def perturbed(tensor):
-    return tensor * np.random.default_rng(tensor.size).uniform(0.9, 1.1, tensor.size)
 
 
 def symbols(path, *flags):
@@ -107,8 +93,11 @@ class Runner:
         files = [weights, self.path.with_suffix(".in"), self.path.with_suffix(".out")]
         return [*emulator, self.path, *files, *batch.shape]
 
-    def __call__(self, batch, **options):
+    def output(self):
+        """The elements that the last run wrote."""
+        return np.fromfile(self.path.with_suffix(".out"), np.float32)
+
+    def __call__(self, batch, env=None, **options):
         """The instruction set that ran, and the first output."""
-        instruction_set, *sizes = run(*self.command(batch, **options)).split()
-        output = np.fromfile(self.path.with_suffix(".out"), np.float32)
-        return instruction_set, output.reshape([int(size) for size in sizes])
+        instruction_set, *sizes = run(*self.command(batch, **options), env=env).split()
+        return instruction_set, self.output().reshape([int(size) for size in sizes])

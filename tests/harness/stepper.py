@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from paddle.base.proto import framework_pb2
 
-from harness.saved_program import LEGACY, SUFFIX, SavedProgram, set_weight
+from harness.saved_program import LEGACY, SUFFIX, SavedProgram, main_ops, set_weight
 
 
 class Stepper:
@@ -79,8 +79,7 @@ class _JsonFile:
 
     def __init__(self, path):
         self._whole = json.loads(path.read_text())
-        self._block = self._whole["program"]["regions"][0]["blocks"][0]
-        self._ops = self._block["ops"]
+        self._ops = list(main_ops(self._whole))
         self._results = {
             f"%{result['%']}": (index, result)
             for index, op in enumerate(self._ops)
@@ -103,7 +102,7 @@ class _JsonFile:
         weight = next(op for op in self._ops if op["#"] == "p")
         earlier = [weight | {"A": [0, 1, 1, name], "O": self._results[name][1]} for name in given]
         indices = sorted({each for index in ops for each in self._with_copies(index)})
-        self._block["ops"] = earlier + [self._ops[index] for index in indices]
+        main_ops(self._whole)[:] = earlier + [self._ops[index] for index in indices]
         return json.dumps(self._whole).encode()
 
     def _operands(self, index):

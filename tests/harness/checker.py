@@ -6,16 +6,13 @@ import shutil
 import numpy as np
 
 from harness import tool
-from harness.compare import difference
+from harness.compare import LEAST_NORM, difference
 from harness.environment import PIRC
 from harness.formulas import Formulas
 from harness.guarded_run import Refusal, run_guarded
 from harness.worker import WorkerError
 
 FLOAT64_TOLERANCE = 1e-10
-# Inputs are of order one. An output of an element or two may cancel to nearly zero, and its
-# rounding error does not shrink with it.
-LEAST_NORM = 0.25
 
 
 class BatchError(Exception):

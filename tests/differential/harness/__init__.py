@@ -1,1 +1,0 @@
-"""Runs a program in Paddle and in pirc, and compares the two."""
