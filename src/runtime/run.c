@@ -201,6 +201,13 @@ static pirc_status place_late_output(pirc_frame* frame, int64_t index, const int
     if (context->cramped_output < 0) context->cramped_output = index;
     return frame->borrow(frame, (int64_t)bytes, memory);
   }
+  const uint64_t limit = context->options.workspace_limit;
+  if (goes_in_context(output) && limit != 0 && bytes > limit) {
+    return PIRC_FAIL(context, PIRC_OUT_OF_MEMORY,
+                     "output \"%s\" needs %" PRIu64
+                     " bytes for this data, and the limit is %" PRIu64,
+                     context->model->outputs[index].name, bytes, limit);
+  }
   const pirc_status status = place_output(context, output, index);
   *memory = context->output_data[index];
   return status;

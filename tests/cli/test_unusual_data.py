@@ -66,3 +66,13 @@ def test_an_endless_loop_can_be_cancelled(tmp_path, body):
     program = text_file(tmp_path / "m.pir", ENDLESS.format(LOOP_BODIES[body]))
     library = tool.compile_library(program, tmp_path)
     assert succeeds_in_a_fork(cancel_and_call_again, library)
+
+
+def test_the_workspace_limit_caps_an_output_whose_size_is_data(tmp_path):
+    ones = "%y = pd_op.full(%x) {value = 1.0, dtype = float32}"
+    program = text_file(tmp_path / "m.pir", text_program(ones, inputs="%x: int64[1]", outputs="%y"))
+    with c_api.Context(tool.compile_library(program, tmp_path), 1, workspace_limit=4000) as context:
+        with pytest.raises(c_api.StatusError, match="needs 4004 bytes for this data") as caught:
+            context.run_on([np.array([1001])])
+        assert caught.value.status == c_api.OUT_OF_MEMORY
+        assert context.run_on([np.array([1000])])[0].tolist() == [1] * 1000
