@@ -10,6 +10,7 @@
 #include "ops/external.h"
 #include "ops/inference.h"
 #include "ops/registry.h"
+#include "support/text.h"
 
 namespace pirc {
 namespace {
@@ -81,6 +82,19 @@ void checkOutputsAreTensors(const Program& program) {
   }
 }
 
+// No tensor of the C API holds them, and no kernel so much as copies them.
+void checkNoComplexNumbers(const Program& program) {
+  const auto check = [&](const Value* value, const std::string& owner) {
+    if (!value->type.isTensor() || isComputable(value->type.dtype)) return;
+    fail("{}: {} is {}, which is not supported", program.sourceName, owner,
+         nameOf(value->type.dtype));
+  };
+  for (const Value* input : program.inputs()) check(input, "input " + inQuotes(input->name));
+  walk(program.body(), [&](const Operation& op) {
+    for (const Value* result : op.results()) check(result, "a result of " + op.location.str());
+  });
+}
+
 }  // namespace
 
 Program readModel(const ModelOptions& options, OpRegistry& registry) {
@@ -94,6 +108,7 @@ void prepareModel(Program& program, const ModelOptions& options) {
   inferDespiteMissingOps(program, options);
   checkSupported(program);
   checkOutputsAreTensors(program);
+  checkNoComplexNumbers(program);
 }
 
 Program translateModel(const ModelOptions& options, OpRegistry& registry) {

@@ -5,10 +5,12 @@ import json
 import shutil
 
 import numpy as np
+import pytest
 
 from harness import c_api, tool
 from harness.digits import DIGITS
 from harness.environment import PIRC
+from harness.ir_text import text_program
 from harness.saved_program import main_ops
 from harness.toolchain import refusal, text_file
 from harness.weight_files import record_of
@@ -72,3 +74,18 @@ def test_one_branch_may_not_read_the_other(tmp_path):
     assert "relu): operand 0 is used before it is defined, or outside its block" in refusal(
         PIRC, "shapes", file
     )
+
+
+@pytest.mark.parametrize(
+    "op, inputs, owner",
+    [
+        ("pd_op.flip(%x) {axis = [0]}", "%x: complex64[4]", 'input "x"'),
+        ("pd_op.exp(%x)", "%x: float32[4], %unused: complex64[4]", 'input "unused"'),
+        ('builtin.parameter() {name = "w"} : complex64[4]', "", "a result of line 2"),
+    ],
+)
+def test_complex_numbers_are_refused_even_where_they_are_only_moved(tmp_path, op, inputs, owner):
+    model = text_file(tmp_path / "m.pir", text_program(f"%y = {op}", inputs=inputs, outputs="%y"))
+    message = refusal(PIRC, "compile", model, "-o", tmp_path / "m.o")
+    assert owner in message
+    assert "is complex64, which is not supported" in message
