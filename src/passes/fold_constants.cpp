@@ -29,6 +29,15 @@ std::optional<int64_t> storedElements(const Value* value) {
   return op->operands().empty() ? 0 : storedElements(op->operand(0));
 }
 
+// The most elements that `compute` holds in one tensor. An empty one may come from a vast one.
+int64_t largestOnTheWay(const Operation& op) {
+  int64_t largest = *op.result()->type.count().constant();
+  for (const Value* operand : op.operands()) {
+    largest = std::max(largest, largestOnTheWay(*operand->definingOp()));
+  }
+  return largest;
+}
+
 Literal compute(const Operation& op) {
   if (op.is(prim::kConstant)) return op.attr("value").asLiteral();
   const auto operands = mapTo(op.operands(), [](Value* v) { return compute(*v->definingOp()); });
@@ -55,13 +64,12 @@ int64_t mostFoldedElements(const Program& program) {
 Value* fold(Program& program, int64_t mostElements, Operation& op) {
   if (!hasFixedShape(op) || expands(op) || !op.result()->type.layout.empty()) return nullptr;
   int64_t stored = 0;
-  int64_t largest = *op.result()->type.count().constant();
   for (const Value* operand : op.operands()) {
     const std::optional<int64_t> elements = storedElements(operand);
     if (!elements) return nullptr;
     stored += *elements;
-    largest = std::max(largest, *operand->type.count().constant());
   }
+  const int64_t largest = largestOnTheWay(op);
   // Padding one channel to a panel must pass; an outer product of two long vectors must not.
   constexpr int64_t kAlwaysSmall = 1 << 14;
   if (largest > std::max(kAlwaysSmall, stored * prim::kPanelWidth)) return nullptr;

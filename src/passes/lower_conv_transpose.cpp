@@ -35,13 +35,16 @@ Phase selectTaps(Phase phase, const ConvGeometry& whole, size_t i, int64_t remai
   const int64_t axis = static_cast<int64_t>(i) + 2;
   const int64_t stride = whole.strides[i];
   const int64_t dilation = whole.dilations[i];
-  Ints taps = sequence(0, *phase.filter->dim(axis).constant());
-  std::erase_if(taps, [&](int64_t tap) { return tap * dilation % stride != remainder; });
-  if (taps.empty()) return {std::nullopt, phase.geometry};
   const int64_t common = std::gcd(stride, dilation);
-  phase.filter = slice(*phase.filter, axis, taps.back(), std::ssize(taps), -stride / common);
+  const int64_t spacing = stride / common;
+  const int64_t taps = *phase.filter->dim(axis).constant();
+  int64_t last = taps - 1;
+  const int64_t lowest = std::max<int64_t>(taps - spacing, 0);
+  while (last >= lowest && last * dilation % stride != remainder) --last;
+  if (last < lowest) return {std::nullopt, phase.geometry};
+  phase.filter = slice(*phase.filter, axis, last, last / spacing + 1, -spacing);
   phase.geometry.dilations[i] = dilation / common;
-  phase.geometry.pads[i] = taps.back() * dilation / stride - floorDiv(whole.pads[i], stride);
+  phase.geometry.pads[i] = last * dilation / stride - floorDiv(whole.pads[i], stride);
   return phase;
 }
 

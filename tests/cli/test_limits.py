@@ -120,6 +120,28 @@ def test_a_program_past_a_limit(tmp_path, name):
     assert cause in message
 
 
+VAST_BUT_CHEAP = {
+    "taps": text_program(
+        "%y = pd_op.conv2d_transpose(%x, %w) {strides = [3, 1]}",
+        inputs="%x: float32[1, 1, 4, 4], %w: float32[1, 1, 2000000000, 1]",
+        outputs="%y",
+    ),
+    "an empty constant from a vast one": text_program(
+        "%a = prim.iota() {size = 2000000000}",
+        "%b = pd_op.expand(%a) {shape = [0, 2000000000]}",
+        "%y = pd_op.abs(%b)",
+        outputs="%y",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", VAST_BUT_CHEAP)
+def test_a_vast_size_within_the_limits_costs_the_compiler_nothing(tmp_path, name):
+    model = text_file(tmp_path / "m.pir", VAST_BUT_CHEAP[name])
+    output = compile_model(model, tmp_path / "m.o", "--cpu", "x86-64", preexec_fn=within_budget)
+    assert output.exists()
+
+
 def padded_to_10_gb(path, start):
     path.write_bytes(start)
     os.truncate(path, 10_000_000_000)  # which takes no room
