@@ -5,6 +5,8 @@ target_compile_options(fuzzed_readers PRIVATE -O0)
 
 if(NOT PIRC_SANITIZER STREQUAL address)
   target_link_libraries(fuzzed_readers PUBLIC pirc_driver)
+  add_executable(random_call random_call.cpp)
+  target_link_libraries(random_call PRIVATE fuzzed_readers)
   # Not built, but so the linter knows its flags.
   add_library(fuzzer OBJECT EXCLUDE_FROM_ALL fuzzer.cpp)
   target_link_libraries(fuzzer PRIVATE fuzzed_readers)

@@ -42,8 +42,9 @@ class CallWriter {
   explicit CallWriter(std::string_view bytes) : bytes_(bytes) {}
 
   std::string program() {
-    const size_t high = below(256);
-    const OpInfo& op = *paddleOps()[(high * 256 + below(256)) % paddleOps().size()];
+    size_t number = 0;
+    for (size_t digit = 0; digit < kChoicesOfOp; ++digit) number = number * 256 + below(256);
+    const OpInfo& op = *paddleOps()[number % paddleOps().size()];
     const paddle::Signature& signature = op.find<paddle::Declaration>()->signature;
     usualRank_ = below(2) == 0 ? 4 : below(6);
     usualDType_ = choose(kDTypes, kOddDTypes);
@@ -125,5 +126,11 @@ class CallWriter {
 }  // namespace
 
 std::string programOfOneOp(std::string_view bytes) { return CallWriter(bytes).program(); }
+
+std::string randomChoices(std::mt19937& random) {
+  std::string bytes(200, '\0');
+  for (char& byte : bytes) byte = static_cast<char>(random());
+  return bytes;
+}
 
 }  // namespace pirc::testing

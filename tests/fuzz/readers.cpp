@@ -1,7 +1,7 @@
 #include "readers.h"
 
 #include "custom/op_library.h"
-#include "driver/model.h"
+#include "driver/pipeline.h"
 #include "driver/ring_table.h"
 #include "frontend/file_kind.h"
 #include "frontend/model_file.h"
@@ -48,7 +48,20 @@ void fuzzProgram(std::string_view bytes) {
   if (kindOf(bytes) == kKind) analyzeBytes(bytes);
 }
 
-void fuzzOp(std::string_view bytes) { analyzeBytes(programOfOneOp(bytes)); }
+// On through the passes, for each target.
+void fuzzOp(std::string_view bytes) {
+  const std::string text = programOfOneOp(bytes);
+  analyzeBytes(text);
+  for (const Optimizations& optimizations :
+       {Optimizations(), Optimizations{.enabled = false},
+        Optimizations{.forGpu = true, .libraryFactors = DType::Float16}}) {
+    Program program = readProgram(text, "fuzzed", sharedRegistry());
+    if (program.outputs().empty()) return;
+    prepareModel(program, {});
+    Progress silent(false);
+    runPasses(program, choosePasses(optimizations), std::nullopt, silent);
+  }
+}
 
 // A body is inferred only where its op is used, so this uses the op of samples/custom-op.
 void fuzzOpLibrary(std::string_view bytes) {

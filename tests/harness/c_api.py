@@ -164,16 +164,20 @@ class Context:
     def __exit__(self, *exception: object) -> None:
         self._api.pirc_context_destroy(self._handle)
 
-    def empty_outputs(self, inputs: ctypes.Array[Tensor]) -> list[Array | None]:
-        """Arrays like those that a run on `inputs` would give; None where data decides a size."""
+    def output_types(self, inputs: ctypes.Array[Tensor]) -> list[tuple[list[int], str]]:
+        """The shape and dtype of each output, with -1 where data decides a size."""
         outputs = self._blank_outputs()
         self._check(
             self._api.pirc_infer_shapes(
                 self._handle, inputs, len(inputs), outputs, len(outputs), None
             )
         )
-        described = [(t.shape[: t.rank], DTYPE_NAMES[t.dtype]) for t in outputs]
-        return [None if -1 in shape else np.empty(shape, dtype) for shape, dtype in described]
+        return [(t.shape[: t.rank], DTYPE_NAMES[t.dtype]) for t in outputs]
+
+    def empty_outputs(self, inputs: ctypes.Array[Tensor]) -> list[Array | None]:
+        """Arrays like those that a run on `inputs` would give; None where data decides a size."""
+        types = self.output_types(inputs)
+        return [None if -1 in shape else np.empty(shape, dtype) for shape, dtype in types]
 
     def run(self, inputs: ctypes.Array[Tensor], outputs: ctypes.Array[Tensor]) -> None:
         self._check(self._api.pirc_run(self._handle, inputs, len(inputs), outputs, len(outputs)))

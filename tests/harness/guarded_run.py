@@ -1,5 +1,6 @@
 """Runs a compiled model under guard, in a process of its own."""
 
+import math
 from dataclasses import dataclass
 
 from harness import c_api, stand_in_gpu
@@ -17,19 +18,24 @@ class Refusal:
     message: str
 
 
-def run_guarded(library, runs):
+class TooLarge(Refusal):
+    """The run needs more memory than it may take."""
+
+
+def run_guarded(library, runs, memory_limit=0):
     """For each list of inputs in `runs`, the list of outputs or a Refusal.
 
+    `memory_limit` bounds the bytes of the workspace, and the elements of each output.
     Raises WorkerError on a crash, a leak, or results that are not bitwise equal in all VARIANTS.
     """
     with Worker() as worker:
-        return worker.call(_run_variants, library, runs)
+        return worker.call(_run_variants, library, runs, memory_limit)
 
 
-def _run_variants(library, runs):
-    first = _run_variant(library, runs, *VARIANTS[0])
+def _run_variants(library, runs, limit):
+    first = _run_variant(library, runs, limit, *VARIANTS[0])
     for variant in VARIANTS[1:]:
-        for run, results in enumerate(_run_variant(library, runs, *variant)):
+        for run, results in enumerate(_run_variant(library, runs, limit, *variant)):
             assert _bits(results) == _bits(first[run]), (
                 f"run {run} differs between {VARIANTS[0]} and {variant}"
             )
@@ -40,29 +46,37 @@ def _bits(results):
     return results if isinstance(results, Refusal) else [array.tobytes() for array in results]
 
 
-def _run_variant(library, runs, threads, edge, order):
+def _run_variant(library, runs, limit, threads, edge, order):
     on_gpu = stand_in_gpu.kernels_of(library).exists()
     driver = on_gpu and stand_in_gpu.activate(library, order=stand_in_gpu.ORDERS[order])
     allocator = GuardedAllocator(edge)
-    with c_api.Context(library, threads, allocator.callbacks) as context:
-        results = [_run_once(context, inputs, edge) for inputs in runs]
+    with c_api.Context(library, threads, allocator.callbacks, workspace_limit=limit) as context:
+        results = [_run_once(context, inputs, edge, limit) for inputs in runs]
     allocator.assert_all_released()
     assert not driver or driver.standInLiveObjects() == 0
     return results
 
 
-def _run_once(context, arrays, edge):
+def _extent(shape):
+    return math.prod(size for size in shape if size > 0)
+
+
+def _run_once(context, arrays, edge, limit):
     shapes = [list(array.shape) for array in arrays[:4]]
     print(f"running on {shapes}, guarded at the {edge}", flush=True)  # shown after a crash
     inputs = [guarded_input(array, edge) for array in arrays]
     input_tensors = c_api.describe(inputs)
     try:
+        if limit and any(_extent(it) > limit for it, _ in context.output_types(input_tensors)):
+            return TooLarge("an output")
         blanks = context.empty_outputs(input_tensors)
         outputs = [None if blank is None else guarded_output(blank, edge) for blank in blanks]
         output_tensors = c_api.describe(outputs)
         context.run(input_tensors, output_tensors)
         return [c_api.copy_of(tensor) for tensor in output_tensors]
     except c_api.StatusError as error:
+        if limit and error.status == c_api.OUT_OF_MEMORY:
+            return TooLarge("the workspace")
         if error.status != c_api.INVALID_INPUT:
             raise
         return Refusal(str(error))

@@ -1,8 +1,6 @@
 // The fuzzer's seeds, and each input with which it has found a fault.
 #include <doctest/doctest.h>
 
-#include <random>
-
 #include "op_program.h"
 #include "readers.h"
 #include "support/files.h"
@@ -25,8 +23,7 @@ TEST_CASE("fuzz: each kept input is read or refused, and nothing worse") {
 TEST_CASE("fuzz: random operands and attributes are taken or refused by every op") {
   std::mt19937 random(1);
   for (int turn = 0; turn < 10'000; ++turn) {
-    std::string bytes(200, '\0');
-    for (char& byte : bytes) byte = static_cast<char>(random());
+    const std::string bytes = randomChoices(random);
     CHECK_NOTHROW_MESSAGE(fuzzedReaders().at("op")(bytes), programOfOneOp(bytes));
   }
 }
