@@ -208,8 +208,9 @@ void Parser::op(Block& block) {
   spec.location.place = fmt::format("line {}", lexer_.line());
   std::vector<Lexer::ValueName> names;
   if (lexer_.peek() == '%') {
-    do names.push_back(lexer_.valueName());
-    while (lexer_.accept(','));
+    do {
+      names.push_back(lexer_.valueName());
+    } while (lexer_.accept(','));
     lexer_.expect('=');
   }
   spec.location.opType = lexer_.wordOrString();
