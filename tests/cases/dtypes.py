@@ -60,7 +60,15 @@ EXACT = one_of(0, 1, 2, 3, 5, 8)
 for dtype, combined in OPERATIONS.items():
     operands = Input("H,W", values=EXACT), Input("W", values=EXACT)
     cases.add(f"move_{dtype}", computed_in(dtype, moved), operands[0], only="json")
-    cases.add(f"combine_{dtype}", computed_in(dtype, combined), *operands, only="json")
+    # Paddle's arithmetic in bfloat16 needs AVX-512.
+    reference = computed_in("float32", combined) if dtype == "bfloat16" else None
+    cases.add(
+        f"combine_{dtype}",
+        computed_in(dtype, combined),
+        *operands,
+        reference=reference,
+        only="json",
+    )
 cases.add("cast_to_bfloat16", computed_in("bfloat16", lambda x: [x]), "H,W", only="json")
 cases.add(
     "bfloat16_in_legacy",
