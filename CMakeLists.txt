@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(pirc VERSION 0.1.0 LANGUAGES C CXX
+project(pirc VERSION 0.2.0 LANGUAGES C CXX
   DESCRIPTION "Ahead-of-time compiler for PaddlePaddle programs")
 
 option(PIRC_TESTS "Build the unit tests" OFF)
@@ -24,13 +24,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   # GCC 12 warns falsely about `"text" + std::string` (GCC bug 105329).
   add_compile_options(-Wno-restrict)
 endif()
+# An index out of range stops the compiler, and so never turns into wrong code.
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
 if(PIRC_SANITIZER)
   add_compile_options(-O1 -gline-tables-only -fsanitize=${PIRC_SANITIZER})
   add_link_options(-fsanitize=${PIRC_SANITIZER})
 endif()
 if(PIRC_SANITIZER STREQUAL address)
   add_compile_options(-fsanitize=undefined,fuzzer-no-link -fno-sanitize-recover=all)
-  add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=undefined)
 endif()
 
