@@ -129,6 +129,50 @@ def update_between_stages(x):
     return [depthwise(updated), pointwise(early, 6)]
 
 
+# ---- Results and operands that are not images
+
+
+def tokens(x):
+    return x.flatten(2).transpose([0, 2, 1])
+
+
+def as_image(x):
+    return x.transpose([0, 2, 1]).reshape([0, 0, -1, 4])
+
+
+PRODUCERS = {
+    "chain": lambda x: pointwise(depthwise(x), 12),
+    "chained_concat": lambda x: paddle.concat([depthwise(x), pointwise(x, 4)], 1),
+    "winograd": lambda x: conv(x, 32),
+}
+RESHAPES = {
+    "tokens": lambda y: F.relu(tokens(y)),
+    "joined_tokens": lambda y: paddle.concat([tokens(y), tokens(y[:, :, :1]) * 2], 1),
+    "rows": lambda y: F.relu(y.flatten(1)),
+    "vector": lambda y: F.relu(y.flatten()),
+    "heads": lambda y: F.relu(paddle.stack(paddle.split(y, 2, 1), 1)),
+    "anchors": lambda y: F.relu(y.transpose([0, 2, 3, 1]).reshape([0, -1, 2, 2])),
+}
+
+
+def reshaped_case(producer, reshape):
+    make, change = PRODUCERS[producer], RESHAPES[reshape]
+    cases.add(f"{producer}_to_{reshape}", lambda x: change(make(x)), "N,32,H,W")
+
+
+for producer in PRODUCERS:
+    for reshape in RESHAPES:
+        reshaped_case(producer, reshape)
+
+cases.add("chain_from_tokens", lambda x: PRODUCERS["chain"](as_image(x)), "N,300,32")
+cases.add("winograd_from_tokens", lambda x: conv(as_image(x), 32), "N,300,32")
+
+
+@cases.case("N,8,40,36", "N,8,33,32")
+def levels_to_tokens(fine, coarse):
+    return paddle.concat([tokens(pointwise(level, 6)) for level in (fine, coarse)], 1)
+
+
 # ---- What moves ahead of a widening convolution
 
 PYRAMID = {"A": (10, 1, 1, 34), "B": (5, 1, 3, 17), "D": (18, 1, 38, 1), "E": (9, 1, 19, 4)}

@@ -122,6 +122,17 @@ class ChainSchedule {
     builder_.withBuffers(buffers, body);
   }
 
+  // Each part of a concat has gaps, but the whole has none. No other result is sure to be an image,
+  // as the last stage may reshape its own.
+  std::optional<Sweep> sweepOfConcat(const Band& band) {
+    if (!endsInConcat_) return std::nullopt;
+    const std::optional<int64_t> channels = result_.strides[3].constant();
+    if (!channels) return std::nullopt;
+    const DimExpr offset = band.image * result_.strides[0] + band.end * *channels;
+    return Sweep{builder_.address(builder_.buffer(outerBuffers_ - 1), result_.dtype, offset),
+                 *channels};
+  }
+
   void cover(const Band& band) {
     const auto busiest = std::ranges::max_element(stages_, {}, &Stage::prefetchTime);
     std::vector<Sweep> sweeps;
@@ -130,12 +141,7 @@ class ChainSchedule {
         std::ranges::copy(stages_[i]->sweepsAfter(band), std::back_inserter(sweeps));
       });
     }
-    // Each part of a concat has gaps, but the whole has none.
-    if (const auto channels = result_.strides[3].constant(); endsInConcat_ && channels) {
-      const DimExpr offset = band.image * result_.strides[0] + band.end * *channels;
-      sweeps.push_back(
-          {builder_.address(builder_.buffer(outerBuffers_ - 1), result_.dtype, offset), *channels});
-    }
+    if (const std::optional<Sweep> whole = sweepOfConcat(band)) sweeps.push_back(*whole);
     std::erase_if(sweeps,
                   [&](const Sweep& sweep) { return builder_.isInScratch(sweep.start.pointer); });
     for (size_t i = 0; i < stages_.size(); ++i) {
