@@ -48,16 +48,11 @@ bool awaitsSize(const pirc_tensor& tensor) {
   return contains(std::span(tensor.shape, tensor.rank), -1);
 }
 
-int64_t programRuleCount(const pirc_model& model) {
-  return model.format >= 2 ? model.program_rule_count : model.rule_count;
-}
-
 // A second context would be a second party to the other ranks or stages, or would put a second copy
 // of the weights on the GPU.
 bool needsOneContext(const pirc_model* model) {
   if (pirc_model_device(model) != PIRC_DEVICE_HOST) return true;
-  return model->format >= 2 &&
-         std::ranges::any_of(std::span(model->sites, model->site_count), &pirc_site::part);
+  return std::ranges::any_of(std::span(model->sites, model->site_count), &pirc_site::part);
 }
 
 class LoadedModel {
@@ -69,10 +64,11 @@ class LoadedModel {
         pool_([this] { return createContext(); }, needsOneContext(model())) {
     if (pirc_model_needs_weights(model()) != 0) {
       options_.weights = std::filesystem::absolute(options_.weights.value_or(weightsPathOf(file)));
-    } else if (options_.weights) {
+    } else if (options_.weights || options_.mapsWeights) {
       throw UsageError(fmt::format("{} holds its weights, so it takes no others", label_));
     }
     const ContextPool::Lease first(pool_);
+    if (pirc_model_device(model()) == PIRC_DEVICE_HOST) weightsSource_ = first.context();
     threads = pirc_context_threads(first.context());
     instructionSet = pirc_context_instruction_set(first.context());
     watchForInterrupts();
@@ -138,8 +134,15 @@ class LoadedModel {
     const pirc_status status = options_.createContext(model(), &made);
     ContextPool::Owned context(made, pirc_context_destroy);
     check(made, status);
-    if (options_.weights) check(made, pirc_load_weights(made, options_.weights->c_str()));
+    if (options_.weights) check(made, giveWeights(made));
     return context;
+  }
+
+  // The file may have changed since the first context read it.
+  pirc_status giveWeights(pirc_context* context) const {
+    if (weightsSource_ != nullptr) return pirc_share_weights(context, weightsSource_);
+    const auto read = options_.mapsWeights ? pirc_map_weights : pirc_load_weights;
+    return read(context, options_.weights->c_str());
   }
 
   std::vector<pirc_tensor> inferOutputs(const ContextPool::Lease& lease,
@@ -180,6 +183,8 @@ class LoadedModel {
   std::string label_;
   RunOptions options_;
   ContextPool pool_;
+  // The pool never ends its first context, not even in a forked child.
+  const pirc_context* weightsSource_ = nullptr;
 };
 
 }  // namespace
@@ -203,7 +208,7 @@ void bindModel(nb::module_& module) {
              return describe(self.model()->outputs, self.model()->output_count);
            })
       .def("rules", [](const LoadedModel& self) {
-        return mapTo(std::span(self.model()->rules, programRuleCount(*self.model())),
+        return mapTo(std::span(self.model()->rules, self.model()->program_rule_count),
                      [](const pirc_rule& rule) {
                        return std::pair(std::string(rule.text), lenientText(rule.source));
                      });

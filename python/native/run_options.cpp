@@ -69,6 +69,7 @@ void bindRunOptions(nanobind::module_& module) {
       .def_rw("workspace_limit", &RunOptions::workspaceLimit)
       .def_rw("device_index", &RunOptions::deviceIndex)
       .def_rw("weights", &RunOptions::weights)
+      .def_rw("map_weights", &RunOptions::mapsWeights)
       .def_rw("timeout_ms", &RunOptions::timeoutMs)
       .def_rw("world", &RunOptions::world)
       .def_rw("next_endpoints", &RunOptions::nextEndpoints)

@@ -25,6 +25,7 @@ struct RunOptions {
   uint64_t workspaceLimit = 0;
   int64_t deviceIndex = 0;
   std::optional<Path> weights;
+  bool mapsWeights = false;
   int64_t timeoutMs = 0;
   std::optional<World> world;
   std::optional<std::string> nextEndpoints, previousEndpoints, stageKey;

@@ -77,11 +77,19 @@ class Model:
 
 
 def load(
-    library: FilePath, *, weights: FilePath | None = None, **options: Unpack[RunOptions]
+    library: FilePath,
+    *,
+    weights: FilePath | None = None,
+    map_weights: bool = False,
+    **options: Unpack[RunOptions],
 ) -> Model:
-    """Loads a `.so` from `pirc compile` or `pirc.export`. External weights are found beside it."""
+    """Loads a `.so` from `pirc compile` or `pirc.export`. External weights are found beside it.
+
+    They are copied, unless `map_weights` is set; the file must then not be written over.
+    """
     runtime = runtime_options(options)
     runtime.weights = weights
+    runtime.map_weights = map_weights
     return Model(library, os.fspath(library), runtime)
 
 

@@ -5,8 +5,8 @@ pirc_library(codegen
     cpu/blocking.cpp cpu/body_emitter.cpp cpu/body_reductions.cpp cpu/kept_terms.cpp
     cpu/schedule.cpp cpu/schedule_chain.cpp cpu/schedule_contraction.cpp cpu/schedule_map.cpp
     cpu/schedule_winograd.cpp cpu/tile_emitter.cpp cpu/tile_shape.cpp
-    llvm/arithmetic.cpp llvm/host.cpp llvm/host_run.cpp llvm/kernels.cpp llvm/object.cpp
-    llvm/size_emitter.cpp llvm/target.cpp llvm/transcendental.cpp
+    llvm/arithmetic.cpp llvm/host.cpp llvm/host_locals.cpp llvm/host_run.cpp llvm/kernels.cpp
+    llvm/object.cpp llvm/size_emitter.cpp llvm/target.cpp llvm/transcendental.cpp
   USES passes)
 target_link_libraries(pirc_codegen PRIVATE pirc_llvm pirc_object_format)
 set_source_files_properties(llvm/host.cpp PROPERTIES

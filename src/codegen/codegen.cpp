@@ -50,6 +50,7 @@ std::vector<NamedKernel> scheduleSteps(HostProgram& host, const InstructionSet& 
           {{op.attr("function").asString(), op.attr("sizes").asDims(), op.attr("tasks").asDim()}});
       continue;
     }
+    host.scratchBytes = std::max(host.scratchBytes, lowering::scratchBytesOf(scheduled[i].code));
     const auto [known, isNew] =
         symbols.try_emplace(texts[i], fmt::format("{}.{}.kernel{}", host.name, set.name, i));
     if (isNew) distinct.push_back({known->second, std::move(scheduled[i].code)});

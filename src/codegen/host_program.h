@@ -69,6 +69,8 @@ struct HostProgram {
   // For each instruction set of the target.
   std::vector<StepCalls> calls;
   std::optional<DeviceCode> device;
+  // The most that any CPU kernel uses.
+  int64_t scratchBytes = 0;
 };
 
 }  // namespace pirc

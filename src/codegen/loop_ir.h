@@ -39,7 +39,7 @@ enum class Opcode {
   Within,    // (a, b): 0 <= a < b, where b >= 0
   Offset,    // (pointer, index): index * n bytes further
   Zeros,     // points at n zero bytes
-  Scratch,   // points at n bytes of the stack, which start a cache line
+  Scratch,   // points at n bytes that are this call's own, and start a cache line
   Splat,     // (scalar)
   Pack,      // (a scalar for each lane)
   Extract,   // (vector): as many lanes as the result has, from the nth

@@ -5,10 +5,6 @@
 #include "cpu.h"
 #include "kernels/kernels.h"
 
-static int64_t site_count(const pirc_model* model) {
-  return model->format >= 2 ? model->site_count : 0;
-}
-
 static bool is_cancelled(const pirc_context* context) {
   return context->activity == PIRC_CANCELLING;
 }
@@ -26,13 +22,15 @@ static pirc_status open_part(pirc_context* context, const pirc_part* part) {
   const pirc_status status =
       pirc_reserve(context, &state, part->state_bytes, _Alignof(max_align_t), "the context");
   if (status != PIRC_OK) return status;
-  calls->parts[calls->part_count++] = (pirc_open_part){part, state};
+  pirc_open_part* it = &calls->parts[calls->part_count++];
+  *it = (pirc_open_part){.part = part, .state = state};
+  calls->host.traits = &it->traits;
   return part->open(&calls->host, memset(state.memory, 0, state.bytes));
 }
 
 pirc_status pirc_open_calls(pirc_context* context) {
   const pirc_model* model = context->model;
-  const int64_t sites = site_count(model);
+  const int64_t sites = model->site_count;
   if (sites == 0) return PIRC_OK;
   int64_t most_tensors = 0;
   for (const pirc_site* site = model->sites; site < model->sites + sites; ++site) {
@@ -63,7 +61,7 @@ void pirc_close_calls(pirc_context* context) {
   pirc_calls* calls = &context->calls;
   while (calls->part_count > 0) {
     pirc_open_part* it = &calls->parts[--calls->part_count];
-    it->part->close(it->state.memory);
+    if (context->inheritance == PIRC_INTACT) it->part->close(it->state.memory);
     pirc_free(context, &it->state);
   }
   pirc_free(context, &calls->staged);
@@ -77,8 +75,25 @@ void pirc_end_calls(pirc_context* context, pirc_status status) {
   }
 }
 
+pirc_status pirc_await_calls(pirc_context* context, int64_t pending) {
+  pirc_status status = PIRC_OK;
+  for (size_t i = 0; i < context->calls.part_count && status == PIRC_OK; ++i) {
+    const pirc_open_part* it = &context->calls.parts[i];
+    if (it->traits.wait != NULL) status = it->traits.wait(it->state.memory, pending);
+  }
+  return status;
+}
+
+bool pirc_calls_survive_fork(const pirc_context* context) {
+  for (size_t i = 0; i < context->calls.part_count; ++i) {
+    if (!context->calls.parts[i].traits.survives_fork) return false;
+  }
+  return true;
+}
+
 void pirc_release_calls_memory(pirc_context* context) {
   pirc_free(context, &context->calls.staged);
+  if (context->inheritance != PIRC_INTACT) return;
   for (size_t i = 0; i < context->calls.part_count; ++i) {
     const pirc_open_part* it = &context->calls.parts[i];
     if (it->part->release_memory != NULL) it->part->release_memory(it->state.memory);

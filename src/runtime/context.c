@@ -1,13 +1,14 @@
 /* Making and destroying a context. */
 #include "context.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "cpu.h"
 #include "system.h"
 
 /* The size of pirc_options in the first release. */
-#define FIRST_OPTIONS_SIZE (offsetof(pirc_options, workspace_limit) + sizeof(uint64_t))
+#define FIRST_OPTIONS_SIZE (offsetof(pirc_options, stage_key) + sizeof(const char*))
 
 enum { DEFAULT_TIMEOUT_MS = 60000 };
 
@@ -56,11 +57,12 @@ static pirc_status check_model(pirc_context* context, const pirc_model* model) {
                      "the model is %s; pass the result of NAME_model()",
                      model == NULL ? "NULL" : "not one that pirc compiled");
   }
-  if (model->format < 1 || model->format > PIRC_MODEL_FORMAT) {
+  if (model->format < PIRC_OLDEST_MODEL_FORMAT || model->format > PIRC_MODEL_FORMAT) {
     return PIRC_FAIL(context, PIRC_UNSUPPORTED,
                      "model \"%s\" has format %" PRId64
-                     ", but this runtime reads only up to %d; link the runtime of pirc %s",
-                     model->name, model->format, PIRC_MODEL_FORMAT, model->compiler_version);
+                     ", but this runtime reads only %d to %d; link the runtime of pirc %s",
+                     model->name, model->format, PIRC_OLDEST_MODEL_FORMAT, PIRC_MODEL_FORMAT,
+                     model->compiler_version);
   }
   return PIRC_OK;
 }
@@ -109,8 +111,9 @@ static pirc_status allocate_tables(pirc_context* context) {
   const size_t numbers = model->symbol_count + model->output_count * PIRC_MAX_RANK;
   const size_t pointers = model->input_count + model->output_count;
   const size_t blocks = model->input_count + 3 * model->output_count + 1; /* never 0 */
+  const size_t locals = model->format >= 3 ? model->local_bytes : 0;
   const size_t bytes =
-      numbers * sizeof(int64_t) + pointers * sizeof(void*) + blocks * sizeof(pirc_block);
+      numbers * sizeof(int64_t) + pointers * sizeof(void*) + blocks * sizeof(pirc_block) + locals;
   const pirc_status status =
       pirc_reserve(context, &context->tables, bytes, _Alignof(int64_t), "the context");
   if (status != PIRC_OK) return status;
@@ -122,16 +125,22 @@ static pirc_status allocate_tables(pirc_context* context) {
   context->held_device_outputs = context->held_outputs + model->output_count;
   context->staged_outputs = context->held_device_outputs + model->output_count;
   context->staged_inputs = context->staged_outputs + model->output_count;
+  context->frame.locals = context->held_outputs + blocks;
   return PIRC_OK;
 }
 
-static pirc_status start_pool(pirc_context* context) {
+pirc_status pirc_start_pool(pirc_context* context) {
   const int threads = context->options.threads;
-  const pirc_status status = pirc_reserve(context, &context->pool, pirc_pool_bytes(threads),
-                                          PIRC_CACHE_BLOCK, "the thread pool");
+  const size_t needed = context->model->format >= 3 ? context->model->scratch_bytes : 0;
+  const size_t each = (needed + PIRC_CACHE_BLOCK - 1) & -(size_t)PIRC_CACHE_BLOCK;
+  const pirc_status status = pirc_reserve(context, &context->thread_scratch, threads * each,
+                                          PIRC_CACHE_BLOCK, "the threads' scratch memory");
   if (status != PIRC_OK) return status;
-  const int error = pirc_pool_start(context->pool.memory, threads, context->options.thread_pool);
+  const int error = pirc_pool_create(&context->options, context->thread_scratch, &context->pool);
   if (error == 0) return PIRC_OK;
+  if (error == ENOMEM) {
+    return PIRC_FAIL(context, PIRC_OUT_OF_MEMORY, "cannot allocate the thread pool");
+  }
   return PIRC_FAIL(context, PIRC_SYSTEM_ERROR, "cannot start %d threads: %s", threads,
                    strerror(error));
 }
@@ -150,13 +159,13 @@ pirc_status pirc_context_create(const pirc_model* model, const pirc_options* opt
   pirc_context* made = *context =
       chosen.allocator.allocate(chosen.allocator.user, sizeof *made, _Alignof(pirc_context));
   if (made == NULL) return PIRC_OUT_OF_MEMORY;
-  *made = (pirc_context){.model = model, .options = chosen};
+  *made = (pirc_context){.model = model, .options = chosen, .origin = pirc_this_process()};
 
   pirc_status status = check_options(made, options);
   if (status == PIRC_OK) status = check_model(made, model);
   if (status == PIRC_OK) status = choose_variant(made);
   if (status == PIRC_OK) status = allocate_tables(made);
-  if (status == PIRC_OK) status = model->device != NULL ? open_device(made) : start_pool(made);
+  if (status == PIRC_OK) status = model->device != NULL ? open_device(made) : pirc_start_pool(made);
   if (status == PIRC_OK && !pirc_model_needs_weights(model)) {
     status = pirc_use_weights(made, model->weights);
   }
@@ -166,13 +175,15 @@ pirc_status pirc_context_create(const pirc_model* model, const pirc_options* opt
 
 void pirc_context_destroy(pirc_context* context) {
   if (context == NULL) return;
-  if (context->pool.memory != NULL) pirc_pool_stop(context->pool.memory);
+  const pirc_inheritance inheritance = pirc_notice_fork(context);
+  pirc_pool_destroy(context->pool);
   pirc_close_calls(context);
   pirc_release_memory(context);
-  pirc_free_for_kernels(context, &context->device_weights);
-  if (context->device != NULL) context->backend->close(context->device);
-  pirc_unmap_file(context->weights_file);
-  pirc_free(context, &context->pool);
+  pirc_release_weights(context);
+  if (context->device != NULL && inheritance == PIRC_INTACT) {
+    context->backend->close(context->device);
+  }
+  pirc_free(context, &context->thread_scratch);
   pirc_free(context, &context->tables);
   pirc_free(context, &(pirc_block){context, sizeof *context});
 }
@@ -195,8 +206,28 @@ const char* pirc_context_instruction_set(const pirc_context* context) {
                                  : instruction_sets[context->variant->isa].name;
 }
 
+pirc_inheritance pirc_notice_fork(pirc_context* context) {
+  if (!pirc_is_inherited(context->origin)) return context->inheritance;
+  context->origin = pirc_this_process();
+  pirc_pool_destroy(context->pool);
+  context->pool = NULL;
+  if (context->activity != PIRC_IDLE) {
+    context->inheritance = PIRC_INTERRUPTED;
+  } else if (context->device != NULL || !pirc_calls_survive_fork(context)) {
+    context->inheritance = PIRC_DISCONNECTED;
+  }
+  return context->inheritance;
+}
+
 pirc_status pirc_begin_call(pirc_context* context) {
   if (context == NULL) return PIRC_INVALID_ARGUMENT;
-  if (context->creation == PIRC_OK) pirc_clear_message(context);
-  return context->creation;
+  if (context->creation != PIRC_OK) return context->creation;
+  pirc_clear_message(context);
+  const pirc_inheritance inheritance = pirc_notice_fork(context);
+  if (inheritance == PIRC_INTACT) return PIRC_OK;
+  return PIRC_FAIL(context, PIRC_UNSUPPORTED,
+                   "this process inherited the context through fork, and cannot use it: %s",
+                   inheritance == PIRC_INTERRUPTED ? "another thread was running it"
+                   : context->device != NULL       ? "its GPU is the parent's"
+                                                   : "its connections are the parent's");
 }

@@ -11,12 +11,20 @@
 #include "observer.h"
 #include "part.h"
 #include "pool.h"
+#include "process.h"
 #include "system.h"
 #include "weights.h"
 
 #pragma GCC visibility push(hidden)
 
 enum { PIRC_IDLE, PIRC_RUNNING, PIRC_CANCELLING };
+
+/* What `fork` has left of a context, in the child. */
+typedef enum {
+  PIRC_INTACT,
+  PIRC_DISCONNECTED, /* its GPU or connections are the parent's, but its memory is sound */
+  PIRC_INTERRUPTED   /* another thread was running it */
+} pirc_inheritance;
 
 /* Scratch memory outside the workspace. Only a borrowed buffer is kept, as a spare, after use. */
 typedef struct pirc_buffer {
@@ -27,6 +35,7 @@ typedef struct pirc_buffer {
 typedef struct pirc_open_part {
   const pirc_part* part;
   pirc_block state;
+  pirc_part_traits traits;
 } pirc_open_part;
 
 /* Of a model that calls out. */
@@ -46,8 +55,11 @@ struct pirc_context {
   pirc_options options;
   pirc_status creation; /* unless PIRC_OK, every call returns it */
   atomic_int activity;
-  pirc_block pool;
-  pirc_block weights_file; /* mapped */
+  pirc_origin origin;
+  pirc_inheritance inheritance;
+  pirc_pool* pool;           /* NULL in a child, until its first run */
+  pirc_block thread_scratch; /* the kernels' */
+  struct pirc_held_weights* held_weights;
 
   /* Of a GPU model. */
   const pirc_backend* backend;
@@ -104,12 +116,18 @@ void pirc_close_calls(pirc_context* context);
 pirc_status pirc_call_out(pirc_context* context, const pirc_launch* launch);
 /* Tells the parts how a run has ended. */
 void pirc_end_calls(pirc_context* context, pirc_status status);
+/* For what the runs but the latest `pending` have left unfinished. */
+pirc_status pirc_await_calls(pirc_context* context, int64_t pending);
 void pirc_release_calls_memory(pirc_context* context);
+bool pirc_calls_survive_fork(const pirc_context* context);
 
 /* context.c */
 
 /* Starts a call on a context that may be NULL, or may never have been completed. */
 pirc_status pirc_begin_call(pirc_context* context);
+/* Brings `inheritance` up to date, and gives it. */
+pirc_inheritance pirc_notice_fork(pirc_context* context);
+pirc_status pirc_start_pool(pirc_context* context);
 
 /* describe.c */
 
@@ -134,6 +152,7 @@ void pirc_close_scratch(pirc_context* context);
 
 /* Gives the kernels the weights that follow this header. On failure they keep those they had. */
 pirc_status pirc_use_weights(pirc_context* context, const pirc_packed_weights* weights);
+void pirc_release_weights(pirc_context* context);
 
 /* staging.c */
 

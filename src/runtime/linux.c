@@ -50,26 +50,35 @@ static void release(void* user, void* memory, size_t bytes) {
 pirc_allocator pirc_system_allocator(void) { return (pirc_allocator){allocate, release, NULL}; }
 
 /* Without fstat, which glibc exports only from 2.33 on. The read tells a folder from a file. */
-static int map_open_file(int file, pirc_block* mapping) {
+int pirc_open_file(const char* path, pirc_file* file) {
+  const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return errno;
   char first;
-  const ssize_t length = read(file, &first, 1);
-  if (length <= 0) return length == 0 ? 0 : errno;
-  const off_t bytes = lseek(file, 0, SEEK_END);
-  if (bytes < 0) return errno;
-  void* memory = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, file, 0);
-  if (memory == MAP_FAILED) return errno;
-  *mapping = (pirc_block){memory, bytes};
+  const off_t bytes = pread(descriptor, &first, 1, 0) < 0 ? -1 : lseek(descriptor, 0, SEEK_END);
+  const int error = bytes < 0 ? errno : 0;
+  if (error != 0) close(descriptor);
+  *file = (pirc_file){descriptor, bytes};
+  return error;
+}
+
+int pirc_read_file(pirc_file file, uint64_t offset, void* to, uint64_t bytes) {
+  for (uint64_t done = 0; done < bytes;) {
+    const ssize_t length = pread(file.descriptor, (char*)to + done, bytes - done, offset + done);
+    if (length == 0) return ENODATA;
+    if (length < 0 && errno != EINTR) return errno;
+    if (length > 0) done += length;
+  }
   return 0;
 }
 
-int pirc_map_file(const char* path, pirc_block* mapping) {
-  *mapping = (pirc_block){0};
-  const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return errno;
-  const int error = map_open_file(file, mapping);
-  close(file);
-  return error;
+int pirc_map_file(pirc_file file, pirc_block* mapping) {
+  void* memory = mmap(NULL, file.bytes, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (memory == MAP_FAILED) return errno;
+  *mapping = (pirc_block){memory, file.bytes};
+  return 0;
 }
+
+void pirc_close_file(pirc_file file) { close(file.descriptor); }
 
 void pirc_unmap_file(pirc_block mapping) {
   if (mapping.memory != NULL) munmap(mapping.memory, mapping.bytes);
@@ -105,14 +114,22 @@ int pirc_usable_cpus(void) {
 }
 
 int pirc_start_thread(pthread_t* thread, void* (*body)(void*), void* argument) {
+  /* The default follows `ulimit -s`, and a kernel of format 2 keeps up to 480 kB on the stack. */
+  enum { LEAST_STACK = 1 << 20 };
+  pthread_attr_t attributes;
+  size_t stack = 0;
+  pthread_attr_init(&attributes);
+  pthread_attr_getstacksize(&attributes, &stack);
+  if (stack < LEAST_STACK) pthread_attr_setstacksize(&attributes, LEAST_STACK);
   sigset_t blocked, before;
   sigfillset(&blocked);
   /* A fault must still reach the application's crash handler. */
   static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
   for (size_t i = 0; i < sizeof faults / sizeof faults[0]; ++i) sigdelset(&blocked, faults[i]);
   pthread_sigmask(SIG_SETMASK, &blocked, &before);
-  const int error = pthread_create(thread, NULL, body, argument);
+  const int error = pthread_create(thread, &attributes, body, argument);
   pthread_sigmask(SIG_SETMASK, &before, NULL);
+  pthread_attr_destroy(&attributes);
   return error;
 }
 

@@ -28,7 +28,9 @@ void pirc_free_for_kernels(pirc_context* context, pirc_block* block) {
   if (context->device == NULL) {
     pirc_free(context, block);
   } else if (block->memory != NULL) {
-    context->backend->release(context->device, block->memory);
+    if (context->inheritance == PIRC_INTACT) {
+      context->backend->release(context->device, block->memory);
+    }
     *block = (pirc_block){0};
   }
 }
@@ -184,6 +186,7 @@ pirc_status pirc_set_workspace(pirc_context* context, void* memory, uint64_t byt
 
 void pirc_release_memory(pirc_context* context) {
   if (context == NULL || context->creation != PIRC_OK) return;
+  if (pirc_notice_fork(context) == PIRC_INTERRUPTED) return;
   pirc_free_for_kernels(context, &context->own_workspace);
   drop_spares(context);
   pirc_free(context, &context->buffers);

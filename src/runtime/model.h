@@ -8,11 +8,16 @@
 #include <pirc/call.h>
 
 #define PIRC_MODEL_MAGIC 0x4c444f4d43524950 /* "PIRCMODL" */
-#define PIRC_MODEL_FORMAT 2
+#define PIRC_MODEL_FORMAT 3
+#define PIRC_OLDEST_MODEL_FORMAT 2
 
 /* Computes the tasks from `begin` up to `end`, where begin < end. Tasks are independent, and no
- * result depends on how they are divided among calls. Neighbours share the most data. */
-typedef pirc_status (*pirc_kernel)(const int64_t* arguments, int64_t begin, int64_t end);
+ * result depends on how they are divided among calls. Neighbours share the most data.
+ *
+ * `scratch` is the model's `scratch_bytes`, aligned as the workspace is, for this call alone. A
+ * kernel that needs none may lack the parameter. Those of format 2 take theirs from the stack. */
+typedef pirc_status (*pirc_kernel)(const int64_t* arguments, int64_t begin, int64_t end,
+                                   void* scratch);
 
 typedef struct pirc_launch {
   pirc_kernel kernel;
@@ -54,6 +59,9 @@ typedef struct pirc_frame {
   pirc_status (*call)(struct pirc_frame* frame, const pirc_launch* launch);
   /* Fails if the run is cancelled, as a launch does. A loop may turn without any launch. */
   pirc_status (*go_on)(struct pirc_frame* frame);
+
+  /* From format 3 on. */
+  void* locals; /* the model's `local_bytes` */
 } pirc_frame;
 
 enum {
@@ -154,18 +162,22 @@ struct pirc_model {
    * the index of the first broken rule, PIRC_PLAN_OVERFLOW if a size leaves int64, or PIRC_PLAN_OK
    * after writing the outputs' shapes (PIRC_MAX_RANK apart) and the size of the workspace. It
    * leaves the rules on data to the run, and writes -1 for a size that depends on data. */
-  int64_t (*plan)(int64_t* symbols, int64_t* output_shapes, int64_t* workspace_bytes);
+  int64_t (*plan)(int64_t* symbols, int64_t* output_shapes, int64_t* workspace_bytes, void* locals);
   int64_t variant_count;
   const pirc_variant* variants; /* the best first */
   /* The symbol `NAME.weights`, which is defined when the objects are linked; see weights.h. */
   const struct pirc_packed_weights* weights;
   const pirc_device_code* device; /* NULL for the CPU */
 
-  /* From format 2 on. */
   int64_t site_count;
   const pirc_site* sites;
   /* The first so many `rules` hold for every run; the others belong to a branch or loop. */
   int64_t program_rule_count;
+
+  /* From format 3 on. */
+  int64_t scratch_bytes; /* for each thread */
+  /* The variables of `plan` and `run`, which grow with the model, and so are not on the stack. */
+  int64_t local_bytes;
 };
 
 #endif

@@ -12,6 +12,15 @@
 
 #pragma GCC visibility push(hidden)
 
+/* What a part's `open` may tell about its state. A `pirc_part` has no size to say whether it has
+ * such fields, so they are here. They start as zeros. */
+typedef struct pirc_part_traits {
+  bool survives_fork; /* it is memory alone; if not, a child never touches it */
+  /* Waits for what the runs but the latest `pending` have left unfinished. Gives the first failure
+   * among them. A run counts once it has ended with PIRC_OK. */
+  pirc_status (*wait)(void* state, int64_t pending);
+} pirc_part_traits;
+
 /* What a part sees of its context. It lasts until the part is closed. */
 typedef struct pirc_host {
   pirc_voice voice;
@@ -22,6 +31,7 @@ typedef struct pirc_host {
   /* Both NULL on the CPU. */
   const pirc_backend* backend;
   pirc_device* device;
+  pirc_part_traits* traits; /* of the part that is being opened */
 } pirc_host;
 
 typedef struct pirc_part {

@@ -11,11 +11,12 @@
  * the shares' own lines. */
 #include "pool.h"
 
+#include <errno.h>
 #include <stdbool.h>
 #include <string.h>
 
 #include "cpu.h"
-#include "system.h"
+#include "process.h"
 
 enum {
   /* Handing over a share costs about this much, with the cache misses that follow. */
@@ -32,7 +33,7 @@ enum {
 };
 
 /* A ticket and a share's state are one word each, with the launch's number in the upper 48 bits.
- * Below it, a ticket holds the number of shares (none means stop) and of units in each. A state
+ * Below it, a ticket holds the number of shares and of units in each. A state
  * holds the units taken from the front and from the back, and the workers still busy with some. */
 enum {
   FIELD_BITS = 5,
@@ -66,9 +67,15 @@ struct pirc_pool {
 
   /* Odd while a worker may be asleep. It counts up, so that no wake-up is missed. */
   _Alignas(PIRC_CACHE_BLOCK) atomic_uint alarm;
+  atomic_bool stops;
   int threads;
   int workers;
   pirc_thread_pool outside;
+  char* scratch;
+  size_t scratch_stride;
+  pirc_allocator allocator;
+  pirc_process* process;
+  pirc_thread_group group;
 
   share shares[];
 };
@@ -80,7 +87,8 @@ static int64_t first_task(const pirc_pool* pool, uint64_t ticket, unsigned unit)
 
 /* Takes half of what is left of a share, again and again. `busy` is BUSY if the caller must be told
  * to wait for this thread, else 0. */
-static void drain(pirc_pool* pool, uint64_t ticket, unsigned index, unsigned end, unsigned busy) {
+static void drain(pirc_pool* pool, uint64_t ticket, unsigned index, unsigned end, unsigned busy,
+                  void* scratch) {
   _Atomic uint64_t* state = &pool->shares[index].state;
   const unsigned units = units_of(ticket);
   uint64_t seen = atomic_load_explicit(state, memory_order_relaxed);
@@ -95,7 +103,7 @@ static void drain(pirc_pool* pool, uint64_t ticket, unsigned index, unsigned end
     }
     const unsigned first = index * units + front + (end == FRONT ? 0 : left - count);
     const pirc_status status = pool->kernel(pool->arguments, first_task(pool, ticket, first),
-                                            first_task(pool, ticket, first + count));
+                                            first_task(pool, ticket, first + count), scratch);
     if (status != PIRC_OK) pool->failure = status;
     if (busy != 0) atomic_fetch_sub(state, busy);
     if (count == left) return;
@@ -103,12 +111,19 @@ static void drain(pirc_pool* pool, uint64_t ticket, unsigned index, unsigned end
   }
 }
 
+static void* scratch_of(const pirc_pool* pool, unsigned thread) {
+  return pool->scratch != NULL ? pool->scratch + thread * pool->scratch_stride : NULL;
+}
+
 static void take_part(pirc_pool* pool, uint64_t ticket, unsigned own, unsigned busy) {
-  drain(pool, ticket, own, FRONT, busy);
+  void* scratch = scratch_of(pool, own);
+  drain(pool, ticket, own, FRONT, busy, scratch);
   for (unsigned other = own + 1; other < shares_of(ticket); ++other) {
-    drain(pool, ticket, other, BACK, busy);
+    drain(pool, ticket, other, BACK, busy, scratch);
   }
-  for (unsigned other = 0; other < own; ++other) drain(pool, ticket, other, BACK, busy);
+  for (unsigned other = 0; other < own; ++other) {
+    drain(pool, ticket, other, BACK, busy, scratch);
+  }
 }
 
 typedef struct spinner {
@@ -129,10 +144,10 @@ static uint64_t next_ticket(pirc_pool* pool, uint64_t last) {
   spinner spin = {0};
   for (;;) {
     const uint64_t ticket = atomic_load_explicit(&pool->ticket, memory_order_acquire);
-    if (ticket != last) return ticket;
+    if (ticket != last || pool->stops) return ticket;
     if (spun_for(&spin, WORKER_SPIN_NANOSECONDS)) {
       const unsigned alarm = atomic_fetch_or(&pool->alarm, 1) | 1;
-      if (pool->ticket == last) pirc_sleep_while(&pool->alarm, alarm);
+      if (pool->ticket == last && !pool->stops) pirc_sleep_while(&pool->alarm, alarm);
     }
   }
 }
@@ -144,7 +159,7 @@ static void* work(void* own_share) {
   pirc_cpu_enter_kernel_mode();
   for (uint64_t ticket = 0;;) {
     ticket = next_ticket(pool, ticket);
-    if (shares_of(ticket) == 0) return NULL;
+    if (pool->stops) return NULL;
     if (index >= shares_of(ticket)) continue;
     __builtin_prefetch(atomic_load_explicit(&pool->arguments, memory_order_relaxed));
     take_part(pool, ticket, index, BUSY);
@@ -187,7 +202,7 @@ pirc_status pirc_pool_run(pirc_pool* pool, const pirc_launch* launch) {
       launch->flops / FLOPS_PER_NANOSECOND + launch->bytes / BYTES_PER_NANOSECOND;
   const int64_t shares =
       smaller(smaller(pool->threads, tasks), nanoseconds / MIN_SHARE_NANOSECONDS);
-  if (shares <= 1) return launch->kernel(launch->arguments, 0, tasks);
+  if (shares <= 1) return launch->kernel(launch->arguments, 0, tasks, pool->scratch);
   const int64_t units =
       smaller(smaller(tasks, nanoseconds / MIN_UNIT_NANOSECONDS) / shares, MAX_UNITS);
   const int64_t tasks_per_unit = tasks / (shares * units);
@@ -209,23 +224,53 @@ pirc_status pirc_pool_run(pirc_pool* pool, const pirc_launch* launch) {
   return pool->failure;
 }
 
-size_t pirc_pool_bytes(int threads) { return sizeof(pirc_pool) + threads * sizeof(share); }
+static size_t bytes_of_pool(int threads) { return sizeof(pirc_pool) + threads * sizeof(share); }
 
-int pirc_pool_start(pirc_pool* pool, int threads, pirc_thread_pool outside) {
-  memset(pool, 0, pirc_pool_bytes(threads));
-  pool->threads = threads;
-  pool->outside = outside;
-  if (outside.parallel_for != NULL) return 0;
-  for (; pool->workers < threads - 1; ++pool->workers) {
-    share* next = &pool->shares[pool->workers + 1];
-    next->pool = pool;
-    const int error = pirc_start_thread(&next->worker, work, next);
-    if (error != 0) return error;
-  }
-  return 0;
+/* A launch may be in progress. Its caller then does what the workers leave. */
+static void stop_workers(pirc_thread_group* group) {
+  pirc_pool* pool = (pirc_pool*)((char*)group - offsetof(pirc_pool, group));
+  pool->stops = true;
+  pool->alarm += 2;
+  pirc_wake_all(&pool->alarm);
+  for (int index = 1; index <= pool->workers; ++index) pirc_join_thread(pool->shares[index].worker);
 }
 
-void pirc_pool_stop(pirc_pool* pool) {
-  announce(pool, 0, 0);
-  for (int index = 1; index <= pool->workers; ++index) pirc_join_thread(pool->shares[index].worker);
+static int start_workers(pirc_pool* pool) {
+  int error = 0;
+  while (error == 0 && pool->workers < pool->threads - 1) {
+    share* next = &pool->shares[pool->workers + 1];
+    next->pool = pool;
+    error = pirc_start_thread(&next->worker, work, next);
+    if (error == 0) ++pool->workers;
+  }
+  pirc_add_thread_group(pool->process, &pool->group);
+  return error;
+}
+
+int pirc_pool_create(const pirc_options* options, pirc_block scratch, pirc_pool** pool) {
+  const int threads = options->threads;
+  const bool has_workers = threads > 1 && options->thread_pool.parallel_for == NULL;
+  /* Workers are stopped as the process exits, when the application's allocator may be gone. So what
+   * they wait on comes from the system, as their stacks do. */
+  const pirc_allocator allocator = has_workers ? pirc_system_allocator() : options->allocator;
+  pirc_pool* made = allocator.allocate(allocator.user, bytes_of_pool(threads), PIRC_CACHE_BLOCK);
+  if (made == NULL) return ENOMEM;
+  memset(made, 0, bytes_of_pool(threads));
+  made->threads = threads;
+  made->outside = options->thread_pool;
+  made->scratch = scratch.memory;
+  made->scratch_stride = scratch.bytes / threads;
+  made->allocator = allocator;
+  made->process = pirc_this_process().process;
+  made->group.stop = stop_workers;
+  const int error = has_workers ? start_workers(made) : 0;
+  if (error != 0) pirc_pool_destroy(made);
+  *pool = error == 0 ? made : NULL;
+  return error;
+}
+
+void pirc_pool_destroy(pirc_pool* pool) {
+  if (pool == NULL) return;
+  if (pirc_remove_thread_group(pool->process, &pool->group)) stop_workers(&pool->group);
+  pool->allocator.release(pool->allocator.user, pool, bytes_of_pool(pool->threads));
 }

@@ -3,16 +3,17 @@
 #define PIRC_POOL_H
 
 #include "model.h"
+#include "system.h"
 
 #pragma GCC visibility push(hidden)
 
 typedef struct pirc_pool pirc_pool;
 
-size_t pirc_pool_bytes(int threads);
-/* `pool` is `pirc_pool_bytes(threads)` of memory, aligned to PIRC_CACHE_BLOCK. Starts no thread if
- * `outside` is set. Returns 0 or an errno value; either way, `pirc_pool_stop` must follow. */
-int pirc_pool_start(pirc_pool* pool, int threads, pirc_thread_pool outside);
-void pirc_pool_stop(pirc_pool* pool);
+/* `scratch` has an equal part for each of the options' threads. Starts none if the options have a
+ * pool of their own. Returns 0, or an errno value and no pool. */
+int pirc_pool_create(const pirc_options* options, pirc_block scratch, pirc_pool** pool);
+/* Takes NULL, and a pool that is inherited through `fork`. */
+void pirc_pool_destroy(pirc_pool* pool);
 
 /* Returns when every task is done, with the status of a call that failed, if any did. */
 pirc_status pirc_pool_run(pirc_pool* pool, const pirc_launch* launch);

@@ -33,8 +33,8 @@ static bool awaits_size(const pirc_tensor* output) {
 int64_t pirc_plan(pirc_context* context, int64_t* workspace_bytes) {
   /* Derived sizes are float arithmetic, which must round as it will in the run. */
   const uint64_t callers_mode = pirc_cpu_enter_kernel_mode();
-  const int64_t outcome =
-      context->model->plan(context->symbols, context->output_shapes, workspace_bytes);
+  const int64_t outcome = context->model->plan(context->symbols, context->output_shapes,
+                                               workspace_bytes, context->frame.locals);
   pirc_cpu_restore_mode(callers_mode);
   return outcome;
 }
@@ -238,7 +238,7 @@ static pirc_status bind_buffers(pirc_context* context, const pirc_tensor* inputs
 static pirc_status launch_on_cpu(pirc_context* context, const pirc_launch* launch,
                                  int64_t* nanoseconds) {
   const int64_t start = nanoseconds != NULL ? pirc_nanoseconds() : 0;
-  const pirc_status status = pirc_pool_run(context->pool.memory, launch);
+  const pirc_status status = pirc_pool_run(context->pool, launch);
   if (nanoseconds != NULL) *nanoseconds = pirc_nanoseconds() - start;
   if (status != PIRC_OK) pirc_explain_step(context, launch->step, status);
   return status;
@@ -334,7 +334,9 @@ static pirc_status execute(pirc_context* context, pirc_tensor* outputs) {
 
 static pirc_status run_bound(pirc_context* context, const pirc_tensor* inputs, pirc_tensor* outputs,
                              uint64_t workspace_bytes) {
-  pirc_status status = bind_buffers(context, inputs, outputs, workspace_bytes);
+  const bool lacks_pool = context->device == NULL && context->pool == NULL;
+  pirc_status status = lacks_pool ? pirc_start_pool(context) : PIRC_OK;
+  if (status == PIRC_OK) status = bind_buffers(context, inputs, outputs, workspace_bytes);
   if (status == PIRC_OK) status = execute(context, outputs);
   if (context->device == NULL) return status;
   if (status == PIRC_OK) status = pirc_deliver_outputs(context, inputs);
@@ -343,15 +345,38 @@ static pirc_status run_bound(pirc_context* context, const pirc_tensor* inputs, p
   return status;
 }
 
-pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
-                     pirc_tensor* outputs, size_t output_count) {
-  if (context == NULL) return PIRC_INVALID_ARGUMENT;
+static pirc_status run(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
+                       pirc_tensor* outputs, size_t output_count, int64_t pending) {
+  pirc_status status = pirc_begin_call(context);
+  if (status != PIRC_OK) return status;
   context->activity = PIRC_RUNNING;
   uint64_t workspace_bytes = 0;
-  pirc_status status =
-      pirc_infer_shapes(context, inputs, input_count, outputs, output_count, &workspace_bytes);
+  status = pirc_infer_shapes(context, inputs, input_count, outputs, output_count, &workspace_bytes);
   if (status == PIRC_OK) status = check_has_weights(context);
   if (status == PIRC_OK) status = run_bound(context, inputs, outputs, workspace_bytes);
+  if (status == PIRC_OK) status = pirc_await_calls(context, pending);
+  context->activity = PIRC_IDLE;
+  return status;
+}
+
+pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
+                     pirc_tensor* outputs, size_t output_count) {
+  return run(context, inputs, input_count, outputs, output_count, 0);
+}
+
+pirc_status pirc_run_async(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
+                           pirc_tensor* outputs, size_t output_count) {
+  return run(context, inputs, input_count, outputs, output_count, PIRC_MAX_PENDING_RUNS);
+}
+
+pirc_status pirc_wait_for_stages(pirc_context* context, int64_t pending) {
+  pirc_status status = pirc_begin_call(context);
+  if (status != PIRC_OK) return status;
+  if (pending < 0) {
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT, "the number of pending runs is negative");
+  }
+  context->activity = PIRC_RUNNING;
+  status = pirc_await_calls(context, pending);
   context->activity = PIRC_IDLE;
   return status;
 }

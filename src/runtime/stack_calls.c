@@ -32,6 +32,7 @@ static void release(const stacks* state, void* memory, size_t bytes) {
 static pirc_status open_stacks(const pirc_host* host, void* memory) {
   stacks* state = memory;
   state->host = host;
+  host->traits->survives_fork = true;
   const size_t count = host->model->site_count;
   state->all = allocate(state, count * sizeof(stack));
   if (state->all == NULL) return PIRC_OUT_OF_MEMORY;

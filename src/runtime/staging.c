@@ -89,7 +89,7 @@ pirc_status pirc_fetch(pirc_frame* frame, void* to, const void* from, int64_t by
 }
 
 pirc_status pirc_wait(pirc_context* context) {
-  const pirc_status status = pirc_begin_call(context);
+  const pirc_status status = pirc_wait_for_stages(context, 0);
   return status == PIRC_OK && context->device != NULL ? pirc_await_device(context) : status;
 }
 

@@ -15,8 +15,16 @@ typedef struct pirc_block {
 
 pirc_allocator pirc_system_allocator(void);
 
-/* Maps a whole file for reading; an empty one gives an empty block. Returns 0 or an errno value. */
-int pirc_map_file(const char* path, pirc_block* mapping);
+typedef struct pirc_file {
+  int descriptor;
+  uint64_t bytes;
+} pirc_file;
+
+/* Each returns 0 or an errno value. Reading past the end gives ENODATA. */
+int pirc_open_file(const char* path, pirc_file* file);
+int pirc_read_file(pirc_file file, uint64_t offset, void* to, uint64_t bytes);
+int pirc_map_file(pirc_file file, pirc_block* mapping);
+void pirc_close_file(pirc_file file);
 void pirc_unmap_file(pirc_block mapping);
 
 /* Those that this thread may run on, within its container's quota. At least 1. */

@@ -61,6 +61,9 @@ class Options(ctypes.Structure):
         ("device_index", c_int64),
         ("timeout_ms", c_int64),
         ("world", c_void_p),
+        ("next_endpoints", c_char_p),
+        ("previous_endpoints", c_char_p),
+        ("stage_key", c_char_p),
     ]
 
 

@@ -77,9 +77,9 @@ TEST_CASE("models that cannot run here are refused") {
   CHECK_FAILS(Context(nullptr), PIRC_INVALID_ARGUMENT,
               "the model is NULL; pass the result of NAME_model()");
   FakeModel newer;
-  newer.format = 3;
+  newer.format = 4;
   CHECK_FAILS(Context{&newer}, PIRC_UNSUPPORTED,
-              "model \"fake\" has format 3, but this runtime reads only up to 2; link the runtime "
+              "model \"fake\" has format 4, but this runtime reads only 2 to 3; link the runtime "
               "of pirc 9.9.9");
   FakeModel foreign;
   foreign.variant.isa = 40;
@@ -196,7 +196,7 @@ struct Selector : FakeModel {
                                                     {"z", PIRC_FLOAT32, 1, kShape}};
     outputs = kOutputs;
     output_count = 2;
-    plan = [](int64_t*, int64_t* shapes, int64_t*) -> int64_t {
+    plan = [](int64_t*, int64_t* shapes, int64_t*, void*) -> int64_t {
       shapes[0] = shapes[PIRC_MAX_RANK] = -1;
       return PIRC_PLAN_OK;
     };
@@ -249,7 +249,7 @@ pirc_context* running = nullptr;
 
 TEST_CASE("cancelling stops a run before its next kernel, and no later run") {
   const FakeModel model([](pirc_frame* frame) {
-    const auto cancel = [](const int64_t*, int64_t, int64_t) -> pirc_status {
+    const auto cancel = [](const int64_t*, int64_t, int64_t, void*) -> pirc_status {
       pirc_cancel(running);
       return PIRC_OK;
     };

@@ -20,7 +20,7 @@ constexpr int64_t kRuleSymbols[] = {kH};
 constexpr pirc_rule kRules[] = {{"H % 32 == 0", "op 7 (concat)", 1, kRuleSymbols}};
 constexpr pirc_step kSteps[] = {{"map", "op 1 (scale)"}, {"map", "op 2 (add)"}};
 
-int64_t planSizes(int64_t* symbols, int64_t* shape, int64_t* workspaceBytes) {
+int64_t planSizes(int64_t* symbols, int64_t* shape, int64_t* workspaceBytes, void*) {
   if (symbols[kH] % 32 != 0) return 0;
   if (__builtin_mul_overflow(symbols[kN] * 2 * sizeof(float), symbols[kH], workspaceBytes)) {
     return PIRC_PLAN_OVERFLOW;
@@ -35,7 +35,7 @@ const pirc_frame& frameOf(const int64_t* arguments) {
   return *reinterpret_cast<const pirc_frame*>(arguments);
 }
 
-pirc_status scale(const int64_t* arguments, int64_t begin, int64_t end) {
+pirc_status scale(const int64_t* arguments, int64_t begin, int64_t end, void*) {
   const pirc_frame& frame = frameOf(arguments);
   for (int64_t i = begin; i < end; ++i) {
     static_cast<float*>(frame.workspace)[i] =
@@ -44,7 +44,7 @@ pirc_status scale(const int64_t* arguments, int64_t begin, int64_t end) {
   return PIRC_OK;
 }
 
-pirc_status add(const int64_t* arguments, int64_t begin, int64_t end) {
+pirc_status add(const int64_t* arguments, int64_t begin, int64_t end, void*) {
   const pirc_frame& frame = frameOf(arguments);
   for (int64_t i = begin; i < end; ++i) {
     static_cast<float*>(frame.outputs[0])[i] =

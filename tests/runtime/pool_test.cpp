@@ -28,7 +28,7 @@ class Launcher {
   explicit Launcher(const Options& options) : context_(&model_, options) {}
 
   void launch(int64_t tasks, int64_t flops, const Kernel& kernel) {
-    const auto call = [](const int64_t* arguments, int64_t begin, int64_t end) {
+    const auto call = [](const int64_t* arguments, int64_t begin, int64_t end, void*) {
       return (*reinterpret_cast<const Kernel*>(arguments))(begin, end);
     };
     const pirc_launch request = {call, reinterpret_cast<const int64_t*>(&kernel), 1, tasks, flops};

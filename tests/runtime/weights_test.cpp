@@ -78,7 +78,7 @@ TEST_CASE("a file may pass 2 GB") {
   munmap(memory, kBytes);
 
   Context context(&model);
-  context.loadWeights(file.path());
+  context.mapWeights(file.path());
   CHECK(floatsOf(context.run(Batch(1, 32).inputs)[0])[0] == 9);
 }
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <map>
 
+#include "codegen/llvm/host_locals.h"
 #include "codegen/llvm/host_run.h"
 #include "codegen/llvm/size_emitter.h"
 #include "ops/external.h"
@@ -40,8 +41,8 @@ llvm::Function* definePlan(ObjectBuilder& object, const HostProgram& host,
   llvm::LLVMContext& context = object.module().getContext();
   llvm::Type* pointer = llvm::PointerType::getUnqual(context);
   llvm::Function* function = object.define(
-      host.name + ".plan",
-      llvm::FunctionType::get(llvm::Type::getInt64Ty(context), {pointer, pointer, pointer}, false));
+      host.name + ".plan", llvm::FunctionType::get(llvm::Type::getInt64Ty(context),
+                                                   {pointer, pointer, pointer, pointer}, false));
   IrBuilder ir(&function->getEntryBlock());
   SizeEmitter sizes(host, SizeEmitter::Stage::Plan, ir, function->getArg(0), EarlyExit());
   for (int64_t i = 0; i < std::ssize(rules); ++i) {
@@ -61,7 +62,6 @@ llvm::Function* definePlan(ObjectBuilder& object, const HostProgram& host,
   }
   ir.CreateStore(sizes.workspaceOffsets().back(), function->getArg(2));
   ir.CreateRet(ir.getInt64(PIRC_PLAN_OK));
-  stowDistantValues(*function);
   return function;
 }
 
@@ -74,7 +74,8 @@ class Describer {
   Constant* describe(const Target& target) {
     std::vector<Rule> rules = rulesOf(program_.shapes);
     const size_t programRules = rules.size();
-    Constant* plan = definePlan(object_, host_, rules);
+    llvm::Function* plan = definePlan(object_, host_, rules);
+    int64_t localBytes = moveLocalsOfPlan(*plan);
     const auto inputs = sequence(0, std::ssize(program_.inputs()));
     const auto outputs = sequence(0, std::ssize(program_.outputs()));
     const auto variants = sequence(0, std::ssize(target.instructionSets));
@@ -82,8 +83,9 @@ class Describer {
     Constant* runs = table<pirc_variant>(variants, [&](int64_t i) {
       const InstructionSet& set = target.instructionSets[i];
       const std::string name = fmt::format("{}.{}.run", host_.name, set.name);
-      return Fields{number(set.id),
-                    defineRun(object_, host_, host_.calls[i], name, rules, programRules)};
+      llvm::Function* run = defineRun(object_, host_, host_.calls[i], name, rules, programRules);
+      localBytes = std::max(localBytes, moveLocalsOfRun(*run));
+      return Fields{number(set.id), run};
     });
 
     Ints sites = sequence(0, std::ssize(host_.steps));
@@ -114,6 +116,8 @@ class Describer {
         number(std::ssize(sites)),
         table<pirc_site>(sites, [&](int64_t step) { return site(step); }),
         number(static_cast<int64_t>(programRules)),
+        number(host_.scratchBytes),
+        number(localBytes),
     };
     return table<pirc_model>(std::array{model}, std::identity());
   }

@@ -415,7 +415,6 @@ llvm::Function* defineRun(ObjectBuilder& object, const HostProgram& host, const 
       object.define(name, llvm::FunctionType::get(llvm::Type::getInt32Ty(context),
                                                   {llvm::PointerType::getUnqual(context)}, false));
   RunEmitter(object, host, calls, *function, rules).emit(programRules);
-  stowDistantValues(*function);
   return function;
 }
 

@@ -25,6 +25,7 @@ using loop::Ref;
 
 // The caller's buffers may lie anywhere.
 constexpr llvm::Align kUnaligned;
+constexpr auto kScratchAlignment = llvm::Align::Constant<loop::kCacheLineBytes>();
 
 class KernelLowering {
  public:
@@ -101,19 +102,18 @@ class KernelLowering {
     bug("unknown opcode");
   }
 
-  llvm::AllocaInst* onStack(llvm::Type* type) {
+  Value* variable(llvm::Type* type) {
     BasicBlock& entry = function_.getEntryBlock();
-    return IrBuilder(&entry, entry.begin()).CreateAlloca(type);
+    return variables_.emplace_back(IrBuilder(&entry, entry.begin()).CreateAlloca(type));
   }
 
-  Value* variable(llvm::Type* type) { return variables_.emplace_back(onStack(type)); }
-
-  // A stack that is too small then faults at its guard page, and does not reach past it.
   Value* scratch(int64_t bytes) {
-    function_.addFnAttr("probe-stack", "inline-asm");
-    llvm::AllocaInst* memory = onStack(llvm::ArrayType::get(ir_.getInt8Ty(), bytes));
-    memory->setAlignment(llvm::Align(loop::kCacheLineBytes));
-    return memory;
+    llvm::Argument* memory = function_.getArg(3);
+    memory->addAttr(llvm::Attribute::NoAlias);
+    memory->addAttr(llvm::Attribute::getWithAlignment(ir_.getContext(), kScratchAlignment));
+    Value* start = displaced(memory, scratchUsed_);
+    scratchUsed_ += static_cast<int64_t>(llvm::alignTo(bytes, kScratchAlignment));
+    return start;
   }
 
   Value* require(const Instruction& it, const std::vector<Value*>& in) {
@@ -280,9 +280,18 @@ class KernelLowering {
   std::vector<Value*> values_;
   std::vector<llvm::AllocaInst*> variables_;
   Value* status_ = nullptr;
+  int64_t scratchUsed_ = 0;
 };
 
 }  // namespace
+
+int64_t scratchBytesOf(const loop::Kernel& kernel) {
+  uint64_t bytes = 0;
+  for (const Instruction& it : kernel.instructions) {
+    if (it.opcode == Opcode::Scratch) bytes += llvm::alignTo(it.immediate, kScratchAlignment);
+  }
+  return static_cast<int64_t>(bytes);
+}
 
 std::string compileKernels(std::span<const NamedKernel> kernels, const std::string& triple,
                            const InstructionSet& instructionSet, const std::optional<Path>& dump) {

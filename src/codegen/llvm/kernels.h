@@ -15,6 +15,9 @@ struct NamedKernel {
   loop::Kernel code;
 };
 
+// How much the kernel uses of the scratch memory that it is given.
+int64_t scratchBytesOf(const loop::Kernel& kernel);
+
 // An ELF object in which each kernel is a `pirc_kernel`. The LLVM IR goes to `dump`.
 std::string compileKernels(std::span<const NamedKernel> kernels, const std::string& triple,
                            const InstructionSet& instructionSet, const std::optional<Path>& dump);

@@ -68,6 +68,8 @@ llvm::Function* ObjectBuilder::define(const std::string& name, llvm::FunctionTyp
   llvm::Function* function = declare(name, type);
   function->setDoesNotThrow();
   function->setUWTableKind(llvm::UWTableKind::Default);
+  // A stack that is too small then faults at its guard page, and no frame reaches past that.
+  function->addFnAttr("probe-stack", "inline-asm");
   if (instructionSet_ == nullptr) {
     function->addFnAttr(llvm::Attribute::OptimizeForSize);
   } else {
@@ -83,8 +85,9 @@ llvm::Function* ObjectBuilder::define(const std::string& name, llvm::FunctionTyp
 
 llvm::FunctionType* ObjectBuilder::kernelType() {
   llvm::Type* index = llvm::Type::getInt64Ty(context_);
-  return llvm::FunctionType::get(llvm::Type::getInt32Ty(context_),
-                                 {llvm::PointerType::getUnqual(context_), index, index}, false);
+  llvm::Type* pointer = llvm::PointerType::getUnqual(context_);
+  return llvm::FunctionType::get(llvm::Type::getInt32Ty(context_), {pointer, index, index, pointer},
+                                 false);
 }
 
 std::string ObjectBuilder::compile(const std::optional<Path>& dump) {

@@ -1,8 +1,5 @@
 #include "codegen/llvm/size_emitter.h"
 
-#include <llvm/IR/InstIterator.h>
-#include <llvm/Transforms/Utils/Local.h>
-
 #include "runtime/model.h"
 #include "support/error.h"
 
@@ -29,25 +26,6 @@ void EarlyExit::takeIf(IrBuilder& ir, Value* condition, Value* value) {
   value_->addIncoming(value, ir.GetInsertBlock());
   ir.CreateCondBr(condition, value_->getParent(), onward);
   ir.SetInsertPoint(onward);
-}
-
-void stowDistantValues(llvm::Function& function) {
-  constexpr int64_t kNearBlocks = 8;
-  llvm::DenseMap<const BasicBlock*, int64_t> places;
-  for (const BasicBlock& block : function) places.try_emplace(&block, places.size());
-  std::vector<llvm::Instruction*> distant;
-  for (llvm::Instruction& value : llvm::instructions(function)) {
-    const auto isFar = [&](const llvm::Use& use) {
-      const auto* user = llvm::cast<llvm::Instruction>(use.getUser());
-      const auto* phi = llvm::dyn_cast<llvm::PHINode>(user);
-      const BasicBlock* block = phi != nullptr ? phi->getIncomingBlock(use) : user->getParent();
-      return std::abs(places[block] - places[value.getParent()]) > kNearBlocks;
-    };
-    if (!llvm::isa<llvm::AllocaInst>(value) && llvm::any_of(value.uses(), isFar)) {
-      distant.push_back(&value);
-    }
-  }
-  for (llvm::Instruction* value : distant) llvm::DemoteRegToStack(*value);
 }
 
 SizeEmitter::SizeEmitter(const HostProgram& host, Stage stage, IrBuilder& ir, Value* symbols,

@@ -26,10 +26,6 @@ class EarlyExit {
   llvm::PHINode* value_ = nullptr;
 };
 
-// Moves the values that are needed much later to the stack, where they would end up anyway. LLVM's
-// register allocator takes quadratic time over thousands of those.
-void stowDistantValues(llvm::Function& function);
-
 class SizeEmitter {
  public:
   // The plan comes first, and checks all that follows from the inputs' shapes. The run relies on

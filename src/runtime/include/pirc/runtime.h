@@ -2,6 +2,8 @@
  *
  * No function here throws, prints or exits. All mutable state is in a context: use one context from
  * one thread at a time (it may move between threads), and as many contexts of a model as you like.
+ * After `fork`, the child may destroy any context, and use one that was idle and has neither a GPU
+ * nor connections to other ranks or stages. Any other gives it PIRC_UNSUPPORTED.
  *
  * This ABI only grows. Functions are added, enumerations gain values, pirc_options gains fields at
  * its end, and reserved fields, which must be zero, gain meanings. */
@@ -15,9 +17,10 @@
 extern "C" {
 #endif
 
-#define PIRC_ABI_VERSION 1
+#define PIRC_ABI_VERSION 2
 #define PIRC_MAX_RANK 12
 #define PIRC_MAX_THREADS 1024
+#define PIRC_MAX_PENDING_RUNS 8
 #define PIRC_WORKSPACE_ALIGNMENT 64
 #define PIRC_WEIGHTS_ALIGNMENT 64
 
@@ -168,11 +171,20 @@ const char* pirc_error(const pirc_context* context);
 /* Each gives the context the weights of a model that was compiled with `--weights external`, after
  * checking all of them. On failure the context keeps those that it had.
  *
- * The first maps the file: replace that by renaming, never by writing over it. The second takes the
- * file's contents, aligned to PIRC_WEIGHTS_ALIGNMENT, which must stay until the context is
- * destroyed or given others. */
+ * pirc_load_weights copies the file, so what later becomes of that does not matter. Contexts with
+ * the same allocator share one copy of the same contents.
+ *
+ * pirc_map_weights maps it, so that processes share its memory too. While it is in use, replace it
+ * only by renaming: writing over it changes the results, or ends the process with SIGBUS.
+ *
+ * pirc_set_weights takes the file's contents, aligned to PIRC_WEIGHTS_ALIGNMENT, which must stay
+ * until the context is destroyed or given others. */
 pirc_status pirc_load_weights(pirc_context* context, const char* path);
+pirc_status pirc_map_weights(pirc_context* context, const char* path);
 pirc_status pirc_set_weights(pirc_context* context, const void* memory, uint64_t bytes);
+/* Gives it those that `source`, a CPU context with the same allocator, has loaded or mapped. That
+ * may be running meanwhile, and may be destroyed first. */
+pirc_status pirc_share_weights(pirc_context* context, const pirc_context* source);
 
 /* Checks the inputs' types and shapes, and fills in those of the outputs, without running. No
  * `data` is read, so a size that depends on data is -1. `workspace_bytes`, unless NULL, receives
@@ -190,8 +202,17 @@ pirc_status pirc_infer_shapes(pirc_context* context, const pirc_tensor* inputs, 
 pirc_status pirc_run(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
                      pirc_tensor* outputs, size_t output_count);
 
-/* On a GPU, a run whose tensors are all on the device returns once its work is on the stream. This
- * waits for that work, and gives any failure that it met. On the CPU it does nothing. */
+/* pirc_run returns once other stages have run and stored the messages that it sent them. This
+ * returns once they are sent, so that the stages work at the same time, and the run stays pending.
+ * You must then wait for it, to learn whether they failed. If it makes more runs pending than
+ * PIRC_MAX_PENDING_RUNS, it waits for the oldest, and gives the status of that. */
+pirc_status pirc_run_async(pirc_context* context, const pirc_tensor* inputs, size_t input_count,
+                           pirc_tensor* outputs, size_t output_count);
+/* Waits for all pending runs but the latest `pending`. It fails if any of their messages did. */
+pirc_status pirc_wait_for_stages(pirc_context* context, int64_t pending);
+
+/* Waits for all pending runs, and for a GPU, and gives any failure that they met. On a GPU, a run
+ * whose tensors are all on the device returns once its work is on the stream. */
 pirc_status pirc_wait(pirc_context* context);
 
 /* Waits, and then makes later runs use this CUstream or cudaStream_t, which must be of the device's

@@ -141,6 +141,8 @@ class Context {
   pirc_context* get() const noexcept { return context_.get(); }
 
   void loadWeights(const std::string& path) { check(pirc_load_weights(get(), path.c_str())); }
+  void mapWeights(const std::string& path) { check(pirc_map_weights(get(), path.c_str())); }
+  void shareWeights(const Context& source) { check(pirc_share_weights(get(), source.get())); }
   void setWeights(Span<const std::byte> file) {
     check(pirc_set_weights(get(), file.data(), file.size()));
   }
@@ -164,6 +166,15 @@ class Context {
   void run(Span<const Tensor> inputs, Span<Tensor> outputs) {
     check(pirc_run(get(), inputs.data(), inputs.size(), outputs.data(), outputs.size()));
   }
+
+  Span<const Tensor> runAsync(Span<const Tensor> inputs) {
+    runAsync(inputs, outputs_);
+    return outputs_;
+  }
+  void runAsync(Span<const Tensor> inputs, Span<Tensor> outputs) {
+    check(pirc_run_async(get(), inputs.data(), inputs.size(), outputs.data(), outputs.size()));
+  }
+  void waitForStages(int64_t pending) { check(pirc_wait_for_stages(get(), pending)); }
 
   void wait() { check(pirc_wait(get())); }
   void setStream(void* stream) { check(pirc_set_stream(get(), stream)); }
