@@ -1,3 +1,4 @@
 pirc_library(support
-  SOURCES dtype.cpp files.cpp literal.cpp npy.cpp parallel.cpp progress.cpp text.cpp
+  SOURCES draft.cpp dtype.cpp file_roles.cpp files.cpp literal.cpp npy.cpp parallel.cpp progress.cpp
+          text.cpp
   LINKS fmt::fmt Threads::Threads)

@@ -155,9 +155,22 @@ Literal Literal::reshaped(Ints shape) const {
 }
 
 Literal Literal::strided(const Ints& shape, const Ints& strides, int64_t offset) const {
+  return stridedPart(shape, strides, offset, 0, elementCount(shape)).reshaped(shape);
+}
+
+Literal Literal::part(int64_t first, int64_t count) const {
+  return {dtype_, {count}, bytes_->substr(first * sizeOf(dtype_), count * sizeOf(dtype_))};
+}
+
+Literal Literal::stridedPart(const Ints& shape, const Ints& strides, int64_t offset, int64_t first,
+                             int64_t count) const {
   const size_t width = sizeOf(dtype_);
-  std::string result(elementCount(shape) * width, '\0');
+  std::string result(count * width, '\0');
   Ints index(shape.size());
+  for (size_t axis = shape.size(); first > 0 && axis-- > 0; first /= shape[axis]) {
+    index[axis] = first % shape[axis];
+    offset += index[axis] * strides[axis];
+  }
   for (size_t written = 0; written < result.size(); written += width) {
     std::memcpy(&result[written], &(*bytes_)[offset * width], width);
     for (size_t axis = shape.size(); axis-- > 0;) {
@@ -167,7 +180,7 @@ Literal Literal::strided(const Ints& shape, const Ints& strides, int64_t offset)
       index[axis] = 0;
     }
   }
-  return {dtype_, shape, std::move(result)};
+  return {dtype_, {count}, std::move(result)};
 }
 
 bool Literal::operator==(const Literal& other) const {

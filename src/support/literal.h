@@ -27,6 +27,7 @@ class Literal {
   const Ints& shape() const { return shape_; }
   int64_t count() const { return static_cast<int64_t>(bytes_->size() / sizeOf(dtype_)); }
   std::string_view bytes() const { return *bytes_; }
+  const std::shared_ptr<const std::string>& sharedBytes() const { return bytes_; }
 
   // The elements, converted as by a cast.
   Ints ints() const;
@@ -35,6 +36,12 @@ class Literal {
   Literal reshaped(Ints shape) const;
   // Element `i` of the result is this one's element `offset + dot(i, strides)`.
   Literal strided(const Ints& shape, const Ints& strides, int64_t offset) const;
+  // A vector of `count` elements from number `first`, in row-major order. Work on a large tensor
+  // goes part by part, since `reals` alone takes up to eight times its memory.
+  Literal part(int64_t first, int64_t count) const;
+  // A part of what `strided` would give.
+  Literal stridedPart(const Ints& shape, const Ints& strides, int64_t offset, int64_t first,
+                      int64_t count) const;
 
   bool operator==(const Literal& other) const;
 

@@ -6,6 +6,8 @@
 #include <thread>
 #include <vector>
 
+#include "support/signal_stack.h"
+
 namespace pirc {
 
 void parallelFor(size_t count, const std::function<void(size_t)>& job) {
@@ -24,7 +26,12 @@ void parallelFor(size_t count, const std::function<void(size_t)>& job) {
   {
     std::vector<std::jthread> helpers;
     const size_t threads = std::min<size_t>(count, std::thread::hardware_concurrency());
-    while (helpers.size() + 1 < threads) helpers.emplace_back(work);
+    while (helpers.size() + 1 < threads) {
+      helpers.emplace_back([&] {
+        const SignalStack stack;
+        work();
+      });
+    }
     work();
   }
   for (const std::exception_ptr& failure : failures) {
