@@ -40,7 +40,7 @@ struct GeneratedCode {
   // Whether it may need more of the runtime than all models do.
   bool usesParts = false;
   // The constants, which the code reaches through the frame.
-  std::string weights;
+  Rope weights;
   // At `typicalSizes`.
   int64_t typicalWorkspaceBytes = 0;
 };

@@ -96,12 +96,12 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
   // An object without weights is the same for all of them.
   const std::string hash = hashOfFiles(
       std::span(sources).first(external ? 1 + options.model.opLibraries.size() : sources.size()));
-  std::vector<std::string> objects = code.objects;
-  objects.push_back(
+  ModelObjects model = {name, code.objects, external ? Rope() : code.weights, code.usesParts};
+  model.objects.push_back(
       weightsObject(code, name, hash, external ? WeightsPlace::External : WeightsPlace::Embedded));
 
   std::vector<OutputFile> files;
-  files.push_back({options.output, linkModel(objects, name, kind, code.usesParts, linked)});
+  files.push_back({options.output, linkModel(model, kind, linked)});
   files.push_back({Path(options.output).replace_extension(".h"), generateHeader(program, name)});
   if (external) {
     files.push_back({weightsPathOf(options.output), weightsFile(code, hashOfFiles(sources))});
@@ -113,7 +113,7 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
     files.push_back({*options.depfile, formatDepfile(options.output, read)});
   }
 
-  const size_t codeBytes = files.front().bytes.size() - (external ? 0 : code.weights.size());
+  const size_t codeBytes = files.front().bytes.size() - model.embeddedWeights.size();
   const std::string summary = report(program, code, codeBytes);
   replaceFiles(files);
   return fmt::format("Wrote {}_model to {}\n{}", name,

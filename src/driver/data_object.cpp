@@ -9,7 +9,7 @@
 namespace pirc {
 namespace {
 
-enum Section : uint16_t { kNull, kData, kStackNote, kSymbols, kNames, kSectionCount };
+enum Section : uint16_t { kNull, kData, kRoom, kStackNote, kSymbols, kNames, kSectionCount };
 
 // Returns where the pieces start.
 uint64_t append(std::string& file, uint64_t alignment,
@@ -30,7 +30,7 @@ uint16_t machineOf(std::string_view object) {
 }
 
 std::string dataObject(uint16_t machine, std::string_view symbol, uint64_t alignment,
-                       std::initializer_list<std::string_view> pieces) {
+                       std::string_view start, uint64_t room) {
   std::string names(1, '\0');
   const auto named = [&](std::string_view name) {
     return static_cast<Elf64_Word>(append(names, 1, {name, bytesOf('\0')}));
@@ -46,6 +46,12 @@ std::string dataObject(uint16_t machine, std::string_view symbol, uint64_t align
                      .sh_type = SHT_PROGBITS,
                      .sh_flags = SHF_ALLOC,
                      .sh_addralign = alignment};
+  // The linker joins sections of one name in their order.
+  sections[kRoom] = {.sh_name = sections[kData].sh_name,
+                     .sh_type = SHT_NOBITS,
+                     .sh_flags = SHF_ALLOC,
+                     .sh_size = room,
+                     .sh_addralign = 1};
   // Without this one, linkers make the stack executable.
   sections[kStackNote] = {.sh_name = named(".note.GNU-stack"), .sh_type = SHT_PROGBITS};
   sections[kSymbols] = {.sh_name = named(".symtab"),
@@ -56,13 +62,13 @@ std::string dataObject(uint16_t machine, std::string_view symbol, uint64_t align
                         .sh_entsize = sizeof(Elf64_Sym)};
   sections[kNames] = {.sh_name = named(".strtab"), .sh_type = SHT_STRTAB, .sh_addralign = 1};
 
-  fill(kData, pieces);
+  fill(kData, {start});
   const Elf64_Sym symbols[] = {{},
                                {.st_name = named(symbol),
                                 .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT),
                                 .st_other = STV_HIDDEN,
                                 .st_shndx = kData,
-                                .st_size = sections[kData].sh_size}};
+                                .st_size = start.size() + room}};
   fill(kSymbols, {bytesOf(symbols)});
   fill(kNames, {names});
 

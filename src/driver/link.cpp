@@ -11,13 +11,18 @@
 #include <llvm/Object/Archive.h>
 #include <llvm/Object/ArchiveWriter.h>
 #include <llvm/Object/ELF.h>
+#include <llvm/Support/Signals.h>
 
+#include <array>
+#include <csignal>
 #include <map>
+#include <mutex>
 
 #include "driver/data_object.h"
 #include "driver/embedded_runtime.h"
 #include "loader/library.h"
 #include "support/error.h"
+#include "support/held_signals.h"
 #include "support/text.h"
 
 LLD_HAS_DRIVER(elf)
@@ -40,9 +45,26 @@ bool isSharedLibrary(const Path& file) {
   return kind == elf_shared_object;
 }
 
+// When LLVM first makes a file, it takes over the signals of the process, once and for all.
+void keepSignalHandlersFromLlvm() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    const HeldSignals held;
+    std::array<struct sigaction, SIGSYS + 1> ours = {};
+    for (int signal = 1; signal <= SIGSYS; ++signal) sigaction(signal, nullptr, &ours[signal]);
+    llvm::sys::AddSignalHandler([](void*) {}, nullptr);
+    for (int signal = 1; signal <= SIGSYS; ++signal) sigaction(signal, &ours[signal], nullptr);
+  });
+}
+
+// Mapped, so the room for the weights takes no memory.
+using LinkedFile = std::unique_ptr<llvm::MemoryBuffer>;
+
 // LLD reads and writes only files, so each link has a folder to itself.
 class Linker {
  public:
+  Linker() { keepSignalHandlersFromLlvm(); }
+
   void addFlags(const Arguments& flags) {
     arguments_.insert(arguments_.end(), flags.begin(), flags.end());
   }
@@ -50,6 +72,11 @@ class Linker {
   void addInput(std::string_view bytes) {
     writeFile(nextInput(), bytes);
     inputBytes_ += bytes.size();
+  }
+
+  void addModel(const ModelObjects& model) {
+    for (const std::string& object : model.objects) addInput(object);
+    inputBytes_ += model.embeddedWeights.size();
   }
 
   // The result looks for a shared library beside itself, and then where it is now.
@@ -76,7 +103,7 @@ class Linker {
     }
   }
 
-  std::string link() const {
+  LinkedFile link() const {
     const Path output = folder_.path() / "output";
     checkRoomFor(output);
     std::vector<const char*> command = {"ld.lld", "--threads=1", "--no-mmap-output-file", "-o",
@@ -88,7 +115,10 @@ class Linker {
       if (hasUsersFiles_) fail("cannot link: {}", trim(messages));
       bug("the linker failed: " + messages);
     }
-    return readFile(output);
+    auto file = llvm::MemoryBuffer::getFile(output.native(), /*IsText=*/false,
+                                            /*RequiresNullTerminator=*/false);
+    if (!file) fail("cannot read {}: {}", output.string(), file.getError().message());
+    return std::move(*file);
   }
 
  private:
@@ -113,10 +143,45 @@ class Linker {
   bool hasUsersFiles_ = false;
 };
 
-std::string linkObject(std::span<const std::string> inputs, std::span<const Path> usersFiles = {}) {
+// Where in the file the symbol ends.
+size_t endOfSymbol(llvm::StringRef linked, const std::string& name) {
+  using llvm::cantFail;
+  const auto file = cantFail(llvm::object::ELF64LEFile::create(linked));
+  const auto sections = cantFail(file.sections());
+  for (const auto& table : sections) {
+    if (table.sh_type != llvm::ELF::SHT_SYMTAB) continue;
+    const llvm::StringRef names = cantFail(file.getStringTableForSymtab(table));
+    for (const auto& symbol : cantFail(file.symbols(&table))) {
+      if (cantFail(symbol.getName(names)) != name) continue;
+      const auto& section = sections[symbol.st_shndx];
+      return section.sh_offset + (symbol.st_value - section.sh_addr) + symbol.st_size;
+    }
+  }
+  bug("the linker has dropped " + name);
+}
+
+// What stands before and after the room for the weights.
+struct AroundWeights {
+  AroundWeights(llvm::StringRef linked, const ModelObjects& model) {
+    const size_t end = endOfSymbol(linked, model.name + ".weights");
+    before = linked.take_front(end - model.embeddedWeights.size());
+    after = linked.drop_front(end);
+  }
+
+  Rope with(const Rope& weights) && {
+    Rope file = std::move(before);
+    file += weights;
+    file += std::move(after);
+    return file;
+  }
+
+  std::string before, after;
+};
+
+LinkedFile linkObject(const ModelObjects& model, std::span<const Path> usersFiles = {}) {
   Linker linker;
   linker.addFlags({"--relocatable"});
-  for (const std::string& input : inputs) linker.addInput(input);
+  linker.addModel(model);
   linker.addUsersFiles(usersFiles);
   return linker.link();
 }
@@ -138,52 +203,81 @@ std::map<std::string, std::vector<std::string>> runtimeObjects(uint16_t machine)
   return parts;
 }
 
+// Collects an archive. LLVM writes each member at a stroke, so that of the model can be exchanged.
+class ArchiveStream : public llvm::raw_ostream {
+ public:
+  ArchiveStream(llvm::StringRef member, const ModelObjects& model)
+      : raw_ostream(/*unbuffered=*/true), member_(member), model_(model) {}
+
+  const Rope& archive() const {
+    invariant(hasModel_, "an archive lacks its weights");
+    return archive_;
+  }
+
+ private:
+  void write_impl(const char* bytes, size_t count) override {
+    if (bytes == member_.data() && count == member_.size()) {
+      archive_ += AroundWeights(member_, model_).with(model_.embeddedWeights);
+      hasModel_ = true;
+    } else {
+      archive_ += std::string(bytes, count);
+    }
+  }
+  uint64_t current_pos() const override { return archive_.size(); }
+
+  llvm::StringRef member_;
+  const ModelObjects& model_;
+  Rope archive_;
+  bool hasModel_ = false;
+};
+
 // Each part of the runtime is one member, so that a program with several such archives takes all of
 // it from one.
-std::string linkArchive(std::span<const std::string> objects, const std::string& modelName,
-                        bool usesParts, std::span<const Path> usersFiles) {
-  std::vector<std::pair<std::string, std::string>> files = {
-      {modelName + ".o", linkObject(objects, usersFiles)}};
-  for (const auto& [part, itsObjects] : runtimeObjects(machineOf(objects.front()))) {
-    if (!usesParts && part != kCorePart) continue;
-    files.emplace_back(fmt::format("pirc_{}.o", part), linkObject(itsObjects));
+Rope linkArchive(const ModelObjects& model, std::span<const Path> usersFiles) {
+  std::vector<std::pair<std::string, LinkedFile>> files;
+  files.emplace_back(model.name + ".o", linkObject(model, usersFiles));
+  for (const auto& [part, objects] : runtimeObjects(machineOf(model.objects.front()))) {
+    if (!model.usesParts && part != kCorePart) continue;
+    files.emplace_back(fmt::format("pirc_{}.o", part), linkObject({.objects = objects}));
   }
   std::vector<llvm::NewArchiveMember> members;
-  for (const auto& [name, bytes] : files) members.emplace_back(llvm::MemoryBufferRef(bytes, name));
-  auto archive = llvm::writeArchiveToBuffer(members, llvm::SymtabWritingMode::NormalSymtab,
-                                            llvm::object::Archive::K_GNU, /*Deterministic=*/true,
-                                            /*Thin=*/false);
-  if (!archive) bug(llvm::toString(archive.takeError()));
-  return (*archive)->getBuffer().str();
+  for (const auto& [name, file] : files) {
+    members.emplace_back(llvm::MemoryBufferRef(file->getBuffer(), name));
+  }
+  ArchiveStream stream(files.front().second->getBuffer(), model);
+  llvm::Error error = llvm::writeArchiveToStream(
+      stream, members, llvm::SymtabWritingMode::NormalSymtab, llvm::object::Archive::K_GNU,
+      /*Deterministic=*/true, /*Thin=*/false);
+  if (error) bug(llvm::toString(std::move(error)));
+  return stream.archive();
 }
 
 // The model and the runtime are protected symbols, for the sake of users' own shared libraries. But
 // a program that is not position-independent cannot take the address of such a function.
-std::string withOrdinaryExports(std::string library) {
+// LLD puts the table of exports ahead of all data, so it is in `start`.
+void makeExportsOrdinary(llvm::StringRef library, std::string& start) {
   using llvm::cantFail;
   const auto file = cantFail(llvm::object::ELF64LEFile::create(library));
   for (const auto& section : cantFail(file.sections())) {
     if (section.sh_type != llvm::ELF::SHT_DYNSYM) continue;
     for (const auto& symbol : cantFail(file.symbols(&section))) {
-      library[&symbol.st_other - file.base()] = llvm::ELF::STV_DEFAULT;
+      start.at(&symbol.st_other - file.base()) = llvm::ELF::STV_DEFAULT;
     }
   }
-  return library;
 }
 
-std::string linkSharedLibrary(std::span<const std::string> objects, const std::string& modelName,
-                              bool usesParts, std::span<const Path> usersFiles) {
-  const uint16_t machine = machineOf(objects.front());
+Rope linkSharedLibrary(const ModelObjects& model, std::span<const Path> usersFiles) {
+  const uint16_t machine = machineOf(model.objects.front());
   Linker linker;
   // Bound to itself, a library keeps its own runtime whatever else the process has loaded.
   linker.addFlags({"--shared", "-Bsymbolic", "-z", "now", "--eh-frame-hdr", "--build-id",
                    "--hash-style=gnu",
-                   fmt::format("--defsym={}={}_model", kModelAlias, modelName)});
-  for (const std::string& object : objects) linker.addInput(object);
+                   fmt::format("--defsym={}={}_model", kModelAlias, model.name)});
+  linker.addModel(model);
   linker.addUsersFiles(usersFiles);
   const auto runtime = runtimeObjects(machine);
   for (const std::string& object : runtime.at(kCorePart)) linker.addInput(object);
-  if (usesParts) {
+  if (model.usesParts) {
     // The linker takes from it only what the model calls.
     linker.addInput(embeddedRuntime(machine));
     linker.addSystemLibrary("libdl.so.2", machine);
@@ -191,7 +285,10 @@ std::string linkSharedLibrary(std::span<const std::string> objects, const std::s
   for (const char* name : {"libm.so.6", "libpthread.so.0", "libc.so.6"}) {
     linker.addSystemLibrary(name, machine);
   }
-  return withOrdinaryExports(linker.link());
+  const LinkedFile library = linker.link();
+  AroundWeights parts(library->getBuffer(), model);
+  makeExportsOrdinary(library->getBuffer(), parts.before);
+  return std::move(parts).with(model.embeddedWeights);
 }
 
 }  // namespace
@@ -213,11 +310,11 @@ void checkUsersFiles(std::span<const Path> files, OutputKind kind) {
   }
 }
 
-std::string linkModel(std::span<const std::string> objects, const std::string& modelName,
-                      OutputKind kind, bool usesParts, std::span<const Path> usersFiles) {
-  if (kind == OutputKind::Object) return linkObject(objects, usersFiles);
-  if (kind == OutputKind::Archive) return linkArchive(objects, modelName, usesParts, usersFiles);
-  return linkSharedLibrary(objects, modelName, usesParts, usersFiles);
+Rope linkModel(const ModelObjects& model, OutputKind kind, std::span<const Path> usersFiles) {
+  if (kind == OutputKind::Archive) return linkArchive(model, usersFiles);
+  if (kind == OutputKind::SharedLibrary) return linkSharedLibrary(model, usersFiles);
+  const LinkedFile object = linkObject(model, usersFiles);
+  return AroundWeights(object->getBuffer(), model).with(model.embeddedWeights);
 }
 
 }  // namespace pirc

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "support/files.h"
 
@@ -16,9 +17,17 @@ OutputKind outputKindOf(const Path& path);
 // Refuses what cannot be among the files with the C functions of custom ops.
 void checkUsersFiles(std::span<const Path> files, OutputKind kind);
 
-// The bytes of the file. An archive and a shared library include the runtime. If the model
-// `usesParts`, an archive holds all its parts, and a shared library those that the model needs.
-std::string linkModel(std::span<const std::string> objects, const std::string& modelName,
-                      OutputKind kind, bool usesParts, std::span<const Path> usersFiles);
+struct ModelObjects {
+  std::string name;
+  std::vector<std::string> objects;
+  // They never pass through the linker, which would hold them twice more. The symbol `NAME.weights`
+  // ends in room for them.
+  Rope embeddedWeights;
+  // If so, an archive holds all parts of the runtime, and a shared library those that it needs.
+  bool usesParts = false;
+};
+
+// The bytes of the file. An archive and a shared library include the runtime.
+Rope linkModel(const ModelObjects& model, OutputKind kind, std::span<const Path> usersFiles);
 
 }  // namespace pirc

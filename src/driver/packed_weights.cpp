@@ -15,6 +15,7 @@ namespace {
 
 // A program reaches its own data through 32-bit offsets, and needs some of that range for itself.
 constexpr uint64_t kMaxEmbeddedBytes = 2'000'000'000;
+constexpr size_t kChunkBytes = 1 << 16;
 
 pirc_packed_weights headerFor(const GeneratedCode& code, const std::string& modelHash) {
   pirc_packed_weights header = {
@@ -30,27 +31,32 @@ pirc_packed_weights headerFor(const GeneratedCode& code, const std::string& mode
 
 std::string hashOfFiles(std::span<const Path> files) {
   llvm::SHA256 hash;
-  for (const Path& file : files) hash.update(readFile(file));
+  for (const Path& path : files) {
+    // A pipe has given its bytes already, and to open it again would wait for more.
+    if (!std::filesystem::is_regular_file(path)) continue;
+    InputFile file(path);
+    for (std::string chunk; !(chunk = file.read(kChunkBytes)).empty();) hash.update(chunk);
+  }
   return llvm::toHex(hash.final(), /*LowerCase=*/true);
 }
 
 std::string weightsObject(const GeneratedCode& code, const std::string& modelName,
                           const std::string& modelHash, WeightsPlace place) {
-  const std::string_view embedded =
-      place == WeightsPlace::Embedded ? code.weights : std::string_view();
-  if (embedded.size() > kMaxEmbeddedBytes) {
+  const uint64_t embedded = place == WeightsPlace::Embedded ? code.weights.size() : 0;
+  if (embedded > kMaxEmbeddedBytes) {
     fail("the weights take {}, but an object holds at most {}; compile with --weights external",
-         byteSizeText(embedded.size()), byteSizeText(kMaxEmbeddedBytes));
+         byteSizeText(embedded), byteSizeText(kMaxEmbeddedBytes));
   }
   pirc_packed_weights header = headerFor(code, modelHash);
   header.is_external = place == WeightsPlace::External;
   return dataObject(machineOf(code.objects.at(0)), modelName + ".weights", PIRC_WEIGHTS_ALIGNMENT,
-                    {bytesOf(header), embedded});
+                    bytesOf(header), embedded);
 }
 
-std::string weightsFile(const GeneratedCode& code, const std::string& modelHash) {
+Rope weightsFile(const GeneratedCode& code, const std::string& modelHash) {
   std::string file(bytesOf(headerFor(code, modelHash)));
-  file += code.weights;
+  file.reserve(file.size() + code.weights.size());
+  for (const Rope::Piece& piece : code.weights.pieces()) file += *piece;
   const uint64_t checksum = pirc_weights_checksum(file.data(), file.size());
   file.replace(offsetof(pirc_packed_weights, checksum), sizeof checksum, bytesOf(checksum));
   return file;

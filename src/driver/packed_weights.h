@@ -13,11 +13,12 @@ enum class WeightsPlace { Embedded, External };
 // The SHA-256, in hex, of the files one after another.
 std::string hashOfFiles(std::span<const Path> files);
 
-// The object that defines `NAME.weights`. Weights too large to embed are an InputError.
+// The object that defines `NAME.weights`, with room for those that are embedded, which `linkModel`
+// fills. Weights too large for that are an InputError.
 std::string weightsObject(const GeneratedCode& code, const std::string& modelName,
                           const std::string& modelHash, WeightsPlace place);
 
 // What pirc_load_weights reads.
-std::string weightsFile(const GeneratedCode& code, const std::string& modelHash);
+Rope weightsFile(const GeneratedCode& code, const std::string& modelHash);
 
 }  // namespace pirc

@@ -1,6 +1,6 @@
 #include "frontend/weights.h"
 
-#include <cstring>
+#include <functional>
 
 #include "frontend/file_kind.h"
 #include "frontend/legacy_terms.h"
@@ -17,46 +17,64 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kForeign = "these weights belong to another program";
 
+// Gives the next bytes of a file, or fewer at its end.
+using ByteSource = std::function<std::string(size_t)>;
+
+// Reads each tensor straight into its literal, and little else, however large the file is.
 class RecordReader {
  public:
-  RecordReader(std::string_view bytes, Path file) : file_(std::move(file)), rest_(bytes) {
-    const FileKind kind = kindOf(bytes);
-    if (kind != FileKind::WeightsFile) {
-      fail("{}: this is {}, not a weights file", file_.string(), describe(kind));
+  RecordReader(ByteSource source, Path file)
+      : source_(std::move(source)), file_(std::move(file)), version_(source_(kVersion.size())) {
+    if (version_ == kVersion) return;
+    constexpr size_t kTellingBytes = 512;
+    fail("{}: this is {}, not a weights file", file_.string(),
+         describe(kindOf(version_ + source_(kTellingBytes))));
+  }
+
+  Weights readAll(const Parameters& parameters) {
+    Weights weights;
+    for (const auto& parameter : parameters) {
+      withErrorContext(
+          [&] { return fmt::format("{}: weight '{}'", file_.string(), parameter.first); },
+          [&] { weights.emplace(parameter.first, record(parameter.second)); });
+      version_ = source_(kVersion.size());
     }
-  }
-
-  Literal read(const std::string& name, const Type& expected) {
-    return withErrorContext([&] { return fmt::format("{}: weight '{}'", file_.string(), name); },
-                            [&] { return record(expected); });
-  }
-
-  void expectEnd() const {
-    if (rest_.empty()) return;
+    if (version_.empty()) return weights;
     fail("{}: the file goes on after the program's last weight; {}", file_.string(), kForeign);
   }
 
  private:
-  std::string_view take(uint64_t count) {
-    if (count > rest_.size()) fail("the file is truncated");
-    const std::string_view taken = rest_.substr(0, count);
-    rest_.remove_prefix(count);
+  static constexpr std::string_view kVersion = {"\0\0\0\0", 4};
+  static constexpr uint64_t kMaxHeaderBytes = 1 << 16;
+
+  std::string take(uint64_t count) {
+    std::string taken = source_(count);
+    if (taken.size() < count) fail("the file is truncated");
     return taken;
+  }
+
+  std::string takeOfHeader(uint64_t count) {
+    if (count > headerBytesLeft_) fail("its record is corrupt");
+    headerBytesLeft_ -= count;
+    return take(count);
   }
 
   template <typename Integer>
   Integer number() {
     Integer value = 0;
-    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+    takeOfHeader(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 
   Literal record(const Type& expected) {
-    if (rest_.empty()) fail("the file ends before it; it is truncated, or {}", kForeign);
+    if (version_.empty()) fail("the file ends before it; it is truncated, or {}", kForeign);
+    if (version_ + take(kVersion.size() - version_.size()) != kVersion) {
+      fail("its record is corrupt");
+    }
+    headerBytesLeft_ = kMaxHeaderBytes;
+    for (auto levels = number<uint64_t>(); levels > 0; --levels) takeOfHeader(number<uint64_t>());
     if (number<uint32_t>() != 0) fail("its record is corrupt");
-    for (auto levels = number<uint64_t>(); levels > 0; --levels) take(number<uint64_t>());
-    if (number<uint32_t>() != 0) fail("its record is corrupt");
-    const std::string_view header = take(number<uint32_t>());
+    const std::string header = takeOfHeader(number<uint32_t>());
     desc::Tensor tensor;
     if (!tensor.ParsePartialFromArray(header.data(), static_cast<int>(header.size())) ||
         !tensor.IsInitialized()) {
@@ -71,23 +89,19 @@ class RecordReader {
            kForeign);
     }
     return {found.dtype, *constantsOf(expected.shape),
-            std::string(take(elementCount(shape) * sizeOf(found.dtype)))};
+            take(elementCount(shape) * sizeOf(found.dtype))};
   }
 
+  ByteSource source_;
   Path file_;
-  std::string_view rest_;
+  // What starts the next record. Empty at the end of the file.
+  std::string version_;
+  uint64_t headerBytesLeft_ = 0;
 };
 
-// Reads little more than the parameters can fill, however large the file is.
-Weights readCombined(const Path& file, const Parameters& parameters) {
-  constexpr uint64_t kRoomForHeader = 1 << 16;
-  constexpr uint64_t kAnySize = uint64_t{1} << 62;
-  uint64_t limit = 0;
-  for (const auto& [name, type] : parameters) {
-    const uint64_t bytes = elementCount(*constantsOf(type.shape)) * sizeOf(type.dtype);
-    limit = std::min(limit + bytes + kRoomForHeader, kAnySize);
-  }
-  return parseWeights(readFile(file, limit), file, parameters);
+Weights readCombined(const Path& path, const Parameters& parameters) {
+  InputFile file(path);
+  return RecordReader(std::bind_front(&InputFile::read, &file), path).readAll(parameters);
 }
 
 Path fileOfParameter(const Path& folder, const std::string& name) {
@@ -142,11 +156,12 @@ Parameters parametersOf(const Program& program) {
 }
 
 Weights parseWeights(std::string_view bytes, const Path& file, const Parameters& parameters) {
-  RecordReader reader(bytes, file);
-  Weights weights;
-  for (const auto& [name, type] : parameters) weights.emplace(name, reader.read(name, type));
-  reader.expectEnd();
-  return weights;
+  const auto next = [&](size_t count) {
+    const std::string_view taken = bytes.substr(0, count);
+    bytes.remove_prefix(taken.size());
+    return std::string(taken);
+  };
+  return RecordReader(next, file).readAll(parameters);
 }
 
 Weights readWeights(const Parameters& parameters, const Path& programFile,

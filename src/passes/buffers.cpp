@@ -124,10 +124,10 @@ class Assigner {
   }
 
   const View& addWeight(const Value* value, const Literal& contents) {
-    std::string& weights = result_.weights;
-    weights.append(-weights.size() % kBufferAlignment, '\0');
-    const int64_t offset = std::ssize(weights);
-    weights += contents.bytes();
+    Rope& weights = result_.weights;
+    weights += std::string(-weights.size() % kBufferAlignment, '\0');
+    const auto offset = static_cast<int64_t>(weights.size());
+    weights += contents.sharedBytes();
     return addBuffer(value, Buffer::Kind::Weight, offset);
   }
 

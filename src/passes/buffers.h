@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ir/program.h"
+#include "support/rope.h"
 
 namespace pirc {
 
@@ -47,7 +48,7 @@ struct BufferAssignment {
   std::vector<Buffer> buffers;
   std::unordered_map<const Value*, View> views;
   std::vector<const Operation*> kernels;  // and calls
-  std::string weights;
+  Rope weights;
 };
 
 // Where a value in a kernel's body stands among the kernel's operands, if it is one.

@@ -38,8 +38,46 @@ int64_t largestOnTheWay(const Operation& op) {
   return largest;
 }
 
+Literal compute(const Operation& op);
+
+// Gives any part of a constant value, without writing out a broadcast.
+std::function<Literal(int64_t first, int64_t count)> partsOf(const Value* value) {
+  const Operation& op = *value->definingOp();
+  if (!op.is(prim::kBroadcast)) return std::bind_front(&Literal::part, compute(op));
+  const Literal source = compute(*op.operand(0)->definingOp());
+  const Ints shape = *constantsOf(value->type.shape);
+  Ints strides(shape.size());
+  int64_t stride = 1;
+  for (size_t fromEnd = 1; fromEnd <= source.shape().size(); ++fromEnd) {
+    const int64_t size = source.shape()[source.shape().size() - fromEnd];
+    if (size != 1) strides[shape.size() - fromEnd] = stride;
+    stride *= size;
+  }
+  return std::bind_front(&Literal::stridedPart, source, shape, strides, 0);
+}
+
+// The evaluator widens each operand to 64 bits, which for a whole weight would cost several times
+// its memory.
+Literal computeInParts(const Operation& elementwise) {
+  constexpr int64_t kPartElements = 1 << 13;
+  const Type& type = elementwise.result()->type;
+  const int64_t total = *type.count().constant();
+  const auto operands = mapTo(elementwise.operands(), partsOf);
+  std::string bytes;
+  bytes.reserve(total * sizeOf(type.dtype));
+  for (int64_t first = 0; first < total; first += kPartElements) {
+    const int64_t count = std::min(kPartElements, total - first);
+    const auto parts = mapTo(operands, [&](const auto& partOf) { return partOf(first, count); });
+    bytes += elementwise.find<Evaluate>()->evaluate(elementwise, parts).bytes();
+  }
+  return {type.dtype, *constantsOf(type.shape), std::move(bytes)};
+}
+
 Literal compute(const Operation& op) {
   if (op.is(prim::kConstant)) return op.attr("value").asLiteral();
+  const std::optional<ScalarOp> scalarOp = prim::scalarOpOf(&op);
+  // A copy shares its operand's bytes.
+  if (scalarOp && scalarOp != ScalarOp::Copy) return computeInParts(op);
   const auto operands = mapTo(op.operands(), [](Value* v) { return compute(*v->definingOp()); });
   return op.find<Evaluate>()->evaluate(op, operands);
 }

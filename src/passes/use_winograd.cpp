@@ -121,9 +121,18 @@ Tensor transformNow(Builder& builder, const Operation& stored, int64_t patch) {
   Ints shape = filter.shape();
   const size_t inner = shape[4] * shape[5];
   shape[2] = shape[3] = patch + kWinogradTaps - 1;
-  const std::vector<double> rows = transformAxis(filter.reals(), kWinogradTaps * inner, patch);
-  return (isLearned(stored) ? learned : constant)(
-      builder, Literal::ofReals(filter.dtype(), shape, transformAxis(rows, inner, patch)));
+  std::string bytes;
+  bytes.reserve(elementCount(shape) * sizeOf(filter.dtype()));
+  // Panel by panel, since the doubles take up to 14 times the memory of the filter.
+  const int64_t panel = filter.count() / shape[1];
+  for (int64_t first = 0; first < filter.count(); first += panel) {
+    const std::vector<double> taps = filter.part(first, panel).reals();
+    const std::vector<double> values =
+        transformAxis(transformAxis(taps, kWinogradTaps * inner, patch), inner, patch);
+    bytes += Literal::ofReals(filter.dtype(), {std::ssize(values)}, values).bytes();
+  }
+  return (isLearned(stored) ? learned : constant)(builder,
+                                                  {filter.dtype(), shape, std::move(bytes)});
 }
 
 // No pass folds constants after this one.

@@ -11,7 +11,10 @@ int64_t outerCount(const Ints& shape, int64_t axis) {
 
 template <typename Sequence, typename Part>
 Sequence interleave(const std::vector<Part>& parts, int64_t runs) {
+  size_t total = 0;
+  for (const Part& part : parts) total += part.size();
   Sequence joined;
+  joined.reserve(total);
   for (int64_t run = 0; run < runs; ++run) {
     for (const Part& part : parts) {
       const int64_t length = std::ssize(part) / runs;

@@ -86,6 +86,7 @@ Literal evaluateGather(const Operation& op, std::span<const Literal> operands) {
   };
   const size_t width = sizeOf(source.dtype());
   std::string bytes;
+  bytes.reserve(elementCount(shape) * width);
   for (int64_t left = elementCount(shape); left > 0; --left) {
     int64_t element = offset(ownStrides);
     for (size_t k = 0; k < axes.size(); ++k) {
