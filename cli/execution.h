@@ -54,7 +54,7 @@ struct ServeOptions {
   std::string message;
   std::optional<std::string> listen;
   std::optional<Path> outputDirectory;
-  std::string confirm = "received";
+  std::string confirm = "finished";
   uint64_t maxMessageBytes = 0;
   int64_t maxQueueLength = 0;
   // How many messages to run; 0 for no end.

@@ -252,8 +252,8 @@ void addServe(CLI::App& app, ServeOptions& options, Action& chosen) {
   command.text("--output-dir", "DIR", options.outputDirectory,
                "Receives a numbered folder of outputs for each message");
   command
-      .text("--confirm", "received|finished", options.confirm,
-            "Let the sender go on before the run (the default), or after it")
+      .text("--confirm", "finished|received", options.confirm,
+            "Confirm a message once it is stored (the default), or before it runs")
       ->check(CLI::IsMember({"received", "finished"}));
   const CLI::Range positive(int64_t{1}, std::numeric_limits<int64_t>::max());
   command

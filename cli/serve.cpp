@@ -78,6 +78,9 @@ class Server {
     const pirc_status status = pirc_stage_create(session.context().get(), &settings, &made);
     stage_.reset(made);
     check(status);
+    if (!folders_ && pirc_output_count(session.model()) != 0) {
+      tell("The model's outputs will be dropped; --output-dir stores them.");
+    }
   }
 
   void serve() {

@@ -19,6 +19,8 @@ typedef struct pirc_part_traits {
   /* Waits for what the runs but the latest `pending` have left unfinished. Gives the first failure
    * among them. A run counts once it has ended with PIRC_OK. */
   pirc_status (*wait)(void* state, int64_t pending);
+  /* See pirc_poll_stages. */
+  int64_t (*poll)(void* state, int64_t timeout_ms);
 } pirc_part_traits;
 
 /* What a part sees of its context. It lasts until the part is closed. */
@@ -57,6 +59,7 @@ static inline bool pirc_sets_unknown_fields(const void* given, size_t known, siz
 /* part_support.c */
 
 /* When a wait that starts now must end, as `pirc_nanoseconds` counts. INT64_MAX if never. */
+int64_t pirc_time_in(int64_t milliseconds);
 int64_t pirc_deadline(const pirc_host* host);
 
 /* Cuts "HOST:PORT" or "PORT" in two, in place. Gives the port, or -1 if it is none. */

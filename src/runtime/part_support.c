@@ -5,14 +5,15 @@
 #include "part.h"
 #include "system.h"
 
-int64_t pirc_deadline(const pirc_host* host) {
-  const int64_t milliseconds = host->options->timeout_ms;
+int64_t pirc_time_in(int64_t milliseconds) {
   int64_t deadline = 0;
   const bool is_endless = milliseconds < 0 ||
                           __builtin_mul_overflow(milliseconds, 1000000, &deadline) ||
                           __builtin_add_overflow(deadline, pirc_nanoseconds(), &deadline);
   return is_endless ? INT64_MAX : deadline;
 }
+
+int64_t pirc_deadline(const pirc_host* host) { return pirc_time_in(host->options->timeout_ms); }
 
 int pirc_split_endpoint(char* endpoint, const char** host) {
   enum { MAX_PORT = 65535 };

@@ -41,6 +41,9 @@ void pirc_wake_all(atomic_uint* word);
 
 /* From a monotonic clock. */
 int64_t pirc_nanoseconds(void);
+/* How long the calling thread has run, and how often another has taken its CPU. */
+int64_t pirc_thread_nanoseconds(void);
+int64_t pirc_thread_preemptions(void);
 
 #pragma GCC visibility pop
 

@@ -147,6 +147,12 @@ def test_the_runtime_is_small(tmp_path):
     assert link(tmp_path / "app", "-s", source, *members).stat().st_size <= 100_000
 
 
+@pytest.mark.parametrize("pool", ["own", "outside"])
+def test_the_detector_runs_on_a_stack_of_64_kb(detector, tmp_path, pool):
+    program = link(tmp_path / "app", PROGRAMS / "small_stack.c", detector.portable)
+    run(program, pool, input="1 3 32 32\n1 3 256 320\n")
+
+
 def test_the_detector_names_the_nearest_sizes(detector, tmp_path):
     runner = Runner(tmp_path / "app", detector.portable)
     message = refusal(*runner.command(np.zeros((1, 3, 100, 64), np.float32)))
@@ -174,5 +180,5 @@ def test_memory_stays_flat_and_a_warm_call_allocates_nothing(request, tmp_path, 
     assert (requests == sets_record(workspace).astype(int) + sets_record(output)).all()
     warm = np.flatnonzero(requests)[-1]
     assert warm < 1000
-    # A thread that joins in late touches its stack, of which a run needs this much at most.
+    # A thread that joins in late touches its scratch memory, which is this large at most.
     assert resident[warm:].max() - resident[warm] <= 512 * 1024

@@ -15,6 +15,7 @@ from harness import c_api, stand_in_gpu, tool
 from harness.case import find_case
 from harness.compare import assert_agree
 from harness.digits import DIGITS, digit_images
+from harness.toolchain import succeeds_in_a_fork
 
 
 class Gpu:
@@ -371,6 +372,22 @@ def session(library, inputs):
             return None, driver.standInCalls(b"")
     except c_api.StatusError as error:
         return str(error), None
+
+
+def test_a_forked_child_leaves_the_parents_gpu_alone(compiled):
+    gpu, (_, (inputs, expected), *_) = compiled("long_axes.smallest_for_libraries", "--cuda-libs")
+
+    def child(context):
+        before = gpu.calls()
+        with pytest.raises(c_api.StatusError, match="its GPU is the parent's"):
+            context.run_on(inputs)
+        context.__exit__()
+        assert gpu.calls() == before
+
+    with gpu.context() as context:
+        context.run_on(inputs)
+        assert succeeds_in_a_fork(child, context)
+        assert_agree(context.run_on(inputs), expected)
 
 
 def in_a_fork(function, *arguments):

@@ -13,7 +13,16 @@ from harness.environment import FORMATS, PIRC, SUFFIXES
 from harness.ir_text import text_program
 from harness.launching import mpirun, paddle_variables
 from harness.saved_program import reference_outputs
-from harness.toolchain import Runner, compile_model, complaint, succeeded, text_file
+from harness.toolchain import (
+    PROGRAMS,
+    Runner,
+    compile_model,
+    complaint,
+    link,
+    succeeded,
+    symbols,
+    text_file,
+)
 from jobs import (
     X,
     alone,
@@ -152,6 +161,25 @@ def test_a_c_program_needs_no_more_than_usual(sums, tmp_path, output):
     for size, launch in [(1, alone), (2, lambda command: mpirun(2, command))]:
         succeeded(launch(runner.command(X)))
         np.testing.assert_array_equal(runner.output(), X.sum(0) * size * size)
+
+
+@pytest.mark.parametrize(
+    ("start", "flags"), [("own", []), ("given", ["-no-pie", "-fno-pic"]), ("unstarted", [])]
+)
+def test_a_program_from_mpicc_which_also_forks(tmp_path, start, flags):
+    text = text_program("%y = pd_op.all_reduce(%x)", outputs="%y")
+    subject = compile_model(text_file(tmp_path / "m.pir", text), tmp_path / "subject.a")
+    source = PROGRAMS / "mpi_application.c"
+    program = link(tmp_path / "app", *flags, source, subject, compiler="mpicc")
+    assert "ompi_mpi_comm_world" in symbols(program, "--defined-only")
+    succeeded(mpirun(2, [program, start]))
+
+
+def test_a_program_with_another_mpi_is_refused(sums, tmp_path):
+    other = text_file(tmp_path / "other.c", "int PMPI_Initialized(int* it) { return *it = 0; }")
+    subject = compile_model(sums.with_name("sums.pir"), tmp_path / "subject.o")
+    runner = Runner(tmp_path / "runner", subject, other, "-rdynamic")
+    assert "the program uses another MPI library" in complaint(alone(runner.command(X)))
 
 
 def test_the_callers_communicator_and_rings(sums):

@@ -107,6 +107,9 @@ class Sender:
         self.start(*arguments, **options)
         return self.outcome()
 
+    def wait(self, pending=0):
+        return self.send(pending, how="wait")
+
     def close(self):
         self.process.kill()
         self.process.communicate()
@@ -166,8 +169,10 @@ class Client(Peer):
         return message_class("Reply").FromString(self.socket.recv())
 
     def ask(self, *frames):
+        """The reply that says how the message has ended."""
         self.post(*frames)
-        return self.reply()
+        reply = self.reply()
+        return self.reply() if reply.outcome == STARTED else reply
 
     def is_cut_off(self):
         return self._events.poll(PATIENCE_SECONDS * 1000) and not self.socket.poll(0)

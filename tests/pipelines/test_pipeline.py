@@ -21,14 +21,17 @@ def assert_close(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-6, strict=True)
 
 
-@pytest.mark.parametrize("confirm", ["received", "finished"])
-def test_a_thousand_messages_arrive_once_each(paddles, serve, sender, confirm):
+@pytest.mark.parametrize(
+    "confirm, how", [("received", ""), ("finished", ""), ("finished", "async")]
+)
+def test_a_thousand_messages_arrive_once_each(paddles, serve, sender, confirm, how):
     stage = serve("--confirm", confirm)
     first = sender(stage.endpoint)
     ends = np.cumsum(np.random.default_rng(0).integers(1, 5, 1000))
     batches = list(zip([0, *ends], ends, strict=False))
     for start, end in batches:
-        assert first.send(start, end - start) == "ok"
+        assert first.send(start, end - start, how) == "ok"
+    assert first.wait() == "ok"
     results = stage.finish()
 
     assert list(results) == list(range(1000)) and stage.errors() == ""
@@ -51,9 +54,9 @@ def test_the_commands_compile_the_stages_themselves(paddles, serve, tmp_path):
 def test_a_stage_passes_on_and_a_late_confirmation_covers_the_chain(
     paddles, serve, sender, tmp_path, reserved
 ):
-    last = serve("--confirm", "finished", message="last", listen=reserved)
+    last = serve(message="last", listen=reserved)
     relay = text_file(tmp_path / "relay.pir", RELAY)
-    first = sender(serve("--confirm", "finished", "--next", reserved, model=relay).endpoint)
+    first = sender(serve("--next", reserved, model=relay).endpoint)
     assert first.send(0, 2) == "ok"
     assert_close(last.results()[0][0], unsplit(paddles, digit_images(2)))
 

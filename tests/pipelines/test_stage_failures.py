@@ -81,7 +81,7 @@ def test_a_wait_without_limit_can_be_cancelled(sender, reserved):
 
 def test_a_restart_is_told_once_and_replaces_no_result(serve, sender, reserved, tmp_path):
     options = {"listen": reserved, "out": tmp_path / "out"}
-    before = serve("--confirm", "finished", **options)
+    before = serve(**options)
     first = sender(reserved)
     assert first.send(0, 1) == "ok"
     before.close()
@@ -126,7 +126,7 @@ def busy(serve, closing, tmp_path):
         behind = closing(Receiver())
         relay = text_file(tmp_path / "relay.pir", RELAY)
         stage = serve("--next", behind.endpoint, "--timeout", 0, *flags, model=relay)
-        assert closing(Client(stage.endpoint)).ask(good()).outcome == CONFIRMED
+        closing(Client(stage.endpoint)).post(good())
         behind.take()
         return stage, behind
 
@@ -156,7 +156,7 @@ def test_a_busy_stage_holds_only_its_queue(busy, closing):
         for _ in range(30):
             flood.post(large)
     behind.answer()
-    assert flood.reply().outcome == CONFIRMED
+    assert flood.reply().outcome == STARTED
 
 
 BAD_MESSAGES = {
@@ -269,7 +269,7 @@ def test_a_bad_reply_is_an_error_of_that_run_alone(sender, closing):
 
 
 def test_a_result_that_cannot_be_stored_fails_that_message_alone(serve, sender):
-    stage = serve("--confirm", "finished")
+    stage = serve()
     first = sender(stage.endpoint)
     stage.out.rmdir()
     stage.out.write_text("in the way")

@@ -1,6 +1,8 @@
 /* The first stage of samples/pipeline, as the model `subject`, driven by lines on standard input.
  *   send_images IMAGES_FILE NEXT_ENDPOINTS TIMEOUT_MS [KEY]
- * "FIRST COUNT" runs it on those images. "FIRST COUNT cancel" has another thread cancel that run.
+ * "FIRST COUNT" runs it on those images. After that, "cancel" has another thread cancel the run,
+ * "async" leaves it pending, "wait" instead waits for all runs but the latest FIRST, and "fork" has
+ * a child try the run and destroy the context.
  * Each is answered by a line "STATUS: MESSAGE". */
 #define _POSIX_C_SOURCE 200809L
 
@@ -10,7 +12,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 const pirc_model* subject_model(void);
 
@@ -35,7 +39,10 @@ static pirc_status obey(pirc_context* context, char* line) {
   is_running = 1;
   const int cancels = strstr(line, "cancel") != NULL &&
                       pthread_create(&canceller, NULL, keep_cancelling, context) == 0;
-  const pirc_status status = pirc_run(context, &batch, 1, NULL, 0);
+  const pirc_status status = strstr(line, "wait") != NULL ? pirc_wait_for_stages(context, first)
+                             : strstr(line, "async") != NULL
+                                 ? pirc_run_async(context, &batch, 1, NULL, 0)
+                                 : pirc_run(context, &batch, 1, NULL, 0);
   is_running = 0;
   if (cancels) pthread_join(canceller, NULL);
   return status;
@@ -54,8 +61,15 @@ int main(int argc, char** argv) {
   pirc_context* context = NULL;
   pirc_context_create(subject_model(), &options, &context);
   for (char line[64]; fgets(line, sizeof line, stdin) != NULL; fflush(stdout)) {
+    const int forks = strstr(line, "fork") != NULL;
+    if (forks && fork() != 0) {
+      int ending = -1;
+      if (wait(&ending) < 0 || ending != 0) return EXIT_FAILURE;
+      continue;
+    }
     const pirc_status status = obey(context, line);
     printf("%s: %s\n", pirc_status_text(status), pirc_error(context));
+    if (forks) break;
   }
   pirc_context_destroy(context);
   return EXIT_SUCCESS;

@@ -5,6 +5,7 @@ import signal
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -205,6 +206,30 @@ def test_external_weights(tmp_path, digits_answers):
     with pytest.raises(pirc.Error, match="m.weights"):
         pirc.load(tmp_path / "m.so")
     assert difference(pirc.load(tmp_path / "m.so", weights=moved)(images), expected) is None
+
+
+def test_a_model_keeps_the_weights_that_it_loaded(tmp_path, digits_answers):
+    images, expected = digits_answers
+    pirc.export(DIGITS / "json", tmp_path / "m.so", weights="external", cpu="native")
+    weights = tmp_path / "m.weights"
+
+    def is_mapped():
+        return str(weights) in Path("/proc/self/maps").read_text()
+
+    mapped = pirc.load(tmp_path / "m.so", map_weights=True)
+    assert is_mapped() and difference(mapped(images), expected) is None
+    del mapped
+    model = pirc.load(tmp_path / "m.so")
+    assert not is_mapped()
+    weights.write_bytes(b"")
+
+    def check():
+        assert difference(model(images), expected) is None
+
+    # Both may need contexts that were not there at first.
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: check(), range(40)))
+    assert succeeds_in_a_fork(check)
 
 
 def test_a_library_that_was_compiled_again_is_loaded_again(tmp_path):

@@ -1,6 +1,8 @@
 // How launches are divided among threads.
 #include <doctest/doctest.h>
+#include <sched.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cfenv>
 #include <cfloat>
@@ -9,6 +11,7 @@
 #include <filesystem>
 #include <functional>
 #include <random>
+#include <span>
 #include <thread>
 
 #include "fake_model.h"
@@ -21,6 +24,7 @@ using namespace std::chrono_literals;
 using Kernel = std::function<pirc_status(int64_t begin, int64_t end)>;
 
 constexpr int64_t kHeavy = 1'000'000'000;
+constexpr int64_t kScratchBytes = 10'001;
 
 // A context whose every run is one launch of a given kernel.
 class Launcher {
@@ -218,6 +222,51 @@ TEST_CASE("contexts run side by side, and move between threads") {
       });
     }
   }
+}
+
+// Fills its scratch memory, lets the other threads do the same, and looks at it again.
+pirc_status useScratch(const int64_t*, int64_t begin, int64_t, void* scratch) {
+  const std::span bytes(static_cast<char*>(scratch), kScratchBytes);
+  std::ranges::fill(bytes, static_cast<char>(begin));
+  std::this_thread::sleep_for(1ms);
+  const bool isAligned = reinterpret_cast<uintptr_t>(scratch) % PIRC_WORKSPACE_ALIGNMENT == 0;
+  const bool isKept = std::ranges::count(bytes, static_cast<char>(begin)) == kScratchBytes;
+  return isAligned && isKept ? PIRC_OK : PIRC_SYSTEM_ERROR;
+}
+
+TEST_CASE("each thread has scratch memory of its own") {
+  FakeModel model([](pirc_frame* frame) {
+    const pirc_launch launch = {.kernel = useScratch, .tasks = 100, .flops = kHeavy};
+    return frame->launch(frame, &launch);
+  });
+  model.scratch_bytes = kScratchBytes;
+  const auto onNewThreads = [](void*, size_t count, auto* work, void* job) {
+    std::vector<std::jthread> threads;
+    for (size_t i = 0; i < count; ++i) threads.emplace_back(work, job, i);
+  };
+  for (const Options& options : {withThreads(1), withThreads(5), onOutsidePool(5, onNewThreads)}) {
+    CHECK(failureOf([&] { Context(&model, options).run(Batch(1, 32).inputs); }).message.empty());
+  }
+}
+
+TEST_CASE("threads that share a CPU leave short launches to the caller, and join long ones") {
+  std::jthread([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+    Launcher launcher(withThreads(4));
+    constexpr int64_t kShort = 1'000'000;
+    const auto deadline = std::chrono::steady_clock::now() + 30s;
+    std::atomic<int> calls = 0;
+    while (calls != 1 && std::chrono::steady_clock::now() < deadline) {
+      calls = 0;
+      launcher.launch(100, kShort, [&](int64_t, int64_t) { return ++calls, PIRC_OK; });
+    }
+    CHECK(calls == 1);
+    CHECK(launcher.together(4, [] {}));
+    CHECK(launcher.covers(100, kShort));
+  }).join();
 }
 
 TEST_CASE("an observer sees each launch") {

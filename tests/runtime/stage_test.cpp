@@ -38,7 +38,7 @@ TEST_CASE_FIXTURE(StageFixture, "a stage's options are checked") {
   std::string cause;
   SUBCASE("size") { options.struct_size = 0, cause = "struct_size"; }
   SUBCASE("name") { options.message_name = nullptr, cause = "message_name"; }
-  SUBCASE("confirm") { options.confirm = 2, cause = "confirm"; }
+  SUBCASE("confirm") { options.confirm = 3, cause = "confirm"; }
   SUBCASE("queue") { options.max_queue_length = -1, cause = "out of range"; }
   SUBCASE("bytes") { options.max_message_bytes = UINT64_MAX, cause = "out of range"; }
   SUBCASE("key") { options.key = "", cause = "64 hex digits"; }

@@ -3,8 +3,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstring>
+#include <optional>
+#include <thread>
 
 #include "fake_model.h"
 
@@ -25,6 +28,7 @@ class ScratchFile {
   void write(Span<const std::byte> bytes, off_t offset = 0) const {
     REQUIRE(pwrite(fileno(file_), bytes.data(), bytes.size(), offset) == bytes.size());
   }
+  void truncate() const { REQUIRE(ftruncate(fileno(file_), 0) == 0); }
   std::string path() const { return "/proc/self/fd/" + std::to_string(fileno(file_)); }
 
  private:
@@ -51,6 +55,88 @@ TEST_CASE_FIXTURE(External, "weights come from memory or a file, and can be swap
   file.write(bytesOf(PackedFactor(7)));
   context.loadWeights(file.path());
   CHECK(floatsOf(context.run(batch.inputs)[0]) == batch.expected(7));
+}
+
+TEST_CASE_FIXTURE(External, "a file that is written over changes only the loads after that") {
+  const ScratchFile file;
+  file.write(bytesOf(PackedFactor(5)));
+  Context first(&model), second(&model);
+  first.loadWeights(file.path());
+
+  file.write(bytesOf(PackedFactor(7)));
+  second.loadWeights(file.path());
+  // The header is that of a copy which the process holds.
+  PackedFactor damaged(7);
+  damaged.factor[15] = 1;
+  file.write(bytesOf(damaged));
+  CHECK(failureOf([&] { first.loadWeights(file.path()); }).status == PIRC_INVALID_WEIGHTS);
+  file.truncate();
+  CHECK(floatsOf(first.run(batch.inputs)[0]) == batch.expected(5));
+  CHECK(floatsOf(second.run(batch.inputs)[0]) == batch.expected(7));
+}
+
+// Counts the blocks that have the size of a weights file.
+struct CopyCounter {
+  Options options() {
+    Options it = withThreads(1);
+    it.allocator = {[](void* user, size_t bytes, size_t alignment) {
+                      if (bytes == sizeof(PackedFactor)) ++static_cast<CopyCounter*>(user)->copies;
+                      return std::aligned_alloc(alignment,
+                                                (bytes + alignment - 1) / alignment * alignment);
+                    },
+                    [](void* user, void* memory, size_t bytes) {
+                      if (bytes == sizeof(PackedFactor)) --static_cast<CopyCounter*>(user)->copies;
+                      std::free(memory);
+                    },
+                    this};
+    return it;
+  }
+  std::atomic<int> copies = 0;
+};
+
+TEST_CASE_FIXTURE(External, "contexts with one allocator share a copy, until the last one ends") {
+  const ScratchFile file;
+  file.write(bytesOf(PackedFactor(5)));
+  CopyCounter ours, theirs;
+  std::vector<Context> contexts;
+  for (int i = 0; i < 6; ++i) contexts.emplace_back(&model, ours.options());
+  {
+    std::vector<std::jthread> loaders;
+    for (Context& it : contexts) loaders.emplace_back([&] { it.loadWeights(file.path()); });
+  }
+  Context stranger(&model, theirs.options());
+  stranger.loadWeights(file.path());
+  CHECK(theirs.copies == 1);
+  for (; !contexts.empty(); contexts.erase(contexts.begin())) {
+    CHECK(ours.copies == 1);
+    CHECK(floatsOf(contexts.back().run(batch.inputs)[0]) == batch.expected(5));
+  }
+  CHECK(ours.copies == 0);
+  stranger.mapWeights(file.path());
+  CHECK(theirs.copies == 0);
+  CHECK(floatsOf(stranger.run(batch.inputs)[0]) == batch.expected(5));
+}
+
+TEST_CASE_FIXTURE(External, "a context takes another's weights, and outlasts it") {
+  const ScratchFile file;
+  file.write(bytesOf(PackedFactor(5)));
+  std::optional<Context> source(&model);
+  Context context(&model);
+  CHECK_FAILS(context.shareWeights(*source), PIRC_INVALID_ARGUMENT,
+              "the other context holds no weights file");
+  SUBCASE("loaded") { source->loadWeights(file.path()); }
+  SUBCASE("mapped") { source->mapWeights(file.path()); }
+  CopyCounter counter;
+  CHECK_FAILS(Context(&model, counter.options()).shareWeights(*source), PIRC_INVALID_ARGUMENT,
+              "the other context has another allocator");
+  External other;
+  other.model.packed.header.code_hash[0] = 9;
+  CHECK(failureOf([&] { Context(&other.model).shareWeights(*source); }).status ==
+        PIRC_INVALID_WEIGHTS);
+  context.shareWeights(*source);
+  source.reset();
+  context.shareWeights(context);
+  CHECK(floatsOf(context.run(batch.inputs)[0]) == batch.expected(5));
 }
 
 TEST_CASE("a file may pass 2 GB") {

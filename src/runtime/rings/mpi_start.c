@@ -1,9 +1,11 @@
 /* Loading, starting and ending MPI, waiting for it, and making its communicators. */
 #define _GNU_SOURCE
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "../process.h"
 #include "../system.h"
 #include "mpi_rings.h"
 
@@ -12,6 +14,15 @@
 pirc_mpi_api pirc_mpi;
 atomic_bool pirc_mpi_has_failed, pirc_mpi_has_stray_transfer;
 static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+/* 0 until MPI is used, and then one more than the `forks` of the process that uses it. */
+static atomic_uint owner;
+
+/* False in a child, which has its parent's connections and shared memory, but is no rank. */
+static bool claim_mpi(void) {
+  const unsigned self = pirc_this_process().forks + 1;
+  unsigned found = 0;
+  return atomic_compare_exchange_strong(&owner, &found, self) || found == self;
+}
 
 pirc_status pirc_mpi_check(pirc_rings* rings, int result, const char* function) {
   if (result == 0) return PIRC_OK;
@@ -50,6 +61,7 @@ pirc_status pirc_mpi_await(pirc_rings* rings, const pirc_channel* channel, void*
 /* MPI_Finalize waits for all ranks. One that ends without it makes mpirun stop the others. */
 static void finalize_at_exit(int exit_status, void* unused) {
   (void)unused;
+  if (!claim_mpi()) return;
   int is_over = 0;
   pirc_mpi.MPI_Finalized(&is_over);
   if (exit_status == 0 && !pirc_mpi_has_failed && !is_over) pirc_mpi.MPI_Finalize();
@@ -60,13 +72,31 @@ typedef struct mpi_start {
   int is_over;
 } mpi_start;
 
+/* Open MPI's own references go to the first definition in the process, and so must these. A program
+ * that names a handle holds the object itself, by a copy relocation, and the library's is dead. */
+static const char* load_mpi(pirc_mpi_api* api) {
+  const char* problem = pirc_load_library(
+      PIRC_MPI_LIBRARY, PIRC_MPI_FUNCTIONS(PIRC_FUNCTION_NAME) PIRC_MPI_HANDLES(HANDLE_SYMBOL),
+      api);
+  if (problem != NULL) return problem;
+  void* first = NULL;
+#define BIND_HANDLE(name, symbol)       \
+  first = dlsym(RTLD_DEFAULT, #symbol); \
+  if (first != NULL) api->name = first;
+  PIRC_MPI_HANDLES(BIND_HANDLE)
+#undef BIND_HANDLE
+  /* A profiler replaces functions of MPI, but none of these. */
+  void* own = NULL;
+  problem = pirc_load_library(PIRC_MPI_LIBRARY, "PMPI_Initialized\0", (void*)&own);
+  first = dlsym(RTLD_DEFAULT, "PMPI_Initialized");
+  return first == NULL || first == own ? problem : "the program uses another MPI library";
+}
+
 static void start_aside(void* job) {
   mpi_start* start = job;
   pthread_mutex_lock(&starting);
   pirc_mpi_api loaded;
-  const char* problem = pirc_load_library(
-      PIRC_MPI_LIBRARY, PIRC_MPI_FUNCTIONS(PIRC_FUNCTION_NAME) PIRC_MPI_HANDLES(HANDLE_SYMBOL),
-      &loaded);
+  const char* problem = load_mpi(&loaded);
   if (problem != NULL) {
     strncpy(start->problem, problem, sizeof start->problem - 1);
   } else {
@@ -83,6 +113,10 @@ static void start_aside(void* job) {
 }
 
 static pirc_status start_mpi(pirc_rings* rings) {
+  if (!claim_mpi()) {
+    return PIRC_RINGS_FAIL(rings, PIRC_UNSUPPORTED,
+                           "this process was forked from a rank, and cannot use its parent's MPI");
+  }
   mpi_start start = {0};
   const pirc_status status = pirc_work_aside(rings, start_aside, &start, sizeof start);
   if (status == PIRC_TIMED_OUT) pirc_say_awaited(rings, NULL);

@@ -39,28 +39,41 @@ static void answer(const pirc_gate* gate, const question* asked) {
 
 static void* keep_gate(void* argument) {
   const pirc_gate* gate = argument;
-  for (question asked;;) {
-    if (take_question(gate, &asked)) {
-      answer(gate, &asked);
-    } else if (errno != EINTR) {
-      break;
-    }
+  const pirc_zmq* zmq = &gate->transport->zmq;
+  for (question asked; !gate->stops;) {
+    pirc_zmq_poll_item item = {.socket = gate->socket, .events = PIRC_ZMQ_POLLIN};
+    const int ready = zmq->zmq_poll(&item, 1, PIRC_POLL_MILLISECONDS);
+    if (ready < 0 && errno != EINTR) break;
+    if (ready > 0 && take_question(gate, &asked)) answer(gate, &asked);
   }
-  gate->transport->zmq.zmq_close(gate->socket);
   return NULL;
+}
+
+/* The socket stays, unanswered, so that nobody is admitted unchecked from now on. */
+static void end_thread(pirc_thread_group* group) {
+  pirc_gate* gate = (pirc_gate*)group;
+  gate->stops = true;
+  pirc_join_thread(gate->thread);
+}
+
+void pirc_gate_stop(pirc_gate* gate) {
+  if (pirc_remove_thread_group(pirc_this_process().process, &gate->group)) end_thread(&gate->group);
+  if (gate->socket != NULL) gate->transport->zmq.zmq_close(gate->socket);
 }
 
 pirc_status pirc_gate_start(pirc_gate* gate, pirc_transport* transport) {
   const pirc_zmq* zmq = &transport->zmq;
-  *gate = (pirc_gate){.transport = transport,
+  *gate = (pirc_gate){.group.stop = end_thread,
+                      .transport = transport,
                       .socket = zmq->zmq_socket(transport->context, PIRC_ZMQ_REP)};
   const bool is_bound = gate->socket != NULL &&
                         pirc_transport_set(transport, gate->socket, PIRC_ZMQ_LINGER, 0) &&
                         zmq->zmq_bind(gate->socket, "inproc://zeromq.zap.01") == 0;
   const int error = is_bound ? pirc_start_thread(&gate->thread, keep_gate, gate) : errno;
-  if (error == 0) return PIRC_OK;
-  if (gate->socket != NULL) zmq->zmq_close(gate->socket);
-  gate->socket = NULL;
+  if (error == 0) {
+    pirc_add_thread_group(pirc_this_process().process, &gate->group);
+    return PIRC_OK;
+  }
   return pirc_transport_fail(transport, PIRC_SYSTEM_ERROR, "cannot start to check keys: %s",
                              zmq->zmq_strerror(error));
 }

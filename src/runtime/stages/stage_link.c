@@ -14,6 +14,7 @@ typedef enum { CONNECTING, SENT, STARTED } progress;
 typedef struct attempt {
   int64_t deadline;
   progress reached;
+  int64_t pause; /* when the wait is left, to be taken up later */
 } attempt;
 
 void pirc_link_close(pirc_link* link) {
@@ -31,6 +32,10 @@ void pirc_link_close(pirc_link* link) {
 static pirc_status give_up(pirc_link* link, pirc_status status) {
   pirc_link_close(link);
   link->has_delivered = false;
+  for (size_t i = 0; i < link->unfinished_count; ++i) {
+    link->on_failure(link->user, link->unfinished[i].receipt, status);
+  }
+  link->unfinished_count = 0;
   return status;
 }
 
@@ -57,7 +62,7 @@ static size_t encode(char* to, const pirc_parcel* parcel) {
                                   parcel->tensors);
 }
 
-/* The socket holds nothing else, so this never waits. */
+/* The stage has taken all earlier messages, so this never waits. */
 static pirc_status post(pirc_link* link, const pirc_parcel* parcel) {
   const pirc_zmq* zmq = &link->transport->zmq;
   pirc_zmq_frame frame;
@@ -99,19 +104,22 @@ static pirc_status timed_out(pirc_link* link, const attempt* tried) {
               tried->reached == SENT ? "confirm" : "finish", seconds);
 }
 
-static pirc_status await_reply(pirc_link* link, const attempt* tried) {
+static pirc_status await_reply(pirc_link* link, const attempt* tried, bool* has_come) {
   const pirc_host* host = link->host;
   for (;;) {
     /* In this order, since a stage that replies and ends has still replied. */
     const bool is_broken = is_readable(link, link->monitor);
-    if (is_readable(link, link->socket)) return PIRC_OK;
+    *has_come = is_readable(link, link->socket);
+    if (*has_come) return PIRC_OK;
     if (is_broken) return broke(link, tried->reached);
     if (host->is_cancelled(host->voice.context)) {
       return FAIL(link, PIRC_CANCELLED, "the run was cancelled as it waited for %s");
     }
-    const int64_t left = tried->deadline - pirc_nanoseconds();
-    if (left <= 0) return timed_out(link, tried);
-    const int64_t milliseconds = left / 1000000 + 1;
+    const int64_t now = pirc_nanoseconds();
+    if (now >= tried->deadline) return timed_out(link, tried);
+    if (now >= tried->pause) return PIRC_OK;
+    const int64_t end = tried->pause < tried->deadline ? tried->pause : tried->deadline;
+    const int64_t milliseconds = (end - now) / 1000000 + 1;
     pirc_zmq_poll_item items[] = {{.socket = link->socket, .events = PIRC_ZMQ_POLLIN},
                                   {.socket = link->monitor, .events = PIRC_ZMQ_POLLIN}};
     const long slice =
@@ -122,10 +130,13 @@ static pirc_status await_reply(pirc_link* link, const attempt* tried) {
   }
 }
 
-/* Gives PIRC_OK for any reply that can be read, and words one that is a refusal or a failure. */
+/* Gives PIRC_OK for any reply that can be read, and words one that is a refusal or a failure. At
+ * a pause, the outcome is 0. */
 static pirc_status take_reply(pirc_link* link, const attempt* tried, pirc_wire_reply* reply) {
-  pirc_status status = await_reply(link, tried);
-  if (status != PIRC_OK) return status;
+  bool has_come = false;
+  reply->outcome = 0;
+  pirc_status status = await_reply(link, tried, &has_come);
+  if (status != PIRC_OK || !has_come) return status;
   const pirc_zmq* zmq = &link->transport->zmq;
   pirc_zmq_frame frame;
   zmq->zmq_msg_init(&frame);
@@ -157,19 +168,63 @@ static pirc_status reach_stage(pirc_link* link, const attempt* tried) {
   if (reply.outcome >= PIRC_WIRE_REFUSED) return PIRC_PEER_ERROR;
   if (link->has_delivered && reply.instance != link->instance) {
     return FAIL(link, PIRC_PEER_ERROR,
-                STAGE
-                "was restarted, and may not have finished the last message that it "
-                "confirmed; this one was not sent");
+                STAGE "was restarted, and has lost what it held; this message was not sent");
   }
   link->instance = reply.instance;
   link->max_request_bytes = reply.max_request_bytes;
   return PIRC_OK;
 }
 
-pirc_status pirc_link_send(pirc_link* link, const pirc_parcel* parcel) {
-  attempt tried = {pirc_deadline(link->host), CONNECTING};
+static void end_oldest(pirc_link* link, uint64_t outcome) {
+  if (outcome != PIRC_WIRE_CONFIRMED) {
+    link->on_failure(link->user, link->unfinished[0].receipt, PIRC_PEER_ERROR);
+  }
+  memmove(link->unfinished, link->unfinished + 1,
+          --link->unfinished_count * sizeof *link->unfinished);
+}
+
+/* A failure here is one of the connection, which is given up. */
+static pirc_status finish_oldest(pirc_link* link, int64_t until) {
+  const attempt tried = {link->unfinished[0].deadline, STARTED, until};
+  pirc_wire_reply reply = {.outcome = PIRC_WIRE_STARTED};
+  while (reply.outcome == PIRC_WIRE_STARTED) {
+    const pirc_status status = take_reply(link, &tried, &reply);
+    if (status != PIRC_OK) return give_up(link, status);
+  }
+  if (reply.outcome != 0) end_oldest(link, reply.outcome);
+  return PIRC_OK;
+}
+
+bool pirc_link_finish(pirc_link* link, int64_t until) {
+  const size_t before = link->unfinished_count;
+  finish_oldest(link, until);
+  return link->unfinished_count < before;
+}
+
+/* A connection that has broken may still hold replies. */
+static pirc_status make_ready(pirc_link* link, const attempt* tried) {
   const bool is_connected = link->socket != NULL && !is_readable(link, link->monitor);
-  pirc_status status = is_connected ? PIRC_OK : reach_stage(link, &tried);
+  if (is_connected) {
+    return link->unfinished_count < PIRC_MAX_UNFINISHED ? PIRC_OK : finish_oldest(link, INT64_MAX);
+  }
+  while (link->unfinished_count > 0) pirc_link_finish(link, INT64_MAX);
+  return reach_stage(link, tried);
+}
+
+/* The ends of earlier messages may come first. */
+static pirc_status await_start(pirc_link* link, const attempt* tried, pirc_wire_reply* reply) {
+  for (;;) {
+    const pirc_status status = take_reply(link, tried, reply);
+    if (status != PIRC_OK || reply->outcome == PIRC_WIRE_STARTED || link->unfinished_count == 0) {
+      return status;
+    }
+    end_oldest(link, reply->outcome);
+  }
+}
+
+pirc_status pirc_link_send(pirc_link* link, const pirc_parcel* parcel, pirc_receipt receipt) {
+  attempt tried = {pirc_deadline(link->host), CONNECTING, INT64_MAX};
+  pirc_status status = make_ready(link, &tried);
   if (status != PIRC_OK) return give_up(link, status);
 
   const size_t bytes = encode(NULL, parcel);
@@ -178,14 +233,16 @@ pirc_status pirc_link_send(pirc_link* link, const pirc_parcel* parcel) {
                 STAGE "takes messages of up to %" PRIu64 " bytes, but this one has %zu",
                 link->max_request_bytes, bytes);
   }
+  tried.reached = SENT;
+  pirc_wire_reply reply;
   status = post(link, parcel);
-  pirc_wire_reply reply = {.outcome = PIRC_WIRE_STARTED};
-  for (tried.reached = SENT; status == PIRC_OK && reply.outcome == PIRC_WIRE_STARTED;
-       tried.reached = STARTED) {
-    status = take_reply(link, &tried, &reply);
-  }
+  if (status == PIRC_OK) status = await_start(link, &tried, &reply);
   if (status != PIRC_OK) return give_up(link, status);
-  if (reply.outcome != PIRC_WIRE_CONFIRMED) return PIRC_PEER_ERROR;
+  if (reply.outcome >= PIRC_WIRE_REFUSED) return PIRC_PEER_ERROR;
   link->has_delivered = true;
+  if (reply.outcome == PIRC_WIRE_STARTED) {
+    link->unfinished[link->unfinished_count++] =
+        (pirc_unfinished){receipt, pirc_deadline(link->host)};
+  }
   return PIRC_OK;
 }

@@ -11,12 +11,27 @@ typedef struct route {
   pirc_link link;
 } route;
 
+/* The first message of a run to fail after it had started. */
+typedef struct late_failure {
+  pirc_status status;
+  pirc_receipt receipt;
+  char problem[PIRC_REASON_ROOM];
+} late_failure;
+
+/* Runs are numbered as they succeed. The messages of one that has failed get this instead: its
+ * caller knows already. */
+enum { FAILED_RUN = -1 };
+enum { FAILURE_SLOTS = PIRC_MAX_PENDING_RUNS + 1 };
+
 typedef struct sender {
   const pirc_host* host;
   pirc_transport transport;
   route* routes;
   size_t route_count;
   uint64_t message_count;
+  int64_t oldest_pending_run;
+  int64_t current_run;
+  late_failure failures[FAILURE_SLOTS]; /* by run */
 } sender;
 
 extern const pirc_part pirc_stage_part;
@@ -39,6 +54,82 @@ static pirc_bytes take_endpoint(const char** list) {
   return (pirc_bytes){start, length};
 }
 
+static void note_failure(void* state, pirc_receipt receipt, pirc_status status) {
+  sender* self = state;
+  if (receipt.run == FAILED_RUN) return;
+  late_failure* it = &self->failures[receipt.run % FAILURE_SLOTS];
+  if (it->status != PIRC_OK) return;
+  it->status = status;
+  it->receipt = receipt;
+  memcpy(it->problem, self->transport.problem, sizeof it->problem);
+}
+
+static late_failure* failure_of(sender* self, int64_t run) {
+  late_failure* it = &self->failures[run % FAILURE_SLOTS];
+  return it->status != PIRC_OK && it->receipt.run == run ? it : NULL;
+}
+
+static bool carries(const pirc_link* link, int64_t run) {
+  for (size_t i = 0; i < link->unfinished_count; ++i) {
+    if (link->unfinished[i].receipt.run == run) return true;
+  }
+  return false;
+}
+
+/* False if the time `until` came first. */
+static bool finish_run(sender* self, int64_t run, int64_t until) {
+  for (size_t i = 0; i < self->route_count; ++i) {
+    while (carries(&self->routes[i].link, run)) {
+      if (!pirc_link_finish(&self->routes[i].link, until)) return false;
+    }
+  }
+  return true;
+}
+
+static pirc_status wait_for_runs(void* state, int64_t pending) {
+  sender* self = state;
+  const pirc_model* model = self->host->model;
+  pirc_status status = PIRC_OK;
+  for (; self->current_run - self->oldest_pending_run > pending; ++self->oldest_pending_run) {
+    finish_run(self, self->oldest_pending_run, INT64_MAX);
+    late_failure* it = failure_of(self, self->oldest_pending_run);
+    if (it == NULL) continue;
+    if (status == PIRC_OK) {
+      status = PIRC_HOST_FAIL(self->host, it->status, "%s, message %" PRIu64 ": %s",
+                              model->steps[model->sites[it->receipt.site].step].source,
+                              it->receipt.sequence, it->problem);
+    } else {
+      PIRC_HOST_SAY(self->host, "; message %" PRIu64 " failed too", it->receipt.sequence);
+    }
+    it->status = PIRC_OK;
+  }
+  return status;
+}
+
+static int64_t poll_runs(void* state, int64_t timeout_ms) {
+  sender* self = state;
+  int64_t run = self->oldest_pending_run;
+  int64_t until = pirc_time_in(timeout_ms);
+  for (; run < self->current_run && finish_run(self, run, until); until = 0) ++run;
+  return self->current_run - run;
+}
+
+static void end_sending_run(void* state, pirc_status status) {
+  sender* self = state;
+  if (status == PIRC_OK) {
+    ++self->current_run;
+    return;
+  }
+  late_failure* failure = failure_of(self, self->current_run);
+  if (failure != NULL) failure->status = PIRC_OK;
+  for (route* it = self->routes; it < self->routes + self->route_count; ++it) {
+    for (size_t i = 0; i < it->link.unfinished_count; ++i) {
+      pirc_receipt* receipt = &it->link.unfinished[i].receipt;
+      if (receipt->run == self->current_run) receipt->run = FAILED_RUN;
+    }
+  }
+}
+
 static pirc_status allocate_routes(sender* self) {
   size_t count = 0;
   for (int64_t site = 0; site < self->host->model->site_count; ++site) {
@@ -54,7 +145,10 @@ static pirc_status allocate_routes(sender* self) {
   }
   self->route_count = count;
   for (size_t i = 0; i < count; ++i) {
-    self->routes[i] = (route){.link = {.transport = &self->transport, .host = self->host}};
+    self->routes[i] = (route){.link = {.transport = &self->transport,
+                                       .host = self->host,
+                                       .on_failure = note_failure,
+                                       .user = self}};
   }
   return PIRC_OK;
 }
@@ -75,6 +169,8 @@ static pirc_status read_routes(sender* self) {
 static pirc_status open_sender(const pirc_host* host, void* state) {
   sender* self = state;
   self->host = host;
+  host->traits->wait = wait_for_runs;
+  host->traits->poll = poll_runs;
   pirc_status status = pirc_transport_open(&self->transport, host->options->stage_key);
   if (status == PIRC_OK) status = allocate_routes(self);
   if (status == PIRC_OK) status = read_routes(self);
@@ -91,8 +187,10 @@ static void close_sender(void* state) {
   allocator.release(allocator.user, self->routes, self->route_count * sizeof(route));
 }
 
-const pirc_part pirc_stage_part = {
-    .state_bytes = sizeof(sender), .open = open_sender, .close = close_sender};
+const pirc_part pirc_stage_part = {.state_bytes = sizeof(sender),
+                                   .open = open_sender,
+                                   .close = close_sender,
+                                   .end_run = end_sending_run};
 
 /* Paddle numbers the micro-batches of a mini-batch by the last digit, and keeps them together. */
 static route* choose_route(const sender* self, const pirc_call* call) {
@@ -113,6 +211,10 @@ static route* choose_route(const sender* self, const pirc_call* call) {
 
 pirc_status pirc_stage_send(const pirc_call* call) {
   sender* self = call->state;
+  /* A run that fails after the model's code, as for a small output, is pending but was not awaited.
+   */
+  pirc_status status = wait_for_runs(self, PIRC_MAX_PENDING_RUNS);
+  if (status != PIRC_OK) return status;
   const pirc_attributes* attributes = call->attributes;
   const pirc_parcel parcel = {{.message_name = pirc_bytes_of(attributes->strings[MESSAGE_NAME]),
                                .trainer_id = attributes->integers[TRAINER_ID],
@@ -120,7 +222,8 @@ pirc_status pirc_stage_send(const pirc_call* call) {
                               attributes->string_count - VARIABLE_NAMES,
                               attributes->strings + VARIABLE_NAMES,
                               call->operands};
-  const pirc_status status = pirc_link_send(&choose_route(self, call)->link, &parcel);
+  const pirc_receipt receipt = {self->current_run, call->site, parcel.request.sequence};
+  status = pirc_link_send(&choose_route(self, call)->link, &parcel, receipt);
   if (status != PIRC_OK) call->say(call->context, "%s", self->transport.problem);
   return status;
 }

@@ -12,8 +12,17 @@ enum {
   FRAMING_BYTES = 1024,
   /* For the last reply to leave. */
   LINGER_MILLISECONDS = 1000,
+  /* How long a new message may lie while the stage listens to later ones. */
+  TURN_MILLISECONDS = 1,
   SENDER_ID_ROOM = 256
 };
+
+/* What the replies to a message need. */
+typedef struct exchange {
+  char sender[SENDER_ID_ROOM];
+  size_t sender_size;
+  pirc_wire_request request; /* whose name lasts only as long as the message */
+} exchange;
 
 struct pirc_stage {
   pirc_transport transport;
@@ -23,6 +32,7 @@ struct pirc_stage {
   uint64_t instance;
   pirc_status creation; /* unless PIRC_OK, pirc_stage_serve returns it */
   atomic_bool stops;
+  pirc_origin origin;
 
   pirc_stage_options options;
   pirc_context* context;
@@ -32,16 +42,11 @@ struct pirc_stage {
   pirc_tensor* outputs;
   char* message_name;
   pirc_block input_data;
-};
 
-/* One message, and where its replies go. */
-typedef struct exchange {
-  char sender[SENDER_ID_ROOM];
-  size_t sender_size;
-  pirc_zmq_frame frame;
-  bool has_more_frames;
-  pirc_wire_request request;
-} exchange;
+  /* The messages whose runs wait for later stages, the oldest first. */
+  exchange pending[PIRC_MAX_PENDING_RUNS];
+  int64_t pending_count;
+};
 
 #define FAIL(stage, status, ...) pirc_transport_fail(&(stage)->transport, status, __VA_ARGS__)
 
@@ -68,7 +73,7 @@ static pirc_status take_options(pirc_stage* stage, const pirc_stage_options* giv
   if (given->message_name == NULL) {
     return FAIL(stage, PIRC_INVALID_ARGUMENT, "the options need a message_name");
   }
-  if (given->confirm != PIRC_CONFIRM_RECEIVED && given->confirm != PIRC_CONFIRM_FINISHED) {
+  if (given->confirm < PIRC_CONFIRM_DEFAULT || given->confirm > PIRC_CONFIRM_RECEIVED) {
     return FAIL(stage, PIRC_INVALID_ARGUMENT, "the options' confirm is unknown");
   }
   if (given->max_queue_length < 0 || given->max_queue_length > INT32_MAX ||
@@ -129,7 +134,7 @@ pirc_status pirc_stage_create(pirc_context* context, const pirc_stage_options* o
   pirc_stage* made = *stage =
       pirc_system_allocator().allocate(NULL, sizeof *made, _Alignof(pirc_stage));
   if (made == NULL) return PIRC_OUT_OF_MEMORY;
-  *made = (pirc_stage){.instance = pirc_nanoseconds()};
+  *made = (pirc_stage){.instance = pirc_nanoseconds(), .origin = pirc_this_process()};
 
   pirc_status status = take_options(made, options);
   if (status == PIRC_OK) status = take_context(made, context);
@@ -140,9 +145,11 @@ pirc_status pirc_stage_create(pirc_context* context, const pirc_stage_options* o
 
 void pirc_stage_destroy(pirc_stage* stage) {
   if (stage == NULL) return;
-  if (stage->socket != NULL) stage->transport.zmq.zmq_close(stage->socket);
-  pirc_transport_close(&stage->transport);
-  if (stage->gate.socket != NULL) pirc_join_thread(stage->gate.thread);
+  if (!pirc_is_inherited(stage->origin)) {
+    if (stage->socket != NULL) stage->transport.zmq.zmq_close(stage->socket);
+    pirc_gate_stop(&stage->gate);
+    pirc_transport_close(&stage->transport);
+  }
   free_block(stage->input_data);
   free_block(stage->tables);
   free_block((pirc_block){stage, sizeof *stage});
@@ -175,13 +182,14 @@ static bool reply(pirc_stage* stage, const exchange* with, uint64_t outcome) {
   return true;
 }
 
-static pirc_status decode(pirc_stage* stage, exchange* with, pirc_bytes message) {
+static pirc_status decode(pirc_stage* stage, exchange* with, pirc_bytes message,
+                          bool has_more_frames) {
   if (message.size > stage->options.max_message_bytes) {
     return FAIL(stage, PIRC_INVALID_INPUT, "it has %zu bytes, but the limit is %" PRIu64,
                 message.size, stage->options.max_message_bytes);
   }
-  const char* problem = with->has_more_frames ? "it has more than one frame"
-                                              : pirc_wire_decode_request(message, &with->request);
+  const char* problem = has_more_frames ? "it has more than one frame"
+                                        : pirc_wire_decode_request(message, &with->request);
   return problem == NULL ? PIRC_OK : FAIL(stage, PIRC_INVALID_INPUT, "%s", problem);
 }
 
@@ -264,14 +272,11 @@ static pirc_status bind_inputs(pirc_stage* stage, const exchange* with, pirc_byt
                                stage->outputs, pirc_output_count(stage->model), NULL));
 }
 
-static pirc_status run(pirc_stage* stage, const pirc_wire_request* request) {
+static pirc_status use_result(pirc_stage* stage, const pirc_wire_request* request) {
+  if (stage->options.on_result == NULL) return PIRC_OK;
   const pirc_stage_result result = {request->trainer_id, request->sequence,
                                     stage->inputs,       pirc_input_count(stage->model),
                                     stage->outputs,      pirc_output_count(stage->model)};
-  const pirc_status status =
-      as_the_context_says(stage, pirc_run(stage->context, result.inputs, result.input_count,
-                                          stage->outputs, result.output_count));
-  if (status != PIRC_OK || stage->options.on_result == NULL) return status;
   const char* problem = stage->options.on_result(stage->options.user, &result);
   return problem == NULL ? PIRC_OK : FAIL(stage, PIRC_SYSTEM_ERROR, "%s", problem);
 }
@@ -289,28 +294,72 @@ static void report(const pirc_stage* stage, const pirc_wire_request* request, co
   stage->options.on_failure(stage->options.user, text);
 }
 
-static void handle(pirc_stage* stage, exchange* with) {
-  const pirc_bytes message = pirc_transport_contents(&stage->transport, &with->frame);
-  const bool is_readable = decode(stage, with, message) == PIRC_OK;
+static bool confirms_late(const pirc_stage* stage) {
+  return stage->options.confirm != PIRC_CONFIRM_RECEIVED;
+}
+
+static void conclude(pirc_stage* stage, const exchange* with, pirc_status status) {
+  if (status == PIRC_OK) {
+    stage->transport.problem[0] = '\0';
+  } else {
+    report(stage, &with->request, "failed");
+  }
+  if (!confirms_late(stage)) return;
+  reply(stage, with, status == PIRC_OK ? PIRC_WIRE_CONFIRMED : PIRC_WIRE_FAILED);
+}
+
+/* Concludes all pending messages but the latest `left`. The context has `newer` runs after them. */
+static void conclude_pending(pirc_stage* stage, int64_t left, int64_t newer) {
+  while (stage->pending_count > left) {
+    const int64_t rest = --stage->pending_count;
+    conclude(stage, &stage->pending[0],
+             as_the_context_says(stage, pirc_wait_for_stages(stage->context, rest + newer)));
+    memmove(stage->pending, stage->pending + 1, rest * sizeof *stage->pending);
+  }
+}
+
+/* A failure is told after the ends of the earlier messages, so that replies keep their order. */
+static void make_way_for_failure(pirc_stage* stage, bool has_run) {
+  char problem[sizeof stage->transport.problem];
+  memcpy(problem, stage->transport.problem, sizeof problem);
+  conclude_pending(stage, 0, has_run ? 1 : 0);
+  if (has_run) pirc_wait_for_stages(stage->context, 0);
+  memcpy(stage->transport.problem, problem, sizeof problem);
+}
+
+static void run(pirc_stage* stage, const exchange* with) {
+  pirc_status status = as_the_context_says(
+      stage, pirc_run_async(stage->context, stage->inputs, pirc_input_count(stage->model),
+                            stage->outputs, pirc_output_count(stage->model)));
+  const bool has_run = status == PIRC_OK;
+  if (has_run) status = use_result(stage, &with->request);
+  if (status == PIRC_OK) {
+    stage->pending[stage->pending_count++] = *with;
+    return;
+  }
+  make_way_for_failure(stage, has_run);
+  conclude(stage, with, status);
+}
+
+static void handle(pirc_stage* stage, exchange* with, pirc_bytes message, bool has_more_frames) {
+  const bool is_readable = decode(stage, with, message, has_more_frames) == PIRC_OK;
   if (is_readable && with->request.is_probe) {
     reply(stage, with, PIRC_WIRE_CONFIRMED);
     return;
   }
   if (!is_readable || bind_inputs(stage, with, message) != PIRC_OK) {
+    make_way_for_failure(stage, false);
     report(stage, is_readable ? &with->request : NULL, "was refused");
     reply(stage, with, PIRC_WIRE_REFUSED);
     return;
   }
-  const bool confirms_late = stage->options.confirm == PIRC_CONFIRM_FINISHED;
-  if (!reply(stage, with, confirms_late ? PIRC_WIRE_STARTED : PIRC_WIRE_CONFIRMED)) {
-    /* Its sender has reported a failure, and may well send it again. */
-    FAIL(stage, PIRC_PEER_ERROR, "its sender no longer waits for it");
-    report(stage, &with->request, "was dropped");
+  if (reply(stage, with, confirms_late(stage) ? PIRC_WIRE_STARTED : PIRC_WIRE_CONFIRMED)) {
+    run(stage, with);
     return;
   }
-  const bool succeeded = run(stage, &with->request) == PIRC_OK;
-  if (!succeeded) report(stage, &with->request, "failed");
-  if (confirms_late) reply(stage, with, succeeded ? PIRC_WIRE_CONFIRMED : PIRC_WIRE_FAILED);
+  /* Its sender has reported a failure, and may well send it again. */
+  FAIL(stage, PIRC_PEER_ERROR, "its sender no longer waits for it");
+  report(stage, &with->request, "was dropped");
 }
 
 /* The frames of a message arrive together, so once the first is there no call here waits. */
@@ -326,29 +375,46 @@ static void serve_one(pirc_stage* stage) {
   const int size = zmq->zmq_recv(stage->socket, with.sender, sizeof with.sender, PIRC_ZMQ_DONTWAIT);
   if (size < 0) return;
   with.sender_size = size < SENDER_ID_ROOM ? size : SENDER_ID_ROOM;
-  zmq->zmq_msg_init(&with.frame);
-  for (take_frame(stage, &with.frame); zmq->zmq_msg_more(&with.frame) != 0;) {
-    with.has_more_frames = true;
-    take_frame(stage, &with.frame);
+  pirc_zmq_frame frame;
+  bool has_more_frames = false;
+  zmq->zmq_msg_init(&frame);
+  for (take_frame(stage, &frame); zmq->zmq_msg_more(&frame) != 0; take_frame(stage, &frame)) {
+    has_more_frames = true;
   }
-  handle(stage, &with);
-  zmq->zmq_msg_close(&with.frame);
   stage->transport.problem[0] = '\0';
+  handle(stage, &with, pirc_transport_contents(&stage->transport, &frame), has_more_frames);
+  zmq->zmq_msg_close(&frame);
+}
+
+/* Gives 0 or an errno value. */
+static int serve_turn(pirc_stage* stage) {
+  conclude_pending(stage, PIRC_MAX_PENDING_RUNS - 1, 0);
+  pirc_zmq_poll_item item = {.socket = stage->socket, .events = PIRC_ZMQ_POLLIN};
+  const long patience = stage->pending_count == 0 ? PIRC_POLL_MILLISECONDS : 0;
+  const int ready = stage->transport.zmq.zmq_poll(&item, 1, patience);
+  if (ready < 0 && errno != EINTR) return errno;
+  if (ready > 0) serve_one(stage);
+  if (stage->pending_count > 0) {
+    conclude_pending(stage, pirc_poll_stages(stage->context, ready > 0 ? 0 : TURN_MILLISECONDS), 0);
+  }
+  return 0;
 }
 
 pirc_status pirc_stage_serve(pirc_stage* stage) {
   if (stage == NULL) return PIRC_INVALID_ARGUMENT;
   if (stage->creation != PIRC_OK) return stage->creation;
-  stage->transport.problem[0] = '\0';
-  while (!atomic_exchange(&stage->stops, false)) {
-    pirc_zmq_poll_item item = {.socket = stage->socket, .events = PIRC_ZMQ_POLLIN};
-    const int ready = stage->transport.zmq.zmq_poll(&item, 1, PIRC_POLL_MILLISECONDS);
-    if (ready < 0 && errno != EINTR) {
-      return pirc_transport_cannot(&stage->transport, "wait on", &stage->address);
-    }
-    if (ready > 0) serve_one(stage);
+  if (pirc_is_inherited(stage->origin)) {
+    return FAIL(stage, PIRC_UNSUPPORTED,
+                "this process inherited the stage through fork, and its connections are the "
+                "parent's");
   }
-  return PIRC_OK;
+  int error = 0;
+  while (error == 0 && !atomic_exchange(&stage->stops, false)) error = serve_turn(stage);
+  conclude_pending(stage, 0, 0);
+  stage->transport.problem[0] = '\0';
+  if (error == 0) return PIRC_OK;
+  errno = error;
+  return pirc_transport_cannot(&stage->transport, "wait on", &stage->address);
 }
 
 void pirc_stage_stop(pirc_stage* stage) {

@@ -3,6 +3,7 @@
 #define PIRC_STAGE_TRANSPORT_H
 
 #include "../part.h"
+#include "../process.h"
 #include "../system.h"
 #include "stage_wire.h"
 #include "stage_zmq.h"
@@ -67,14 +68,18 @@ pirc_bytes pirc_transport_contents(const pirc_transport* transport, pirc_zmq_fra
 /* stage_gate.c */
 
 /* CURVE by itself admits any sender that knows the public key. The gate is a thread that admits
- * only those with the secret one. It ends as the transport is closed, and must then be joined. */
+ * only those with the secret one. It starts as zeros. */
 typedef struct pirc_gate {
+  pirc_thread_group group; /* first, so that it leads to its gate */
   const pirc_transport* transport;
-  void* socket; /* NULL if there is no thread */
+  void* socket;
+  atomic_bool stops;
   pthread_t thread;
 } pirc_gate;
 
 pirc_status pirc_gate_start(pirc_gate* gate, pirc_transport* transport);
+/* Before the transport is closed. */
+void pirc_gate_stop(pirc_gate* gate);
 
 #pragma GCC visibility pop
 

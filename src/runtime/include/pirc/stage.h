@@ -23,10 +23,11 @@ typedef struct pirc_stage_result {
   size_t output_count;
 } pirc_stage_result;
 
-/* When a sender's run goes on. */
+/* When a stage confirms a message. */
 enum {
-  PIRC_CONFIRM_RECEIVED = 0, /* once the message is found to fit the model, so the stages overlap */
-  PIRC_CONFIRM_FINISHED = 1  /* after `on_result`, so the sender learns of every failure */
+  PIRC_CONFIRM_DEFAULT = 0,  /* as PIRC_CONFIRM_FINISHED */
+  PIRC_CONFIRM_FINISHED = 1, /* after `on_result`, and after later stages have confirmed theirs */
+  PIRC_CONFIRM_RECEIVED = 2  /* once it fits the model; its sender never learns of a failure */
 };
 
 /* Set `struct_size` to the size of this, and `message_name`. Zero is the default of the rest. */
@@ -43,14 +44,14 @@ typedef struct pirc_stage_options {
   int64_t max_queue_length;   /* the messages that may wait, for each sender; 4 by default */
   /* Called after each run. Returns NULL, or else why it could not use the result. */
   const char* (*on_result)(void* user, const pirc_stage_result* result);
-  /* Called for each message that is refused, or whose run or `on_result` fails. */
+  /* Called for each message that is refused, or that fails here or in a later stage. */
   void (*on_failure)(void* user, const char* reason);
   void* user;
 } pirc_stage_options;
 
 /* Starts to listen. The stage uses `context`, which must outlast it, only within pirc_stage_serve.
  * On failure `*stage` is either NULL or good only for pirc_stage_error and pirc_stage_destroy; both
- * take NULL too. */
+ * take NULL too. After `fork`, the child may only destroy the stage. */
 pirc_status pirc_stage_create(pirc_context* context, const pirc_stage_options* options,
                               pirc_stage** stage);
 void pirc_stage_destroy(pirc_stage* stage);
@@ -62,9 +63,13 @@ const char* pirc_stage_endpoint(const pirc_stage* stage);
 
 /* Runs messages, one at a time and on this thread, until pirc_stage_stop. No message ends it. */
 pirc_status pirc_stage_serve(pirc_stage* stage);
-/* Makes pirc_stage_serve return after the message in hand; if it is not running, the next call
+/* Makes pirc_stage_serve return after the messages in hand; if it is not running, the next call
  * returns at once. It may be called from a callback, another thread or a signal handler. */
 void pirc_stage_stop(pirc_stage* stage);
+
+/* For a sender with pending runs; see pirc_run_async. Waits up to `timeout_ms` for the oldest, and
+ * gives the least `pending` with which pirc_wait_for_stages would return at once. */
+int64_t pirc_poll_stages(pirc_context* context, int64_t timeout_ms);
 
 #ifdef __cplusplus
 }
