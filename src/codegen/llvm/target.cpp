@@ -61,14 +61,24 @@ InstructionSet neon(const std::string& cpu) {
   return {PIRC_ISA_AARCH64, "generic", tunedFor, {16, 32, true, false}};
 }
 
+// A library is linked against glibc, and the runtime is built for its ABI. Distributions that use
+// it put their own name for the vendor, and may leave out the `gnu`.
+bool isSupported(const llvm::Triple& triple) {
+  constexpr llvm::StringRef kMachines[] = {"x86_64", "amd64", "aarch64", "arm64"};
+  constexpr llvm::StringRef kVendors[] = {"unknown", "pc", "redhat", "suse", "amazon"};
+  const bool usesGlibc = !triple.getEnvironmentName().empty()
+                             ? triple.getEnvironmentName() == "gnu"
+                             : contains(kVendors, triple.getVendorName());
+  return contains(kMachines, triple.getArchName()) && triple.getOSName() == "linux" && usesGlibc;
+}
+
 }  // namespace
 
 Target chooseTarget(const std::string& triple, const std::vector<std::string>& cpus) {
   const llvm::Triple host(llvm::sys::getProcessTriple());
   const llvm::Triple wanted = triple.empty() ? host : llvm::Triple(llvm::Triple::normalize(triple));
   const bool isX86 = wanted.getArch() == llvm::Triple::x86_64;
-  if (!wanted.isOSLinux() || wanted.isX32() ||
-      (!isX86 && wanted.getArch() != llvm::Triple::aarch64)) {
+  if (!triple.empty() && !isSupported(wanted)) {
     throw UsageError(
         fmt::format("--triple: {} is not supported; use x86_64-linux-gnu or aarch64-linux-gnu",
                     inQuotes(triple)));
