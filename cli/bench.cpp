@@ -47,14 +47,14 @@ struct RequestedInputs {
   std::map<std::string, Ints> sizes;
 };
 
-RequestedInputs readInputs(const std::vector<std::string>& flags) {
+RequestedInputs readInputs(const std::vector<std::string>& flags, FileRoles& files) {
   RequestedInputs inputs;
   for (const std::string& flag : flags) {
     const auto [name, value] = nameAndValue(flag);
     if (value.starts_with('[') && value.ends_with(']')) {
       inputs.sizes[name] = parseSizes(value);
     } else {
-      addInput(inputs.tensors, name, readTensorFile(value));
+      addInput(inputs.tensors, name, readTensorFile(value, files));
     }
   }
   return inputs;
@@ -222,7 +222,13 @@ int benchCommand(const BenchOptions& options) {
     // Its shapes are settled, so the flag can only choose among them.
     std::ranges::copy(std::exchange(model.shapes, {}), std::back_inserter(execution.inputs));
   }
-  RequestedInputs requested = readInputs(execution.inputs);
+  if (options.trace) {
+    checkReplaceable({&*options.trace, 1});
+    model.files->writes(*options.trace);
+  }
+  RequestedInputs requested = readInputs(execution.inputs, *model.files);
+  model.actualShapes = requested.sizes;
+  for (const auto& [name, tensor] : requested.tensors) model.actualShapes[name] = tensor.shape();
   ranks.run([&](size_t, Session& session) {
     (options.json ? printJson : printText)(measure(options, session, std::move(requested)));
   });

@@ -25,13 +25,20 @@ int translateCommand(const ModelOptions& options) {
 }
 
 int gradCommand(const GradientOptions& options, const std::optional<Path>& output) {
-  const auto [text, unreached] = differentiateModel(options);
+  if (output) {
+    options.model.files->writes(*output);
+    if (output->extension() != ".pir") {
+      throw UsageError(fmt::format("the output must end in .pir, but is {}", output->string()));
+    }
+    checkReplaceable({&*output, 1});
+  }
+  auto [text, unreached] = differentiateModel(options);
   if (!unreached.empty()) {
     tell("warning: no gradient reaches {}, so {} zero", join(unreached, ", ", inQuotes),
          unreached.size() == 1 ? "it is" : "they are");
   }
   if (output) {
-    replaceFiles({{*output, text}});
+    replaceFiles({{*output, std::move(text)}});
   } else {
     show("{}", text);
   }
@@ -40,6 +47,8 @@ int gradCommand(const GradientOptions& options, const std::optional<Path>& outpu
 
 int optCommand(const OptOptions& options) {
   const std::vector<Pass> passes = mapTo(options.passes, passNamed);
+  for (const Path& dump : passDumps(passes, options.dumpDirectory))
+    options.model.files->writes(dump);
   OpRegistry registry;
   registerOps(registry);
   Program program = passes.empty() ? translateModel(options.model, registry)

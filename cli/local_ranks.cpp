@@ -9,6 +9,7 @@
 #include "driver/cuda_options.h"
 #include "driver/ranks.h"
 #include "runtime/rings/launcher.h"
+#include "support/signal_stack.h"
 #include "support/text.h"
 
 namespace pirc::cli {
@@ -110,6 +111,15 @@ Path LocalRanks::folderOf(size_t index, const Path& folder) const {
   return own != folder || worldSize_ == 1 ? own : folder / textOf(index, "rank_{rank}");
 }
 
+std::vector<Path> LocalRanks::foldersOfLaterRanks(const Path& folder) const {
+  std::vector<Path> folders;
+  if (worldSize_ == 1 || ranks_[0].number != 0 || textOf(0, folder) != folder) return folders;
+  for (int64_t rank = worldSize_; is_directory(folder / withRank("rank_{rank}", rank)); ++rank) {
+    folders.push_back(folder / withRank("rank_{rank}", rank));
+  }
+  return folders;
+}
+
 void LocalRanks::run(const std::function<void(size_t, Session&)>& work) const {
   if (ranks_.size() > 1) return runTeam(work);
   const ExecutionOptions& options = ranks_[0].options;
@@ -139,6 +149,7 @@ void LocalRanks::runTeam(const std::function<void(size_t, Session&)>& work) cons
   std::vector<std::atomic<pirc_context*>> contexts(ranks_.size());
   std::atomic<int64_t> firstToFail = -1;
   const auto runRank = [&](int64_t index) {
+    const SignalStack stack;
     pirc_world world = PIRC_WORLD_INIT;
     world.rank = static_cast<int32_t>(index);
     world.size = static_cast<int32_t>(ranks_.size());

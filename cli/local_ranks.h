@@ -17,6 +17,8 @@ class LocalRanks {
   std::string textOf(size_t index, std::string text) const;
   // Where that rank puts what the user wants in `folder`.
   Path folderOf(size_t index, const Path& folder) const;
+  // Those that an earlier run on more ranks has left there. Only rank 0's process is told of them.
+  std::vector<Path> foldersOfLaterRanks(const Path& folder) const;
   // Whether other processes run further ranks.
   bool hasRemoteRanks() const { return worldSize_ > std::ssize(ranks_); }
 

@@ -4,18 +4,17 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <csignal>
 #include <cstdio>
 
 #include "commands.h"
 #include "execution.h"
+#include "faults.h"
 #include "print.h"
+#include "support/signal_stack.h"
 #include "support/text.h"
 
 namespace pirc::cli {
 namespace {
-
-enum ExitStatus { Success, BadInput, BadUsage, Fault };
 
 using Action = std::function<int()>;
 using Strings = std::vector<std::string>;
@@ -126,7 +125,7 @@ void addCompilerFlags(Command& command, CompileOptions& options, std::string_vie
                                 "of several, the best is chosen at run time\n(default: {})",
                                 defaultCpus));
   command.text("--triple", "TRIPLE", options.target.triple,
-               "Cross-compile, as for aarch64-linux-gnu");
+               "x86_64-linux-gnu or aarch64-linux-gnu (default: this machine's)");
   command.commaList("--arch", "SM,...", options.target.gpuArchitectures,
                     fmt::format("For cuda: sm_80, sm_90 and so on, compute_80 for PTX alone,\n"
                                 "or native (default: {})",
@@ -413,8 +412,8 @@ int failWith(ExitStatus status, const char* message) {
 
 int main(int argc, char** argv) {
   using namespace pirc::cli;
-  // A write past the file-size limit then fails like any other, and its draft is removed.
-  std::signal(SIGXFSZ, SIG_IGN);
+  const pirc::SignalStack stack;
+  handleFaults();
   try {
     return parseAndRun(argc, argv);
   } catch (const pirc::InputError& error) {

@@ -137,6 +137,8 @@ def compare(arguments: argparse.Namespace, pirc: Pirc) -> bool:
     values = values_in_use(dump)
     outputs = [paddle_name(output["value"]) for output in dump["outputs"]]
     feed = {name: np.load(file) for name, file in (each.split("=", 1) for each in arguments.input)}
+    # pirc has converted them so, and Paddle would not.
+    feed = {it["name"]: feed[it["name"]].astype(it["dtype"], order="C") for it in dump["inputs"]}
     expected = run_paddle(arguments.program, feed, list(dict.fromkeys([*values, *outputs])))
 
     def first_difference(names: list[str], arrays: list[Array]) -> tuple[str, str] | None:

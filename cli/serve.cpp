@@ -25,18 +25,12 @@ class ResultFolders {
   }
 
   Path add(std::span<const pirc_tensor> outputs) {
-    const Path draft = draftPathIn(parent_);
-    createDirectories(draft);
-    try {
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        writeFile(draft / fmt::format("{}.npy", i), formatNpy(literalOf(outputs[i])));
-      }
-      return moveIntoPlace(draft);
-    } catch (...) {
-      std::error_code ignored;
-      std::filesystem::remove_all(draft, ignored);
-      throw;
+    const Draft draft(draftPathIn(parent_));
+    createDirectories(draft.path());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      writeFile(draft.path() / fmt::format("{}.npy", i), formatNpy(literalOf(outputs[i])));
     }
+    return moveIntoPlace(draft.path());
   }
 
  private:

@@ -1,22 +1,24 @@
 #include "session.h"
 
+#include <malloc.h>
+
 #include "driver/cuda_options.h"
-#include "support/npy.h"
+#include "frontend/found_files.h"
 #include "support/text.h"
 
 namespace pirc::cli {
 namespace {
 
 void checkNoCompilerFlags(const CompileOptions& options) {
-  const auto& [model, shapes, assumptions, outputs, rings, opLibraries] = options.model;
+  const ModelOptions& model = options.model;
   const Optimizations& optimizations = options.lowering.optimizations;
   const std::optional<std::string_view> gpuFlag = firstGpuFlag(options.target);
   const std::pair<bool, std::string_view> flags[] = {
-      {!shapes.empty(), "--shape"},
-      {!assumptions.empty(), "--assume"},
-      {!outputs.empty(), "--outputs"},
-      {rings.has_value(), "--rings"},
-      {!opLibraries.empty(), "--op-library"},
+      {!model.shapes.empty(), "--shape"},
+      {!model.assumptions.empty(), "--assume"},
+      {!model.outputs.empty(), "--outputs"},
+      {model.rings.has_value(), "--rings"},
+      {!model.opLibraries.empty(), "--op-library"},
       {!options.linked.empty(), "--link"},
       {options.lowering.params.has_value(), "--params"},
       {!options.lowering.argmaxOutputs.empty(), "--append-argmax"},
@@ -29,31 +31,26 @@ void checkNoCompilerFlags(const CompileOptions& options) {
       {options.target.isCuda(), "--target"}};
   for (const auto& [given, flag] : flags) {
     if (!given) continue;
-    throw UsageError(
-        fmt::format("{} does not apply to {}, which is compiled already", flag, model.string()));
+    throw UsageError(fmt::format("{} does not apply to {}, which is compiled already", flag,
+                                 model.model.string()));
   }
+}
+
+// Loading a library runs its code, which nobody expects of a file that is named like a model.
+void checkNamedAsLibrary(const Path& file) {
+  Path name = file.filename();
+  // As in libdet.so.1.2
+  while (name.has_extension() && toNumber<unsigned>(name.extension().native().substr(1))) {
+    name = name.stem();
+  }
+  if (name.extension() == ".so") return;
+  fail(
+      "{}: this is compiled code, but by its name not a shared library; give the model itself, or "
+      "compile it to a .so",
+      file.string());
 }
 
 }  // namespace
-
-std::pair<std::string, std::string> nameAndValue(const std::string& flag) {
-  const size_t equals = flag.find('=');
-  if (equals == std::string::npos || equals == 0 || equals + 1 == flag.size()) {
-    throw UsageError(fmt::format("--input '{}': expected NAME=FILE.npy", flag));
-  }
-  return {flag.substr(0, equals), flag.substr(equals + 1)};
-}
-
-Literal readTensorFile(const Path& file) {
-  const std::string bytes = readFile(file);
-  return withErrorContext([&] { return file.string(); }, [&] { return parseNpy(bytes); });
-}
-
-void addInput(NamedInputs& inputs, const std::string& name, Literal tensor) {
-  if (!inputs.emplace(name, std::move(tensor)).second) {
-    throw UsageError(fmt::format("the input {} is given twice", inQuotes(name)));
-  }
-}
 
 Literal literalOf(const pirc_tensor& tensor) {
   return {static_cast<DType>(tensor.dtype), Ints(tensor.shape, tensor.shape + tensor.rank),
@@ -72,9 +69,17 @@ Session::Session(const ExecutionOptions& options) : Session(options, Unstarted()
 
 Session::Session(const ExecutionOptions& options, Unstarted) {
   const Path& given = options.compile.model.model;
+  FileRoles& files = *options.compile.model.files;
+  if (options.keyFile) files.reads(*options.keyFile);
   if (isLibrary(given)) {
+    checkNamedAsLibrary(given);
     checkNoCompilerFlags(options.compile);
+    files.reads(given);
     library_.emplace(given);
+    if (pirc_model_needs_weights(model()) != 0) {
+      checkFoundFile(weightsPathOf(given), given.parent_path(), given, "copy it in");
+      files.reads(weightsPathOf(given));
+    }
   } else {
     if (!options.compile.target.triple.empty()) {
       throw UsageError("--triple does not apply to a model that is run on this machine");
@@ -87,6 +92,8 @@ Session::Session(const ExecutionOptions& options, Unstarted) {
     if (machines.empty()) machines = {"native"};
     Progress progress(true);
     compileModel(compile, progress);
+    // The weights that the compiler has freed would otherwise stay beside the library's.
+    malloc_trim(0);
     library_.emplace(compile.output);
   }
 }
@@ -113,7 +120,7 @@ std::span<const pirc_tensor_info> Session::inputInfos() const {
   return {pirc_input_info(model(), 0), pirc_input_count(model())};
 }
 
-std::vector<Tensor> Session::arrange(const NamedInputs& inputs) const {
+std::vector<Tensor> Session::arrange(NamedInputs& inputs) const {
   const auto names =
       mapTo(inputInfos(), [](const pirc_tensor_info& info) { return std::string(info.name); });
   for (const auto& [name, tensor] : inputs) {
@@ -121,12 +128,15 @@ std::vector<Tensor> Session::arrange(const NamedInputs& inputs) const {
     fail("the model has no input {}; it has {}", inQuotes(name),
          names.empty() ? "none" : join(names, ", ", inQuotes));
   }
-  return mapTo(names, [&](const std::string& name) {
+  return mapTo(inputInfos(), [&](const pirc_tensor_info& info) {
+    const std::string name = info.name;
     const auto found = inputs.find(name);
     if (found == inputs.end()) {
       fail("the input {} is missing; give it with --input {}=FILE.npy", inQuotes(name), name);
     }
-    const Literal& literal = found->second;
+    Literal& literal = found->second;
+    withErrorContext([&] { return "input " + inQuotes(name); },
+                     [&] { literal = convertedTo(static_cast<DType>(info.dtype), literal); });
     Tensor tensor(static_cast<pirc_dtype>(literal.dtype()), literal.shape());
     tensor.data = const_cast<char*>(literal.bytes().data());
     return tensor;

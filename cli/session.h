@@ -1,23 +1,14 @@
 // A compiled model, loaded into this process.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <pirc/runtime.hpp>
 
 #include "execution.h"
+#include "inputs.h"
 #include "loader/library.h"
-#include "support/literal.h"
 
 namespace pirc::cli {
-
-using NamedInputs = std::map<std::string, Literal>;
-
-// Splits the value of a flag such as `--input x=image.npy`.
-std::pair<std::string, std::string> nameAndValue(const std::string& flag);
-Literal readTensorFile(const Path& file);
-// A UsageError if that input is already there.
-void addInput(NamedInputs& inputs, const std::string& name, Literal tensor);
 
 Literal literalOf(const pirc_tensor& tensor);
 
@@ -38,8 +29,9 @@ class Session {
   Context& context() { return *context_; }
   std::span<const pirc_tensor_info> inputInfos() const;
 
-  // Views of `inputs` in the model's order. A missing or an unknown name is an InputError.
-  std::vector<Tensor> arrange(const NamedInputs& inputs) const;
+  // Views of `inputs` in the model's order. It converts them to the model's types. A missing or an
+  // unknown name is an InputError.
+  std::vector<Tensor> arrange(NamedInputs& inputs) const;
 
  private:
   std::optional<ModelLibrary> library_;

@@ -48,6 +48,7 @@ int checkAgainst(const Path& file, const ShapeDump& current) {
 
 int shapesCommand(const ShapesOptions& options) {
   if (findRankModels(options.model.model).size() > 1) return rankShapesCommand(options);
+  if (options.check) options.model.files->reads(*options.check);
   OpRegistry registry;
   registerOps(registry);
   const Program program = analyzeModel(options.model, registry);

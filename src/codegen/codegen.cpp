@@ -107,6 +107,16 @@ std::vector<Piece> scheduleForCpus(HostProgram& host, const lowering::Target& ta
 
 }  // namespace
 
+std::vector<Path> earlierKernelDumps(const Path& folder) {
+  constexpr std::string_view kExtensions[] = {".loops", ".ll", ".cu", ".cuh", ".launches"};
+  std::vector<Path> files;
+  std::error_code mayNotExistYet;
+  for (const Path& file : std::filesystem::directory_iterator(folder, mayNotExistYet)) {
+    if (contains(kExtensions, file.extension().native())) files.push_back(file);
+  }
+  return files;
+}
+
 GeneratedCode generateCode(const Program& program, const CodegenOptions& options,
                            Progress& progress) {
   lowering::Target target = lowering::chooseTarget(options.triple, options.cpus);

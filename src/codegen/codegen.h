@@ -45,6 +45,9 @@ struct GeneratedCode {
   int64_t typicalWorkspaceBytes = 0;
 };
 
+// The files in the folder that `generateCode` may write over, if it dumps there.
+std::vector<Path> earlierKernelDumps(const Path& folder);
+
 // An unknown CPU or triple is a UsageError.
 GeneratedCode generateCode(const Program& program, const CodegenOptions& options,
                            Progress& progress);

@@ -120,7 +120,8 @@ void checkModelName(std::string_view name) {
 }
 
 std::string generateHeader(const Program& program, const std::string& modelName) {
-  return fmt::format(R"(/* Written by pirc from "{source}". Do not edit.
+  return fmt::format(
+      R"({signature}{source}". Do not edit.
 {interface} */
 #ifndef PIRC_MODEL_{name}_H
 #define PIRC_MODEL_{name}_H
@@ -142,10 +143,9 @@ const pirc_model* {name}_model(void);
 
 #endif
 )",
-                     fmt::arg("source", commentText(program.sourceName)),
-                     fmt::arg("interface", interfaceText(program)), fmt::arg("name", modelName),
-                     fmt::arg("inputs", program.inputs().size()),
-                     fmt::arg("outputs", program.outputs().size()));
+      fmt::arg("signature", kHeaderSignature), fmt::arg("source", commentText(program.sourceName)),
+      fmt::arg("interface", interfaceText(program)), fmt::arg("name", modelName),
+      fmt::arg("inputs", program.inputs().size()), fmt::arg("outputs", program.outputs().size()));
 }
 
 }  // namespace pirc

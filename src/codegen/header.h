@@ -15,5 +15,7 @@ void checkModelName(std::string_view name);
 
 // Declares `NAME_model`, and documents the inputs, outputs and rules.
 std::string generateHeader(const Program& program, const std::string& modelName);
+// How every such header starts, of whatever release.
+inline constexpr std::string_view kHeaderSignature = "/* Written by pirc from \"";
 
 }  // namespace pirc

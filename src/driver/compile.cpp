@@ -2,6 +2,7 @@
 
 #include "codegen/codegen.h"
 #include "codegen/header.h"
+#include "codegen/llvm/target.h"
 #include "driver/cuda_options.h"
 #include "driver/depfile.h"
 #include "driver/link.h"
@@ -14,12 +15,34 @@
 namespace pirc {
 namespace {
 
-// Before the work, so that a typing error costs no wait.
-void checkFolderOf(const Path& file) {
-  const Path folder = file.parent_path();
-  if (!folder.empty() && !std::filesystem::is_directory(folder)) {
-    fail("cannot write {}: there is no folder {}", file.string(), folder.string());
+Path headerPathOf(const Path& output) { return Path(output).replace_extension(".h"); }
+
+// The user names only the output, and may not think of the header that goes with it.
+void checkHeaderIsOurs(const Path& header) {
+  if (!std::filesystem::exists(header)) return;
+  const std::string start = readFile(header, kHeaderSignature.size());
+  if (start.empty() || start == kHeaderSignature) return;
+  fail("cannot write {}: pirc did not write the header that is there; give the output another name",
+       header.string());
+}
+
+// Before the work, so that a mistake costs no wait.
+void checkFiles(const CompileOptions& options) {
+  std::vector<Path> written = {options.output, headerPathOf(options.output)};
+  if (options.weights == "external") written.push_back(weightsPathOf(options.output));
+  if (options.depfile) written.push_back(*options.depfile);
+  checkReplaceable(written);
+
+  FileRoles& files = *options.model.files;
+  for (const Path& file : written) files.writes(file);
+  if (const std::optional<Path>& folder = options.lowering.dumpDirectory) {
+    if (options.target.isCuda()) cuda::checkDumpFolder(*folder);
+    for (const Path& file : earlierKernelDumps(*folder)) files.writes(file);
   }
+  for (const std::string& file : options.linked) files.reads(file);
+  if (options.target.nvrtc) files.reads(*options.target.nvrtc);
+  checkHeaderIsOurs(headerPathOf(options.output));
+  if (options.depfile && options.depfile->extension() == ".h") checkHeaderIsOurs(*options.depfile);
 }
 
 std::string typicalSizesText(const Program& program) {
@@ -68,8 +91,8 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
   const std::optional<cuda::Toolchain> toolchain = chooseToolchain(options);
   const std::vector<Path> linked(options.linked.begin(), options.linked.end());
   checkUsersFiles(linked, kind);
-  checkFolderOf(options.output);
-  if (options.depfile) checkFolderOf(*options.depfile);
+  lowering::chooseTarget(options.target.triple, options.target.cpus);
+  checkFiles(options);
 
   OpRegistry registry;
   registerOps(registry);
@@ -102,7 +125,7 @@ std::string compileModel(const CompileOptions& options, Progress& progress) {
 
   std::vector<OutputFile> files;
   files.push_back({options.output, linkModel(model, kind, linked)});
-  files.push_back({Path(options.output).replace_extension(".h"), generateHeader(program, name)});
+  files.push_back({headerPathOf(options.output), generateHeader(program, name)});
   if (external) {
     files.push_back({weightsPathOf(options.output), weightsFile(code, hashOfFiles(sources))});
   }

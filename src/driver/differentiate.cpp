@@ -115,6 +115,9 @@ GradientProgram differentiateModel(const GradientOptions& options) {
   if (options.weights == "external") {
     if (!parametersOf(program).empty()) declareAllWeights(program, parameters);
   } else if (!parametersOf(program).empty()) {
+    for (const Path& weights : weightsFilesOf(parameters, file, options.params)) {
+      options.model.files->reads(weights);
+    }
     bindWeights(program, readWeights(parameters, file, options.params));
   }
   result.text = printProgram(program);

@@ -1,12 +1,14 @@
 // The user's model, cut and constrained as the flags ask. Every command starts here.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "ir/program.h"
-#include "support/files.h"
+#include "support/file_roles.h"
 
 namespace pirc {
 
@@ -23,6 +25,11 @@ struct ModelOptions {
   std::optional<Path> rings;
   // Files that define custom ops.
   std::vector<std::string> opLibraries;
+  // By name, the inputs that the model is compiled in order to run on. As in Paddle, their sizes
+  // count above those that a saved program declares. `shapes` count above both.
+  std::map<std::string, Ints> actualShapes;
+  // What the command reads and writes. Copies of the options share it.
+  std::shared_ptr<FileRoles> files = std::make_shared<FileRoles>();
 };
 
 // Replaces the program's outputs.

@@ -54,11 +54,23 @@ std::string weightsObject(const GeneratedCode& code, const std::string& modelNam
 }
 
 Rope weightsFile(const GeneratedCode& code, const std::string& modelHash) {
-  std::string file(bytesOf(headerFor(code, modelHash)));
-  file.reserve(file.size() + code.weights.size());
-  for (const Rope::Piece& piece : code.weights.pieces()) file += *piece;
-  const uint64_t checksum = pirc_weights_checksum(file.data(), file.size());
-  file.replace(offsetof(pirc_packed_weights, checksum), sizeof checksum, bytesOf(checksum));
+  pirc_packed_weights header = headerFor(code, modelHash);
+  pirc_checksum sum = PIRC_CHECKSUM_INIT;
+  std::string chunk(bytesOf(header).substr(sum.bytes));
+  for (const Rope::Piece& piece : code.weights.pieces()) {
+    for (std::string_view rest = *piece; !rest.empty();) {
+      const std::string_view taken = rest.substr(0, kChunkBytes - chunk.size());
+      chunk += taken;
+      rest.remove_prefix(taken.size());
+      if (chunk.size() < kChunkBytes) continue;
+      pirc_checksum_add(&sum, chunk.data(), chunk.size());
+      chunk.clear();
+    }
+  }
+  pirc_checksum_add(&sum, chunk.data(), chunk.size());
+  header.checksum = pirc_checksum_value(&sum);
+  Rope file = std::string(bytesOf(header));
+  file += code.weights;
   return file;
 }
 

@@ -3,6 +3,7 @@
 #include "custom/op_library.h"
 #include "driver/append_argmax.h"
 #include "driver/ranks.h"
+#include "frontend/found_files.h"
 #include "frontend/model_file.h"
 #include "frontend/weights.h"
 #include "ir/text.h"
@@ -21,6 +22,36 @@ void verifyAfter(const Pass& pass, const Program& program) {
   } catch (const InputError& error) {
     bug(fmt::format("the pass {} broke the program: {}", pass.name, error.what()));
   }
+}
+
+bool isText(const Path& file) { return file.extension() == ".pir"; }
+
+// Gives a line for each input that this changes.
+std::string takeActualSizes(Program& program, const ModelOptions& options) {
+  std::string changes;
+  for (size_t i = 0; i < program.inputs().size(); ++i) {
+    const std::string& name = program.inputs()[i]->name;
+    const auto actual = options.actualShapes.find(name);
+    Dims& shape = program.declaredInputShapes[i];
+    if (actual == options.actualShapes.end() || actual->second.size() != shape.size()) continue;
+    const Dims declared = shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const int64_t size = actual->second[axis];
+      if (shape[axis].constant() && size <= kMaxDimension) shape[axis] = size;
+    }
+    if (shape == declared) continue;
+    changes += fmt::format("\nThe input {} is {}, where the model declares {}", inQuotes(name),
+                           listText(actual->second), str(declared));
+  }
+  return changes;
+}
+
+// For the error that follows from them.
+std::string sizesAgainstDeclared(const ModelOptions& options, OpRegistry& registry) {
+  const Path file = findModelFile(options.model);
+  if (options.actualShapes.empty() || isText(file) || !is_regular_file(file)) return "";
+  Program saved = readProgram(file, registry);
+  return takeActualSizes(saved, options);
 }
 
 Program openModel(const ModelOptions& options, OpRegistry& registry) {
@@ -59,7 +90,8 @@ void inferUnderFlags(Program& program, const ModelOptions& options) {
   try {
     inferShapes(program);
   } catch (const InputError& error) {
-    fail("{}{}", error.what(), rulesAgainstFlags(options, program.registry()));
+    fail("{}{}{}", error.what(), sizesAgainstDeclared(options, program.registry()),
+         rulesAgainstFlags(options, program.registry()));
   }
 }
 
@@ -98,8 +130,21 @@ void checkNoComplexNumbers(const Program& program) {
 }  // namespace
 
 Program readModel(const ModelOptions& options, OpRegistry& registry) {
-  for (const std::string& library : options.opLibraries) loadOpLibrary(library, registry);
-  return readProgram(findModelFile(options.model), registry);
+  const Path file = findModelFile(options.model);
+  options.files->reads(file);
+  if (const auto table = findRingTable(file, options.rings)) options.files->reads(*table);
+  for (const std::string& library : options.opLibraries) {
+    options.files->reads(library);
+    loadOpLibrary(library, registry);
+  }
+  Program program = readProgram(file, registry);
+  if (!isText(file)) {
+    // Not so in IR text, where a size may have been worked into a constant.
+    takeActualSizes(program, options);
+  } else if (file != options.model) {
+    confineFoundText(program, file);
+  }
+  return program;
 }
 
 void prepareModel(Program& program, const ModelOptions& options) {
@@ -133,6 +178,7 @@ Program surveyModel(const ModelOptions& options, OpRegistry& registry) {
 LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowering,
                         OpRegistry& registry, Progress& progress) {
   const std::vector<Pass> passes = choosePasses(lowering.optimizations);
+  for (const Path& dump : passDumps(passes, lowering.dumpDirectory)) options.files->writes(dump);
 
   progress.stage("reading the model");
   const Path file = findModelFile(options.model);
@@ -144,30 +190,39 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
     fail("{}: the program has no outputs; choose some with --outputs", program.sourceName);
   }
   for (const std::string& name : lowering.argmaxOutputs) appendArgmax(program, name);
+  std::vector<Path> files = weightsFilesOf(parameters, file, lowering.params);
+  for (const Path& weights : files) options.files->reads(weights);
   bindWeights(program, readWeights(parameters, file, lowering.params));
 
   runPasses(program, passes, lowering.dumpDirectory, progress);
-  std::vector<Path> files = weightsFilesOf(parameters, file, lowering.params);
   files.insert(files.begin(), options.opLibraries.begin(), options.opLibraries.end());
   files.insert(files.begin(), file);
   std::optional<Path> ringTable = declareRings(program, file, options.rings);
   return {std::move(program), std::move(files), std::move(ringTable)};
 }
 
+std::vector<Path> passDumps(std::span<const Pass> passes, const std::optional<Path>& folder) {
+  std::vector<Path> files;
+  for (size_t i = 0; folder && i <= passes.size(); ++i) {
+    files.push_back(*folder /
+                    fmt::format("{:02}-{}.pir", i, i == 0 ? "input" : passes[i - 1].name));
+  }
+  return files;
+}
+
 void runPasses(Program& program, std::span<const Pass> passes,
                const std::optional<Path>& dumpDirectory, Progress& progress) {
-  int dumps = 0;
-  const auto dump = [&](std::string_view stage) {
-    if (!dumpDirectory) return;
-    createDirectories(*dumpDirectory);
-    writeFile(*dumpDirectory / fmt::format("{:02}-{}.pir", dumps++, stage), printProgram(program));
+  const std::vector<Path> dumps = passDumps(passes, dumpDirectory);
+  if (dumpDirectory) createDirectories(*dumpDirectory);
+  auto dump = [&, next = size_t{0}]() mutable {
+    if (dumpDirectory) writeFile(dumps[next++], printProgram(program));
   };
   progress.stage("optimising", passes.size());
-  dump("input");
+  dump();
   for (const Pass& pass : passes) {
     pass.run(program);
     verifyAfter(pass, program);
-    dump(pass.name);
+    dump();
     progress.advance();
   }
 }

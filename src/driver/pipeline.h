@@ -45,6 +45,9 @@ struct LoweredModel {
 LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowering,
                         OpRegistry& registry, Progress& progress);
 
+// The files that `runPasses` writes.
+std::vector<Path> passDumps(std::span<const Pass> passes, const std::optional<Path>& folder);
+
 void runPasses(Program& program, std::span<const Pass> passes,
                const std::optional<Path>& dumpDirectory, Progress& progress);
 

@@ -121,9 +121,7 @@ class Rehearsal {
       withErrorContext([&] { return fmt::format("rank {}", players_.size()); },
                        [&] { addPlayer(own); });
     }
-    if (const auto file = findRingTable(findModelFile(result.models[0]), options.rings)) {
-      table_ = readRingTable(*file);
-    }
+    table_ = ringTableOf(findModelFile(result.models[0]), options.rings);
   }
 
   void play() {

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "driver/ring_table.h"
+#include "frontend/found_files.h"
 #include "frontend/model_file.h"
 #include "ops/collectives.h"
 #include "ops/registry.h"
@@ -99,6 +99,13 @@ std::optional<Path> findRingTable(const Path& programFile, const std::optional<P
                                                                 : std::nullopt;
 }
 
+std::optional<RingTable> ringTableOf(const Path& programFile, const std::optional<Path>& given) {
+  const std::optional<Path> file = findRingTable(programFile, given);
+  if (!file) return std::nullopt;
+  if (!given) checkFoundFile(*file, file->parent_path(), programFile, "name it with --rings");
+  return readRingTable(*file);
+}
+
 std::optional<Path> declareRings(Program& program, const Path& programFile,
                                  const std::optional<Path>& given) {
   std::map<int64_t, const Operation*> firstUsers;
@@ -107,26 +114,26 @@ std::optional<Path> declareRings(Program& program, const Path& programFile,
   });
   const bool isRank = rankOfFile(programFile) || rankOfFolder(folderOfProgram(programFile));
   if (firstUsers.empty() && !isRank && !given) return std::nullopt;
-  std::optional<Path> file = findRingTable(programFile, given);
-  if (!file) return std::nullopt;
-  const RingTable table = readRingTable(*file);
+  const std::optional<RingTable> found = ringTableOf(programFile, given);
+  if (!found) return std::nullopt;
+  const RingTable& table = *found;
   for (const auto& [ring, op] : firstUsers) {
     if (table.rings.contains(ring)) continue;
     fail("{}: it uses ring {}, which {} does not have", program.describe(*op), ring,
-         file->string());
+         table.file.string());
   }
   // A rank that has nothing to say must still help the others to form their rings.
   const auto hasOthers = [](const auto& entry) { return entry.second != Ints{0}; };
-  if (firstUsers.empty() && std::ranges::none_of(table.rings, hasOthers)) return file;
+  if (firstUsers.empty() && std::ranges::none_of(table.rings, hasOthers)) return table.file;
   for (Operation* op : program.body().snapshot()) {
     if (op->is(prim::kRingMembers) && table.rings.contains(prim::Ring::of(*op).id)) op->erase();
   }
   Builder builder(program, *program.body().begin());
   for (const auto& [ring, ranks] : table.rings) prim::declareMembers(builder, {ring}, ranks);
   for (Operation& op : program.body() | std::views::take(table.rings.size())) {
-    op.location = {file->filename().string(), "ring"};
+    op.location = {table.file.filename().string(), "ring"};
   }
-  return file;
+  return table.file;
 }
 
 }  // namespace pirc

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "driver/model.h"
+#include "driver/ring_table.h"
 
 namespace pirc {
 
@@ -20,6 +21,8 @@ std::optional<Ints> listedDevices(const ModelOptions& options);
 
 // The one that is `given`, or else the rank_mapping.csv beside the program or its `rank_N` folder.
 std::optional<Path> findRingTable(const Path& programFile, const std::optional<Path>& given);
+// Reads that one, if there is any.
+std::optional<RingTable> ringTableOf(const Path& programFile, const std::optional<Path>& given);
 
 // Writes the table into a program of primitives, if that communicates or is one rank of several.
 // Gives the file that it has read.

@@ -4,7 +4,7 @@ target_include_directories(pirc_program_desc SYSTEM PUBLIC "${CMAKE_CURRENT_BINA
 target_link_libraries(pirc_program_desc PUBLIC protobuf::libprotobuf-lite)
 
 pirc_library(frontend
-  SOURCES annotations.cpp file_kind.cpp json.cpp legacy.cpp legacy_terms.cpp model_file.cpp
-          ragged_arrays.cpp stopped_gradients.cpp translate.cpp weights.cpp
+  SOURCES annotations.cpp file_kind.cpp found_files.cpp json.cpp legacy.cpp legacy_terms.cpp
+          model_file.cpp ragged_arrays.cpp stopped_gradients.cpp translate.cpp weights.cpp
   USES ops)
 target_link_libraries(pirc_frontend PRIVATE pirc_program_desc nlohmann_json::nlohmann_json)

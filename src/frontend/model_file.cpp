@@ -91,12 +91,17 @@ Path findProgramFile(const Path& model) {
 
 Program readProgram(const Path& file, OpRegistry& registry) {
   std::string bytes = readFile(file, kMaxProgramBytes + 1);
+  // Whoever takes a model from a stranger goes by its name, and does not expect source code.
+  if (kindOf(bytes) == FileKind::ProgramText && file.extension() != ".pir") {
+    fail("{}: this is IR text, which is read only from a name that ends in .pir", file.string());
+  }
   if (bytes.size() > kMaxProgramBytes && isProgram(kindOf(bytes))) {
     const bool mayBeLarger = kindOf(bytes) == FileKind::ProgramText && fs::is_regular_file(file);
     const uint64_t limit = mayBeLarger ? kMaxProgramTextBytes : kMaxProgramBytes;
     if (!mayBeLarger || fs::file_size(file) > limit) {
       fail("{}: the program is past the limit of {}", file.string(), byteSizeText(limit));
     }
+    std::string().swap(bytes);
     bytes = readFile(file, limit);
   }
   return readProgram(bytes, file, registry);

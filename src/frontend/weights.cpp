@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "frontend/file_kind.h"
+#include "frontend/found_files.h"
 #include "frontend/legacy_terms.h"
 #include "ir/rewriter.h"
 #include "ops/builtin.h"
@@ -113,30 +114,40 @@ Path fileOfParameter(const Path& folder, const std::string& name) {
   return folder / relative;
 }
 
-Weights readSeparate(const Path& folder, const Parameters& parameters) {
-  Weights weights;
-  for (const auto& parameter : parameters) {
-    weights.merge(readCombined(fileOfParameter(folder, parameter.first), {parameter}));
-  }
-  return weights;
+struct WeightsFiles {
+  std::vector<Path> paths;
+  // Otherwise there is a file for each parameter.
+  bool isCombined;
+};
+
+// A link that leads nowhere, or a FIFO, counts: its error says more than "there is none".
+bool isInTheWay(const Path& file) {
+  return fs::exists(fs::symlink_status(file)) && !fs::is_directory(file);
 }
 
-// A combined file in `folder`, or else the folder itself if it has a file for each parameter.
-Path findIn(const Path& folder, const Path& programFile, const Parameters& parameters) {
+WeightsFiles findIn(const Path& folder, const Path& programFile, const Parameters& parameters) {
   const Path usual = folder / programFile.filename().replace_extension(".pdiparams");
   for (const Path& file : {usual, folder / "__params__", folder / "params"}) {
-    if (fs::is_regular_file(file)) return file;
+    if (!isInTheWay(file)) continue;
+    checkFoundFile(file, folder, programFile, "name it with --params");
+    return {{file}, true};
   }
-  if (!fs::exists(fileOfParameter(folder, parameters.begin()->first))) {
+  if (!isInTheWay(fileOfParameter(folder, parameters.begin()->first))) {
     fail("the program needs {}, but there is no {}; name the file with --params{}",
          counted(parameters.size(), "weight"), usual.string(), nearMissIn(folder));
   }
-  return folder.empty() ? "." : folder;
+  const auto found = [&](const auto& parameter) {
+    Path file = fileOfParameter(folder, parameter.first);
+    checkFoundFile(file, folder, programFile, "copy it in, or name its folder with --params");
+    return file;
+  };
+  return {mapTo(parameters, found), false};
 }
 
-Path findWeights(const Parameters& parameters, const Path& programFile,
-                 const std::optional<Path>& location) {
-  if (location && !fs::is_directory(*location)) return *location;
+WeightsFiles findWeights(const Parameters& parameters, const Path& programFile,
+                         const std::optional<Path>& location) {
+  if (parameters.empty()) return {{}, false};
+  if (location && !fs::is_directory(*location)) return {{*location}, true};
   return findIn(location.value_or(programFile.parent_path()), programFile, parameters);
 }
 
@@ -166,18 +177,18 @@ Weights parseWeights(std::string_view bytes, const Path& file, const Parameters&
 
 Weights readWeights(const Parameters& parameters, const Path& programFile,
                     const std::optional<Path>& location) {
-  if (parameters.empty()) return {};
-  const Path source = findWeights(parameters, programFile, location);
-  return fs::is_directory(source) ? readSeparate(source, parameters)
-                                  : readCombined(source, parameters);
+  const auto [paths, isCombined] = findWeights(parameters, programFile, location);
+  if (isCombined) return readCombined(paths.front(), parameters);
+  Weights weights;
+  for (size_t i = 0; const auto& parameter : parameters) {
+    weights.merge(readCombined(paths[i++], {parameter}));
+  }
+  return weights;
 }
 
 std::vector<Path> weightsFilesOf(const Parameters& parameters, const Path& programFile,
                                  const std::optional<Path>& location) {
-  if (parameters.empty()) return {};
-  const Path source = findWeights(parameters, programFile, location);
-  if (!fs::is_directory(source)) return {source};
-  return mapTo(parameters, [&](const auto& entry) { return fileOfParameter(source, entry.first); });
+  return findWeights(parameters, programFile, location).paths;
 }
 
 void bindWeights(Program& program, const Weights& weights) {

@@ -16,7 +16,7 @@ using Weights = std::map<std::string, Literal>;
 Parameters parametersOf(const Program& program);
 
 // `location` is a combined file, or a folder with one file for each parameter; by default they are
-// looked for beside `programFile`.
+// looked for beside `programFile`. What is found in a folder must pass `checkFoundFile`.
 Weights readWeights(const Parameters& parameters, const Path& programFile,
                     const std::optional<Path>& location);
 

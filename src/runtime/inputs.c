@@ -44,6 +44,7 @@ static bool check_fixed_size(pirc_context* context, pirc_place place, int64_t si
   pirc_say_dimension(context, place, size);
   pirc_say(context, ", but must be %" PRId64 ": the model takes ", info->shape[place.axis]);
   pirc_say_declared_shape(context, info);
+  pirc_say(context, "; for other sizes, compile it with a --shape that allows them");
   return false;
 }
 

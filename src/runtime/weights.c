@@ -16,23 +16,33 @@ static uint64_t absorb(uint64_t state, uint64_t word) {
   return mixed ^ mixed >> 32;
 }
 
-uint64_t pirc_weights_checksum(const void* file, uint64_t bytes) {
-  enum { LANES = 4 }; /* independent, to hide the multiplier's latency */
-  uint64_t states[LANES] = {1, 2, 3, 4};
-  uint64_t words[LANES];
-  for (uint64_t at = offsetof(pirc_packed_weights, bytes); at < bytes; at += sizeof words) {
+void pirc_checksum_add(pirc_checksum* sum, const void* part, uint64_t bytes) {
+  uint64_t states[PIRC_CHECKSUM_LANES], words[PIRC_CHECKSUM_LANES];
+  memcpy(states, sum->states, sizeof states);
+  for (uint64_t at = 0; at < bytes; at += sizeof words) {
     if (bytes - at >= sizeof words) {
-      memcpy(words, (const char*)file + at, sizeof words);
+      memcpy(words, (const char*)part + at, sizeof words);
     } else {
       memset(words, 0, sizeof words);
-      memcpy(words, (const char*)file + at, bytes - at);
+      memcpy(words, (const char*)part + at, bytes - at);
     }
 #pragma GCC unroll 4
-    for (int lane = 0; lane < LANES; ++lane) states[lane] = absorb(states[lane], words[lane]);
+    for (int i = 0; i < PIRC_CHECKSUM_LANES; ++i) states[i] = absorb(states[i], words[i]);
   }
-  uint64_t checksum = bytes;
-  for (int lane = 0; lane < LANES; ++lane) checksum = absorb(checksum, states[lane]);
-  return checksum;
+  memcpy(sum->states, states, sizeof states);
+  sum->bytes += bytes;
+}
+
+uint64_t pirc_checksum_value(const pirc_checksum* sum) {
+  uint64_t value = sum->bytes;
+  for (int i = 0; i < PIRC_CHECKSUM_LANES; ++i) value = absorb(value, sum->states[i]);
+  return value;
+}
+
+uint64_t pirc_weights_checksum(const void* file, uint64_t bytes) {
+  pirc_checksum sum = PIRC_CHECKSUM_INIT;
+  pirc_checksum_add(&sum, (const char*)file + sum.bytes, bytes - sum.bytes);
+  return pirc_checksum_value(&sum);
 }
 
 /* `bytes` is the size of the whole, of which only the header is read. */

@@ -26,10 +26,23 @@ typedef struct pirc_packed_weights {
   uint64_t reserved[14];
 } pirc_packed_weights;
 
+#define PIRC_CHECKSUM_LANES 4 /* independent, to hide the multiplier's latency */
+
+/* The checksum of a weights file, as far as its first `bytes`. */
+typedef struct pirc_checksum {
+  uint64_t states[PIRC_CHECKSUM_LANES];
+  uint64_t bytes;
+} pirc_checksum;
+
+#define PIRC_CHECKSUM_INIT {{1, 2, 3, 4}, offsetof(pirc_packed_weights, bytes)}
+
 #pragma GCC visibility push(hidden)
 
 /* What `checksum` must be in a weights file of `bytes`, which is no less than the header. */
 uint64_t pirc_weights_checksum(const void* file, uint64_t bytes);
+/* The same in parts. Each but the last is a multiple of the size of `states`. */
+void pirc_checksum_add(pirc_checksum* sum, const void* part, uint64_t bytes);
+uint64_t pirc_checksum_value(const pirc_checksum* sum);
 
 #pragma GCC visibility pop
 

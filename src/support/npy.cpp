@@ -43,13 +43,41 @@ std::string field(std::string_view header, std::string_view key) {
   fail("its header lacks '{}'", key);
 }
 
-DType parseType(std::string_view description) {
-  for (const auto& [code, dtype] : kTypeCodes) {
-    if (description.empty() || description.substr(1) != code) continue;
-    if (description[0] == '>') fail("it is big-endian; save it in little-endian order");
-    return dtype;
+struct StoredType {
+  DType dtype;
+  bool isBigEndian;
+  // If so, `dtype` is the signed type of its width.
+  bool isUnsigned;
+};
+
+StoredType parseType(std::string_view description) {
+  std::string code(description.substr(description.empty() ? 0 : 1));
+  const bool isUnsigned = code.starts_with('u') && code != "u1";
+  if (isUnsigned) code[0] = 'i';
+  const auto* type = std::ranges::find(kTypeCodes, code, [](auto& t) { return t.first; });
+  if (type == kTypeCodes.end()) fail("its element type '{}' is not supported", description);
+  return {type->second, description[0] == '>', isUnsigned};
+}
+
+Literal widenUnsigned(const Literal& bits) {
+  const uint64_t mask = ~uint64_t{0} >> (64 - 8 * sizeOf(bits.dtype()));
+  Ints values = bits.ints();
+  for (int64_t& value : values) {
+    const uint64_t number = static_cast<uint64_t>(value) & mask;
+    value = static_cast<int64_t>(number);
+    if (value < 0) fail("the value {} does not fit int64, the widest integer of a model", number);
   }
-  fail("its element type '{}' is not supported", description);
+  return Literal::ofInts(DType::Int64, bits.shape(), values);
+}
+
+Literal decodeElements(const StoredType& type, const Ints& shape, std::string bytes) {
+  // A complex number is two floats.
+  const size_t width = sizeOf(type.dtype) / (isComputable(type.dtype) ? 1 : 2);
+  for (size_t at = 0; type.isBigEndian && at < bytes.size(); at += width) {
+    std::ranges::reverse(std::span(bytes).subspan(at, width));
+  }
+  const Literal elements(type.dtype, shape, std::move(bytes));
+  return type.isUnsigned ? widenUnsigned(elements) : elements;
 }
 
 Ints parseShape(std::string_view tuple) {
@@ -83,7 +111,8 @@ Literal parseNpy(std::string_view bytes) {
   if (bytes.size() < headerBytes) fail("it is truncated");
 
   const std::string_view header = bytes.substr(0, headerBytes);
-  const DType dtype = parseType(inner(field(header, "descr")));
+  const StoredType type = parseType(inner(field(header, "descr")));
+  const DType dtype = type.dtype;
   const Ints shape = parseShape(field(header, "shape"));
   const std::string_view data = bytes.substr(headerBytes);
   const size_t expected = elementCount(shape) * sizeOf(dtype);
@@ -92,7 +121,7 @@ Literal parseNpy(std::string_view bytes) {
          data.size() < expected ? "truncated" : "too long", nameOf(dtype), listText(shape),
          expected, data.size());
   }
-  Literal stored(dtype, shape, std::string(data));
+  Literal stored = decodeElements(type, shape, std::string(data));
   if (field(header, "fortran_order") != "True") return stored;
   Ints strides(shape.size(), 1);
   for (size_t axis = 1; axis < shape.size(); ++axis) {
@@ -101,14 +130,15 @@ Literal parseNpy(std::string_view bytes) {
   return stored.strided(shape, strides, 0);
 }
 
-std::string formatNpy(const Literal& tensor) {
+std::string formatNpy(const Literal& tensor, size_t tag) {
   const auto* type =
       std::ranges::find(kTypeCodes, tensor.dtype(), [](auto& t) { return t.second; });
   if (type == kTypeCodes.end()) fail(".npy cannot hold {}", nameOf(tensor.dtype()));
   std::string header =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), {}}}",
                   sizeOf(tensor.dtype()) == 1 ? '|' : '<', type->first,
-                  join(tensor.shape(), " ", [](int64_t size) { return fmt::format("{},", size); }));
+                  join(tensor.shape(), " ", [](int64_t size) { return fmt::format("{},", size); }),
+                  std::string(tag, ' '));
   constexpr size_t kPrefixBytes = 10;
   constexpr size_t kAlignment = 64;
   header.append(kAlignment - 1 - (kPrefixBytes + header.size()) % kAlignment, ' ').append("\n");
@@ -116,6 +146,15 @@ std::string formatNpy(const Literal& tensor) {
   std::string bytes(kMagic);
   bytes.append({1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)});
   return bytes.append(header).append(tensor.bytes());
+}
+
+size_t tagOfNpy(std::string_view start) {
+  constexpr std::string_view kEndOfShape = "), ";
+  const size_t brace = start.find('}', start.find("{'descr'"));
+  const size_t shape = start.rfind(kEndOfShape, brace);
+  if (!start.starts_with(kMagic) || brace == start.npos || shape == start.npos) return 0;
+  const size_t first = shape + kEndOfShape.size();
+  return start.find_first_not_of(' ', first) == brace ? brace - first : 0;
 }
 
 }  // namespace pirc

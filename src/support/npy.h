@@ -1,4 +1,5 @@
-// NumPy's .npy format: versions 1 to 3 are read, in either element order; version 1 is written.
+// NumPy's .npy format: versions 1 to 3 are read, in either element and byte order; version 1 is
+// written.
 #pragma once
 
 #include <string>
@@ -8,7 +9,13 @@
 
 namespace pirc {
 
+// An unsigned type that pirc lacks is read as int64.
 Literal parseNpy(std::string_view bytes);
-std::string formatNpy(const Literal& tensor);
+
+// The tag is a number of further blanks in the header, which no reader minds.
+inline constexpr size_t kMaxNpyTag = 1000;
+std::string formatNpy(const Literal& tensor, size_t tag = 0);
+// From the start of a file. 0 for one without a tag.
+size_t tagOfNpy(std::string_view start);
 
 }  // namespace pirc

@@ -18,6 +18,7 @@ program(%x: float32[N]) {
 """
 FILES = ("m.so", "m.h", "m.weights", "m.d")
 EARLIER = {name: f"the earlier {name}".encode() for name in FILES}
+EARLIER["m.h"] = b'/* Written by pirc from "earlier.pir". */'
 
 
 @pytest.fixture
@@ -59,15 +60,22 @@ def test_a_full_disk_changes_nothing(interrupt, tmp_path, call):
     for outcome, files, _ in interrupt(call, "error=ENOSPC"):
         assert outcome.returncode == 1 and "No space left on device" in outcome.stderr
         assert files == EARLIER
-        # LLD ends the process if the room that pirc has found for it is gone when it writes.
-        assert "LLVM ERROR" in outcome.stderr or not list((tmp_path / "scratch").iterdir())
+        assert not list((tmp_path / "scratch").iterdir())
 
 
 @pytest.mark.parametrize("call", ["write", "/^rename"])
-def test_a_request_to_end_leaves_all_the_old_files_or_all_the_new(interrupt, call):
+def test_a_request_to_end_leaves_all_the_old_files_or_all_the_new(interrupt, tmp_path, call):
     for outcome, files, finished in interrupt(call, "signal=TERM"):
         assert outcome.returncode == -signal.SIGTERM
         assert files in (EARLIER, finished)
+        assert not list((tmp_path / "scratch").iterdir())
+
+
+def test_a_crash_during_any_write_leaves_the_earlier_files_and_no_draft(interrupt, tmp_path):
+    for outcome, files, _ in interrupt("write", "signal=SEGV"):
+        assert outcome.returncode == 3 and "internal error" in outcome.stderr
+        assert files == EARLIER
+        assert not list((tmp_path / "scratch").iterdir())
 
 
 def test_a_kill_during_any_write_leaves_the_earlier_files(interrupt):

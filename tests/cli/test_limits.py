@@ -114,9 +114,10 @@ PAST_A_LIMIT = {
 @pytest.mark.parametrize("name", PAST_A_LIMIT)
 def test_a_program_past_a_limit(tmp_path, name):
     contents, cause = PAST_A_LIMIT[name]
-    (tmp_path / "model").write_bytes(contents())
-    message = quick_refusal(tmp_path, tmp_path / "model")
-    (tmp_path / "model").unlink()
+    model = tmp_path / "model.pir"  # a name under which every format is read
+    model.write_bytes(contents())
+    message = quick_refusal(tmp_path, model)
+    model.unlink()
     assert cause in message
 
 
@@ -159,7 +160,7 @@ def padded_to_10_gb(path, start):
     ids=["json", "legacy", "text", "archive"],
 )
 def test_a_huge_program_file(tmp_path, start, cause):
-    assert cause in quick_refusal(tmp_path, padded_to_10_gb(tmp_path / "model", start))
+    assert cause in quick_refusal(tmp_path, padded_to_10_gb(tmp_path / "model.pir", start))
 
 
 def test_a_weights_file_far_larger_than_the_weights(model, tmp_path):

@@ -102,13 +102,9 @@ def test_a_model_one_folder_down_is_pointed_out(model):
 
 def test_a_wrong_input_file_is_named(built, tmp_path):
     images = digit_images(1)
-    np.save(tmp_path / "double.npy", images.astype(np.float64))
-    np.save(tmp_path / "swapped.npy", images.astype(">f4"))
     np.savez(tmp_path / "several.npz", images)
     (tmp_path / "pointer.npy").write_bytes(POINTER)
     causes = {
-        "double.npy": 'input "image" has type float64, but the model takes float32',
-        "swapped.npy": "it is big-endian",
         "several.npz": "this is a zip archive (.npz)",
         "pointer.npy": "this is a Git LFS pointer",
     }

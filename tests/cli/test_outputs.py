@@ -9,6 +9,7 @@ import pytest
 
 from harness.digits import DIGITS
 from harness.environment import PIRC
+from harness.ir_text import text_program
 from harness.toolchain import (
     INCLUDE,
     STRICT,
@@ -45,8 +46,9 @@ def earlier(tmp_path):
     """A folder with the files of an earlier compilation."""
     folder = tmp_path / "earlier"
     folder.mkdir()
-    for name in ("digits.o", "digits.h", "digits.weights", "digits.d"):
+    for name in ("digits.o", "digits.weights", "digits.d"):
         text_file(folder / name, f"the earlier {name}")
+    text_file(folder / "digits.h", '/* Written by pirc from "earlier.json". */')
     return folder
 
 
@@ -151,3 +153,31 @@ def test_names_from_the_model_stay_text_in_the_header(model, tmp_path):
 def test_a_bad_destination_is_refused(tmp_path, flags, status, cause):
     assert cause in refusal(PIRC, "compile", DIGITS / "json", *flags, status=status, cwd=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "triple",
+    [
+        "aarch64-linux-android24",
+        "x86_64-linux-musl",
+        "x86_64-alpine-linux",
+        "aarch64-linux-ohos",
+        "x86_64-linux-uclibc",
+        "x86_64-linux-gnux32",
+        "aarch64-linux-gnu_ilp32",
+        "aarch64_be-linux-gnu",
+        "x86_64-windows-gnu",
+        "arm64-apple-macos",
+        "riscv64-linux-gnu",
+    ],
+)
+def test_a_foreign_triple_is_refused_before_the_model_is_read(triple):
+    message = refusal(PIRC, "compile", "missing", "-o", "m.so", "--triple", triple, status=2)
+    assert f'"{triple}" is not supported; use x86_64-linux-gnu or aarch64-linux-gnu' in message
+
+
+@pytest.mark.parametrize("triple", ["x86_64-pc-linux-gnu", "x86_64-redhat-linux", "arm64-linux"])
+def test_a_supported_triple_may_be_spelled_as_distributions_do(tmp_path, triple):
+    model = text_file(tmp_path / "m.pir", text_program())
+    header = run("readelf", "-h", compile_model(model, tmp_path / "m.o", "--triple", triple))
+    assert ("X86-64" if triple.startswith("x86") else "AArch64") in header

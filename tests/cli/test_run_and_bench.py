@@ -34,7 +34,7 @@ def test_run_gives_paddles_answers(built, digits_answers, tmp_path, kind):
 @pytest.mark.parametrize(
     ("images", "cause"),
     [
-        (np.zeros((1, 1, 8, 8)), 'input "image" has type float64, but the model takes float32'),
+        (np.zeros((1, 1, 8, 8), int), 'input "image" has type int64, but the model takes float32'),
         (np.zeros((8, 8), "f"), "has rank 2, shape [8, 8], but the model takes rank 4"),
         (np.zeros((1, 3, 8, 8), "f"), 'dimension 1 of input "image" is 3, but must be 1'),
     ],

@@ -14,7 +14,7 @@ from harness.environment import FORMATS, PADDLE_PYTHONS, PIRC, ROOT, SUFFIXES
 
 @pytest.fixture
 def compare(tmp_path):
-    np.save(tmp_path / "image.npy", seeded("image").uniform(0, 16, (3, 1, 8, 8)).astype("float32"))
+    np.save(tmp_path / "image.npy", seeded("image").uniform(0, 16, (3, 1, 8, 8)))
 
     def run(format, *flags, pirc=PIRC, python=None):
         program = DIGITS / format / f"inference{SUFFIXES[format]}"

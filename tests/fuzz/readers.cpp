@@ -88,6 +88,7 @@ void fuzzWeights(std::string_view bytes) {
 }
 
 void fuzzNpy(std::string_view bytes) {
+  tagOfNpy(bytes);
   const Literal tensor = parseNpy(bytes);
   invariant(parseNpy(formatNpy(tensor)) == tensor, "a tensor does not read back");
 }

@@ -111,7 +111,8 @@ TEST_CASE("wrong inputs are named, and leave the context usable") {
   CHECK_FAILS(withShape({4, 32}), PIRC_INVALID_INPUT,
               "input \"x\" has rank 2, shape [4, 32], but the model takes rank 3, shape [N, 2, H]");
   CHECK_FAILS(withShape({2, 3, 32}), PIRC_INVALID_INPUT,
-              "dimension 1 of input \"x\" is 3, but must be 2: the model takes [N, 2, H]");
+              "dimension 1 of input \"x\" is 3, but must be 2: the model takes [N, 2, H]; for "
+              "other sizes, compile it with a --shape that allows them");
   CHECK_FAILS(withShape({1, 2, 32}), PIRC_INVALID_INPUT,
               "dimension 0 (N) of input \"b\" is 2, but dimension 0 (N) of input \"x\" is 1; they "
               "must be equal");

@@ -65,6 +65,10 @@ TEST_CASE("support: written .npy files are aligned and read back") {
     const std::string bytes = formatNpy(tensor);
     CHECK((bytes.size() - tensor.bytes().size()) % 64 == 0);
     CHECK(parseNpy(bytes) == tensor);
+    for (const size_t tag : {size_t{0}, size_t{1}, kMaxNpyTag}) {
+      CHECK(tagOfNpy(formatNpy(tensor, tag)) == tag);
+      CHECK(parseNpy(formatNpy(tensor, tag)) == tensor);
+    }
   }
 }
 
@@ -73,7 +77,6 @@ TEST_CASE("support: a bad .npy file is refused with its cause") {
     return npyFile(fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': (1,)}}", type),
                    data);
   };
-  CHECK_REFUSED(parseNpy(withType(">f4", "abcd")), "big-endian");
   CHECK_REFUSED(parseNpy(withType("<U1", "abcd")), "'<U1' is not supported");
   CHECK_REFUSED(parseNpy(withType("<f4", "abcde")), "too long");
   CHECK_REFUSED(parseNpy("PK\3\4"), ".npz");

@@ -74,12 +74,14 @@ class ModuleAssembler {
 
 std::string moduleName(size_t index) { return fmt::format("cuda.{}.cu", index); }
 
+constexpr const char* kListingName = "cuda.launches";
+
 void dumpSources(const Path& folder, const ModuleAssembler& modules) {
+  writeFile(folder / kListingName, modules.listing());
   for (const SourceFile& header : kDeviceHeaders) writeFile(folder / header.name, header.text);
   for (size_t i = 0; i < modules.sources().size(); ++i) {
     writeFile(folder / moduleName(i), modules.sources()[i]);
   }
-  writeFile(folder / "cuda.launches", modules.listing());
 }
 
 // The assembler may spill a few registers so that one more block fits a multiprocessor. A kernel
@@ -128,6 +130,15 @@ void compileModules(DeviceCode& device, const std::vector<std::string>& sources,
 }
 
 }  // namespace
+
+void checkDumpFolder(const Path& folder) {
+  if (exists(folder / kListingName)) return;
+  for (const SourceFile& header : kDeviceHeaders) {
+    if (!exists(folder / header.name)) continue;
+    fail("cannot write {}: pirc did not write the header that is there; choose another --dump-ir",
+         (folder / header.name).string());
+  }
+}
 
 void generate(HostProgram& host, const Toolchain& toolchain,
               const std::optional<Path>& dumpDirectory, Progress& progress) {

@@ -13,6 +13,9 @@ struct Toolchain {
   Nvrtc nvrtc;
 };
 
+// Refuses a folder in which a dump would replace a header that is not from an earlier dump.
+void checkDumpFolder(const Path& folder);
+
 // Gives `host` its calls and its device code. The CUDA source goes to `dumpDirectory`.
 void generate(HostProgram& host, const Toolchain& toolchain,
               const std::optional<Path>& dumpDirectory, Progress& progress);

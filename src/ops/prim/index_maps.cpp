@@ -100,10 +100,16 @@ Dims sliceShape(const Operation& op, const Dims& from, const ShapeRules& rules) 
   const auto inside = [&](DimExpr i) {
     return allOf({pirc::atLeast(i, 0), pirc::atMost(i + 1, from[axis])});
   };
+  const auto staysInside = [&] {
+    return anyOf({equal(to[axis], 0), allOf({inside(first), inside(last)})});
+  };
   // Decompositions clamp their bounds, and proving that of every formula would cost rules.
   if (constantsOf({first, last, from[axis]})) {
-    rules.require(anyOf({equal(to[axis], 0), allOf({inside(first), inside(last)})}),
+    rules.require(staysInside(),
                   [&] { return fmt::format("the slice leaves axis {} of {}", axis, str(from)); });
+  } else if (op.attributes.contains("prove_bounds") && !rules.context().proves(staysInside())) {
+    fail("the slice may leave axis {} of {}; if you trust this IR text, name the file itself", axis,
+         str(from));
   }
   return to;
 }

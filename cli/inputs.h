@@ -1,0 +1,25 @@
+// The tensors that `--input` gives.
+#pragma once
+
+#include <map>
+#include <string>
+#include <utility>
+
+#include "support/file_roles.h"
+#include "support/literal.h"
+
+namespace pirc::cli {
+
+using NamedInputs = std::map<std::string, Literal>;
+
+// Splits the value of a flag such as `--input x=image.npy`.
+std::pair<std::string, std::string> nameAndValue(const std::string& flag);
+Literal readTensorFile(const Path& file, FileRoles& files);
+// A UsageError if that input is already there.
+void addInput(NamedInputs& inputs, const std::string& name, Literal tensor);
+
+// Floats are rounded to `dtype` if that is another float, and integers go to another integer. A
+// value that does not fit is an InputError. Any other tensor stays as it is.
+Literal convertedTo(DType dtype, const Literal& tensor);
+
+}  // namespace pirc::cli
