@@ -1,6 +1,4 @@
 /* pirc_poll_stages, which is in the core because the part that answers may be another library's. */
-#include <pirc/stage.h>
-
 #include "../context.h"
 
 int64_t pirc_poll_stages(pirc_context* context, int64_t timeout_ms) {

@@ -210,6 +210,9 @@ pirc_status pirc_run_async(pirc_context* context, const pirc_tensor* inputs, siz
                            pirc_tensor* outputs, size_t output_count);
 /* Waits for all pending runs but the latest `pending`. It fails if any of their messages did. */
 pirc_status pirc_wait_for_stages(pirc_context* context, int64_t pending);
+/* Waits up to `timeout_ms` for the oldest pending run, and gives the least `pending` with which
+ * pirc_wait_for_stages would return at once. */
+int64_t pirc_poll_stages(pirc_context* context, int64_t timeout_ms);
 
 /* Waits for all pending runs, and for a GPU, and gives any failure that they met. On a GPU, a run
  * whose tensors are all on the device returns once its work is on the stream. */

@@ -67,10 +67,6 @@ pirc_status pirc_stage_serve(pirc_stage* stage);
  * returns at once. It may be called from a callback, another thread or a signal handler. */
 void pirc_stage_stop(pirc_stage* stage);
 
-/* For a sender with pending runs; see pirc_run_async. Waits up to `timeout_ms` for the oldest, and
- * gives the least `pending` with which pirc_wait_for_stages would return at once. */
-int64_t pirc_poll_stages(pirc_context* context, int64_t timeout_ms);
-
 #ifdef __cplusplus
 }
 #endif
