@@ -21,29 +21,29 @@ struct NamedResult {
   }
 };
 
-using Results = std::vector<NamedResult>;
-
-// Both by local rank. `prepare` is told how many results a rank will have, before it runs.
-std::vector<Results> resultsOf(const LocalRanks& ranks, std::vector<NamedInputs>& inputs,
-                               const std::function<void(size_t rank, size_t count)>& prepare) {
-  std::vector<Results> all(ranks.count());
-  ranks.run([&](size_t rank, Session& session) {
-    prepare(rank, pirc_output_count(session.model()));
-    Results& results = all[rank];
-    for (const Tensor& output : session.context().run(session.arrange(inputs[rank]))) {
-      results.push_back(
-          {pirc_output_info(session.model(), results.size())->name, literalOf(output)});
-    }
-  });
-  return all;
+// A .npy file cannot hold bfloat16, and float32 holds each such number exactly.
+Literal storable(const Literal& tensor) {
+  return tensor.dtype() == DType::BFloat16 ? convertedTo(DType::Float32, tensor) : tensor;
 }
 
 struct Delivery {
-  std::vector<OutputFile> files;
   std::vector<Path> folders;
+  std::vector<OutputFile> files;
   // What earlier runs have left. Each is replaced or removed.
   std::set<Path> earlier;
   std::string summary;
+
+  void claim(const std::vector<Path>& earlierFiles, FileRoles& roles) {
+    for (const Path& file : earlierFiles) roles.writes(file);
+    earlier.insert(earlierFiles.begin(), earlierFiles.end());
+  }
+
+  void addFolder(const Path& folder) {
+    if (exists(folder) && !is_directory(folder)) {
+      fail("cannot create the folder {}: a file has that name", folder.string());
+    }
+    folders.push_back(folder);
+  }
 
   void deliver() {
     for (const Path& folder : folders) createDirectories(folder);
@@ -53,77 +53,76 @@ struct Delivery {
   }
 };
 
-// As far as that can be known before the model is compiled.
-void claimFolders(Delivery& delivery, const RunOptions& options, const LocalRanks& ranks) {
-  FileRoles& files = *options.execution.compile.model.files;
-  const auto claim = [&](const Path& given, auto earlierFilesIn) {
-    std::vector<Path> folders = ranks.foldersOfLaterRanks(given);
-    for (size_t rank = 0; rank < ranks.count(); ++rank) {
-      const Path& folder = folders.emplace_back(ranks.folderOf(rank, given));
-      if (exists(folder) && !is_directory(folder)) {
-        fail("cannot create the folder {}: a file has that name", folder.string());
-      }
-      delivery.folders.push_back(folder);
-    }
-    for (const Path& folder : folders) {
-      for (const Path& file : earlierFilesIn(folder)) delivery.earlier.insert(file);
-    }
-  };
-  claim(options.outputDirectory, earlierOutputs);
-  if (options.valuesDirectory) claim(*options.valuesDirectory, earlierValues);
-  for (const Path& file : delivery.earlier) files.writes(file);
-  for (size_t rank = 0; rank < ranks.count(); ++rank) {
-    files.writes(outputPath(ranks.folderOf(rank, options.outputDirectory), 0));
-  }
-}
+// One rank's inputs and results. The intermediate values come from the same run as the outputs, so
+// that they agree, and nothing is sent, printed or drawn twice.
+class RankRun {
+ public:
+  // Claims its files, as far as they are known before the model is compiled.
+  RankRun(const RunOptions& options, LocalRanks& ranks, size_t rank, Delivery& delivery)
+      : roles_(*options.execution.compile.model.files),
+        outputFolder_(ranks.folderOf(rank, options.outputDirectory)) {
+    delivery.addFolder(outputFolder_);
+    delivery.claim(earlierOutputs(outputFolder_), roles_);
+    roles_.writes(outputPath(outputFolder_, 0));
 
-void addOutputFiles(Delivery& delivery, const Path& given, const LocalRanks& ranks,
-                    std::vector<NamedInputs>& inputs, FileRoles& files) {
-  const std::vector<Results> results = resultsOf(ranks, inputs, [&](size_t rank, size_t count) {
-    const Path folder = ranks.folderOf(rank, given);
-    for (size_t i = 0; i < count; ++i) files.writes(outputPath(folder, i));
-    checkNoFalseOutput(folder, count);
-  });
-  for (size_t rank = 0; rank < ranks.count(); ++rank) {
-    for (size_t i = 0; const NamedResult& result : results[rank]) {
-      delivery.files.push_back(outputFile(ranks.folderOf(rank, given), i++, result.tensor));
+    CompileOptions& compile = ranks.options(rank).compile;
+    for (const std::string& flag : ranks.options(rank).inputs) {
+      const auto [name, file] = nameAndValue(flag);
+      addInput(inputs_, name, readTensorFile(file, roles_));
+      compile.model.actualShapes[name] = inputs_.at(name).shape();
+    }
+
+    if (!options.valuesDirectory) return;
+    valueFolder_ = ranks.folderOf(rank, *options.valuesDirectory);
+    delivery.addFolder(*valueFolder_);
+    delivery.claim(earlierValues(*valueFolder_), roles_);
+    compile.lowering.outputsIntermediates = true;
+    values_ = intermediatesOf(compile.model);
+    for (size_t i = 0; i < values_.size(); ++i) roles_.writes(valuePath(i));
+  }
+
+  void run(Session& session) {
+    outputCount_ = pirc_output_count(session.model()) - values_.size();
+    for (size_t i = 0; i < outputCount_; ++i) roles_.writes(outputPath(outputFolder_, i));
+    checkNoFalseOutput(outputFolder_, outputCount_);
+    for (const Tensor& output : session.context().run(session.arrange(inputs_))) {
+      results_.push_back(
+          {pirc_output_info(session.model(), results_.size())->name, storable(literalOf(output))});
+    }
+  }
+
+  void addFilesTo(Delivery& delivery) const {
+    for (size_t i = 0; i < outputCount_; ++i) {
+      delivery.files.push_back(outputFile(outputFolder_, i, results_[i].tensor));
       delivery.summary += fmt::format("{}: {} {}\n", delivery.files.back().path.string(),
-                                      inQuotes(result.name), result.typeText());
+                                      inQuotes(results_[i].name), results_[i].typeText());
     }
-  }
-}
-
-// Making a value an output keeps it from being fused away, so this compiles the model anew.
-void addValueFiles(Delivery& delivery, const Path& given, LocalRanks ranks,
-                   std::vector<NamedInputs>& inputs, FileRoles& files) {
-  std::vector<std::vector<Intermediate>> values;
-  for (size_t rank = 0; rank < ranks.count(); ++rank) {
-    CompileOptions& options = ranks.options(rank).compile;
-    values.push_back(intermediatesOf(options.model));
-    options.lowering.argmaxOutputs.clear();
-    options.model.outputs = mapTo(values[rank], [](const auto& value) { return value.name; });
-  }
-  const std::vector<Results> results = resultsOf(ranks, inputs, [&](size_t rank, size_t) {
-    for (size_t i = 0; const Intermediate& value : values[rank]) {
-      files.writes(ranks.folderOf(rank, given) / valueFileName(i++, value.name));
-    }
-  });
-  for (size_t rank = 0; rank < ranks.count(); ++rank) {
-    const Path folder = ranks.folderOf(rank, given);
+    if (!valueFolder_) return;
     std::string table(kValueTableHeading);
-    for (size_t i = 0; i < values[rank].size(); ++i) {
-      const auto& [name, op] = values[rank][i];
-      const NamedResult& result = results[rank][i];
-      const std::string file = valueFileName(i, name);
-      delivery.files.push_back({folder / file, formatNpy(result.tensor)});
-      table += fmt::format("{}\t{}\t{}\t{}\n", file, inQuotes(name), isWord(op) ? op : inQuotes(op),
-                           result.typeText());
+    for (size_t i = 0; i < values_.size(); ++i) {
+      const auto& [name, op] = values_[i];
+      const NamedResult& result = results_[outputCount_ + i];
+      delivery.files.push_back({valuePath(i), formatNpy(result.tensor)});
+      table += fmt::format("{}\t{}\t{}\t{}\n", valueFileName(i, name), inQuotes(name),
+                           isWord(op) ? op : inQuotes(op), result.typeText());
     }
-    delivery.files.push_back({valueTablePath(folder), table});
+    delivery.files.push_back({valueTablePath(*valueFolder_), table});
     delivery.summary += fmt::format("{}: {}\n", delivery.files.back().path.string(),
-                                    counted(values[rank].size(), "value"));
+                                    counted(values_.size(), "value"));
   }
-}
+
+ private:
+  Path valuePath(size_t i) const { return *valueFolder_ / valueFileName(i, values_[i].name); }
+
+  FileRoles& roles_;
+  Path outputFolder_;
+  std::optional<Path> valueFolder_;
+  NamedInputs inputs_;
+  std::vector<Intermediate> values_;
+  size_t outputCount_ = 0;
+  // The outputs, and then the values.
+  std::vector<NamedResult> results_;
+};
 
 }  // namespace
 
@@ -133,22 +132,22 @@ int runCommand(const RunOptions& options) {
     throw UsageError("--dump-values needs the model itself, not a compiled library");
   }
   Delivery delivery;
-  claimFolders(delivery, options, ranks);
-  FileRoles& files = *options.execution.compile.model.files;
-  std::vector<NamedInputs> inputs(ranks.count());
-  for (size_t rank = 0; rank < ranks.count(); ++rank) {
-    ExecutionOptions& own = ranks.options(rank);
-    for (const std::string& flag : own.inputs) {
-      const auto [name, file] = nameAndValue(flag);
-      addInput(inputs[rank], name, readTensorFile(file, files));
-      own.compile.model.actualShapes[name] = inputs[rank].at(name).shape();
+  FileRoles& roles = *options.execution.compile.model.files;
+  for (const Path& folder : ranks.foldersOfLaterRanks(options.outputDirectory)) {
+    delivery.claim(earlierOutputs(folder), roles);
+  }
+  if (options.valuesDirectory) {
+    for (const Path& folder : ranks.foldersOfLaterRanks(*options.valuesDirectory)) {
+      delivery.claim(earlierValues(folder), roles);
     }
   }
-
-  addOutputFiles(delivery, options.outputDirectory, ranks, inputs, files);
-  if (options.valuesDirectory) {
-    addValueFiles(delivery, *options.valuesDirectory, ranks, inputs, files);
+  std::vector<RankRun> runs;
+  for (size_t rank = 0; rank < ranks.count(); ++rank) {
+    runs.emplace_back(options, ranks, rank, delivery);
   }
+
+  ranks.run([&](size_t rank, Session& session) { runs[rank].run(session); });
+  for (const RankRun& run : runs) run.addFilesTo(delivery);
   delivery.deliver();
   return 0;
 }

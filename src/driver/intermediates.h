@@ -14,6 +14,8 @@ struct Intermediate {
 };
 
 // The tensors that the program computes and reads outside control flow, in its order.
+Values intermediateValues(const Program& program);
+// The same, from the file.
 std::vector<Intermediate> intermediatesOf(const ModelOptions& model);
 
 }  // namespace pirc

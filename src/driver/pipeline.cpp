@@ -2,6 +2,7 @@
 
 #include "custom/op_library.h"
 #include "driver/append_argmax.h"
+#include "driver/intermediates.h"
 #include "driver/ranks.h"
 #include "frontend/found_files.h"
 #include "frontend/model_file.h"
@@ -127,6 +128,17 @@ void checkNoComplexNumbers(const Program& program) {
   });
 }
 
+void appendOutputs(Program& program, const Values& further) {
+  Values outputs = program.outputs();
+  auto names =
+      mapTo(sequence(0, std::ssize(outputs)), [&](int64_t i) { return program.outputName(i); });
+  for (Value* value : further) {
+    outputs.push_back(value);
+    names.push_back(value->name);
+  }
+  setOutputs(program, outputs, names);
+}
+
 }  // namespace
 
 Program readModel(const ModelOptions& options, OpRegistry& registry) {
@@ -189,7 +201,9 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
   if (program.outputs().empty() && std::ranges::none_of(program.body(), hasEffects)) {
     fail("{}: the program has no outputs; choose some with --outputs", program.sourceName);
   }
+  const Values further = lowering.outputsIntermediates ? intermediateValues(program) : Values();
   for (const std::string& name : lowering.argmaxOutputs) appendArgmax(program, name);
+  if (!further.empty()) appendOutputs(program, further);
   std::vector<Path> files = weightsFilesOf(parameters, file, lowering.params);
   for (const Path& weights : files) options.files->reads(weights);
   bindWeights(program, readWeights(parameters, file, lowering.params));

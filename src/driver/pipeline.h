@@ -15,6 +15,8 @@ struct LoweringOptions {
   std::optional<Path> params;
   // The outputs of which only the greatest elements are wanted.
   std::vector<std::string> argmaxOutputs;
+  // If so, the `intermediateValues` follow the outputs.
+  bool outputsIntermediates = false;
   Optimizations optimizations;
   // Receives the IR after each pass.
   std::optional<Path> dumpDirectory;

@@ -19,11 +19,13 @@ std::string literalText(const Literal& literal) {
   }
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text = head + '"';
+  text.reserve(text.size() + 2 * literal.bytes().size() + 1);
   for (const char byte : literal.bytes()) {
     text += kDigits[(byte >> 4) & 15];
     text += kDigits[byte & 15];
   }
-  return text + '"';
+  text += '"';
+  return text;
 }
 
 }  // namespace

@@ -47,7 +47,8 @@ class Printer {
     }
     text_ += fmt::format("program({}) ", join(inputs, ", "));
     printOps(program.body(), 0);
-    return text_ + '\n';
+    text_ += '\n';
+    return std::move(text_);
   }
 
  private:

@@ -64,6 +64,13 @@ def test_what_would_change_its_meaning_is_refused(copier, tmp_path, name, array,
     assert cause in complaint(attempt_run(copier, tmp_path, **inputs))
 
 
+def test_bfloat16_goes_in_and_out_as_float32(tmp_path):
+    model = text_file(tmp_path / "m.pir", text_program(inputs="%x: bfloat16[N]"))
+    complaint(attempt_run(model, tmp_path, x=np.array([1 + 2**-7, 1 + 2**-9, -3], "f")), 0)
+    expected = np.array([1 + 2**-7, 1, -3], "f")
+    np.testing.assert_array_equal(np.load(tmp_path / "out/0.npy"), expected, strict=True)
+
+
 def first_pooling(program):
     dump = json.loads(run(PIRC, "shapes", program, "--format", "json"))
     return next(value["name"] for value in dump["values"] if value["op"] == "pool2d")

@@ -11,8 +11,19 @@ import pytest
 from harness.compare import difference
 from harness.digits import DIGITS, digit_images
 from harness.environment import PIRC
+from harness.ir_text import text_program
 from harness.saved_program import reference_outputs
-from harness.toolchain import compile_model, contents_of, refusal, run
+from harness.toolchain import (
+    INCLUDE,
+    PROGRAMS,
+    attempt,
+    compile_model,
+    complaint,
+    contents_of,
+    refusal,
+    run,
+    text_file,
+)
 
 
 def run_command(model, folder, images, *flags):
@@ -159,3 +170,19 @@ def test_bench_makes_up_inputs_and_uses_the_cpus_that_it_may():
     command = [PIRC, "bench", DIGITS / "json", "--seconds", 0, "--json"]
     result = json.loads(run(*command, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu)))
     assert (result["inputs"], result["threads"]) == ({"image": [1, 1, 8, 8]}, 1)
+
+
+def test_dumped_values_come_from_the_run_that_gives_the_outputs(tmp_path):
+    """The C function reports each call."""
+    library = 'pir 1 op report(%x: float32[N, M], limit: int, label: str) calls "report"'
+    ops = ["%t = pd_op.tanh(%x)", 'custom_op.report(%t) {limit = 9, label = "rows"}']
+    text_file(tmp_path / "ops.pir", library)
+    text_file(tmp_path / "m.pir", text_program(*ops, outputs="%t"))
+    np.save(tmp_path / "x.npy", x := np.eye(3, 4, dtype=np.float32))
+    run("cc", "-c", "-fPIC", "-I", INCLUDE, PROGRAMS / "callees.c", cwd=tmp_path)
+    flags = ["--op-library", "ops.pir", "--link", "callees.o", "--input", "x=x.npy"]
+    flags += ["--append-argmax", "y", "--output-dir", "out", "--dump-values", "out"]
+    assert complaint(attempt(PIRC, "run", "m.pir", *flags, cwd=tmp_path), 0) == "rows 3\n"
+    assert contents_of(tmp_path / "out").keys() == {"0.npy", "1.npy", "0000-t.npy", "values.tsv"}
+    assert np.load(tmp_path / "out/0.npy").tolist() == [0, 1, 2]
+    assert difference(np.load(tmp_path / "out/0000-t.npy"), np.tanh(x)) is None
