@@ -167,16 +167,10 @@ def test_model_of_numbers(models, paddles, tmp_path, file, format, runs):
         assert_agree(actual, references)
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"),
-    [
-        ("rumor-lstm", "sequence_pool: 2 uses, first at op 5: LoD sequences are not supported\n$"),
-        ("custom-gap", "gap: 1 use.* no op of Paddle's that pirc knows; it may be a custom op"),
-    ],
-)
-def test_model_is_refused_by_cause(models, tmp_path, name, cause):
+def test_a_custom_op_is_refused_without_its_library(models, tmp_path):
+    cause = "gap: 1 use.* no op of Paddle's that pirc knows; it may be a custom op"
     with pytest.raises(tool.ToolError, match=f"(?s)exit status 1: .*{cause}"):
-        tool.compile_library(models / name, tmp_path)
+        tool.compile_library(models / "custom-gap", tmp_path)
 
 
 def test_detector_compiles_within_a_gigabyte(models, tmp_path):

@@ -1,4 +1,4 @@
-"""Reads and writes Paddle's files of float32 weights."""
+"""Reads and writes Paddle's files of weights. It reads only float32."""
 
 import math
 import struct
@@ -10,9 +10,21 @@ from paddle.base.proto.framework_pb2 import VarType
 _START = struct.Struct("<16xI")
 
 
+_TYPES = {
+    "bool": VarType.BOOL,
+    "int32": VarType.INT32,
+    "int64": VarType.INT64,
+    "float32": VarType.FP32,
+}
+
+
+def header_of(dtype, shape):
+    description = VarType.TensorDesc(data_type=_TYPES[dtype], dims=shape).SerializeToString()
+    return _START.pack(len(description)) + description
+
+
 def record_of(array):
-    description = VarType.TensorDesc(data_type=VarType.FP32, dims=array.shape).SerializeToString()
-    return _START.pack(len(description)) + description + array.tobytes()
+    return header_of(array.dtype.name, array.shape) + array.tobytes()
 
 
 def tensors_in(stored):
