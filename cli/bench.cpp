@@ -101,7 +101,17 @@ Measurement measure(const BenchOptions& options, Session& session, RequestedInpu
   std::vector<Tensor> outputs;
   for (std::vector<std::byte>& buffer : buffers) outputs.push_back(Tensor::into(buffer));
 
-  const auto call = [&] { context.run(inputs, outputs); };
+  const auto call = [&] {
+    try {
+      context.run(inputs, outputs);
+    } catch (const Error&) {
+      // A cache may have filled up.
+      if (pirc_state_count(session.model()) == 0) throw;
+      context.resetState();
+      context.run(inputs, outputs);
+    }
+    session.stopPrinting();
+  };
   result.milliseconds = timeCalls(call, options.seconds);
   if (options.trace) replaceFiles({{*options.trace, traceCall(session.model(), context, call)}});
   if (options.profile) {

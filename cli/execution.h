@@ -17,6 +17,8 @@ struct ExecutionOptions {
   std::vector<std::string> inputs;
   // 0 for one on each usable CPU.
   int threads = 0;
+  // For the random ops; by default the system's.
+  std::optional<uint64_t> seed;
   // The GPUs of this machine's ranks, as the user lists them; and the one that this context uses.
   std::vector<int64_t> devices;
   int64_t device = 0;

@@ -34,6 +34,12 @@ class Command {
   CLI::Option* text(const std::string& names, const std::string& placeholder, Text& target,
                     const std::string& help) {
     const auto store = [&target](const std::string& value) { target = value; };
+    return parsed(names, placeholder, store, help);
+  }
+
+  CLI::Option* parsed(const std::string& names, const std::string& placeholder,
+                      const std::function<void(const std::string&)>& store,
+                      const std::string& help) {
     return listed(app_->add_option_function<std::string>(names, store, help), placeholder);
   }
 
@@ -191,6 +197,11 @@ void addExecutionFlags(Command& command, ExecutionOptions& options) {
   command.text("MODEL", " ", options.compile.model.model, kRunnableHelp)->required();
   command.number("--threads", "N", options.threads, "How many threads (default: one for each CPU)")
       ->check(CLI::Range(0, PIRC_MAX_THREADS));
+  const auto storeSeed = [&options](const std::string& text) {
+    options.seed = toNumber<uint64_t>(text);
+    if (!options.seed) throw CLI::ValidationError("--seed", "expected a number from 0 to 2^64 - 1");
+  };
+  command.parsed("--seed", "N", storeSeed, "The seed of the random ops (default: the system's)");
   command
       .number("--devices", "GPU,...", options.devices,
               "The GPUs of this machine's ranks; without a launcher, one rank runs on each")

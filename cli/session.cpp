@@ -4,6 +4,7 @@
 
 #include "driver/cuda_options.h"
 #include "frontend/found_files.h"
+#include "print.h"
 #include "support/text.h"
 
 namespace pirc::cli {
@@ -110,7 +111,12 @@ void Session::start(const ExecutionOptions& options, const pirc_world* world) {
   runtime.next_endpoints = next.empty() ? nullptr : next.c_str();
   runtime.previous_endpoints = previous.empty() ? nullptr : previous.c_str();
   runtime.stage_key = key ? key->c_str() : nullptr;
+  runtime.printer = {[](void* shows, const char* text, const pirc_tensor*) {
+                       if (*static_cast<bool*>(shows)) std::fputs(harmless(text).c_str(), stderr);
+                     },
+                     &showsPrinting_};
   context_.emplace(model(), runtime);
+  if (options.seed) context_->setSeed(*options.seed);
   if (pirc_model_needs_weights(model()) != 0) {
     context_->loadWeights(weightsPathOf(options.compile.model.model));
   }

@@ -28,6 +28,7 @@ class Session {
   const pirc_model* model() const { return library_->model(); }
   Context& context() { return *context_; }
   std::span<const pirc_tensor_info> inputInfos() const;
+  void stopPrinting() { showsPrinting_ = false; }
 
   // Views of `inputs` in the model's order. It converts them to the model's types. A missing or an
   // unknown name is an InputError.
@@ -36,6 +37,7 @@ class Session {
  private:
   std::optional<ModelLibrary> library_;
   std::optional<Context> context_;
+  bool showsPrinting_ = true;
 };
 
 }  // namespace pirc::cli

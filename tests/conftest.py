@@ -1,9 +1,10 @@
 import pytest
 
-from harness import environment, stand_in_gpu
+from harness import environment, stand_in_gpu, tool
 from harness.batch import Exporter
 from harness.digits import DIGITS, digit_images
 from harness.saved_program import reference_outputs
+from harness.toolchain import text_file
 from harness.worker import Worker
 
 
@@ -48,3 +49,26 @@ def digits_answers(paddles):
         reference_outputs, DIGITS / "json/inference.json", [[images]]
     )
     return images, expected
+
+
+@pytest.fixture(params=["native", pytest.param("cuda_planned", marks=pytest.mark.cuda)])
+def target(request):
+    """A configuration for each device."""
+    return request.param
+
+
+@pytest.fixture
+def library_for(target, tmp_path, monkeypatch):
+    """Compiles a program, or IR text, for the target, and lets this process run it."""
+
+    def make(program, *flags):
+        if isinstance(program, str):
+            program = text_file(tmp_path / "m.pir", program)
+        library = tool.compile_library(program, tmp_path, target, flags)
+        if target in tool.GPU_CONFIGURATIONS:
+            for name, value in stand_in_gpu.environment_for(library).items():
+                monkeypatch.setenv(name, value)
+            stand_in_gpu.activate(library)
+        return library
+
+    return make

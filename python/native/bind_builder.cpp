@@ -110,6 +110,8 @@ void bindBuilder(nb::module_& module) {
              return self.addInput(name, computableType(dtype), sizes);
            })
       .def("add_output", &ProgramBuilder::addOutput)
+      .def("read_state", &ProgramBuilder::readState)
+      .def("write_state", &ProgramBuilder::writeState)
       .def("assume", &ProgramBuilder::assume)
       .def("append",
            [](ProgramBuilder& self, const std::string& name, const Terms& operands,

@@ -1,5 +1,7 @@
 // A compiled model, called on arrays. `pirc.Model` wraps it.
+#include <fmt/format.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -48,11 +50,15 @@ bool awaitsSize(const pirc_tensor& tensor) {
   return contains(std::span(tensor.shape, tensor.rank), -1);
 }
 
-// A second context would be a second party to the other ranks or stages, or would put a second copy
-// of the weights on the GPU.
-bool needsOneContext(const pirc_model* model) {
-  if (pirc_model_device(model) != PIRC_DEVICE_HOST) return true;
-  return std::ranges::any_of(std::span(model->sites, model->site_count), &pirc_site::part);
+// A second context would split the state, be a second party to the other ranks or stages, or put a
+// second copy of the weights on the GPU.
+ContextPool::Sharing sharingOf(const pirc_model* model) {
+  if (pirc_state_count(model) != 0) return ContextPool::Sharing::KeepState;
+  const bool hasParts =
+      std::ranges::any_of(std::span(model->sites, model->site_count), &pirc_site::part);
+  return hasParts || pirc_model_device(model) != PIRC_DEVICE_HOST
+             ? ContextPool::Sharing::TakeTurns
+             : ContextPool::Sharing::AddContexts;
 }
 
 class LoadedModel {
@@ -61,12 +67,13 @@ class LoadedModel {
       : library_(file),
         label_(std::move(label)),
         options_(std::move(options)),
-        pool_([this] { return createContext(); }, needsOneContext(model())) {
+        pool_([this] { return createContext(); }, sharingOf(model())) {
     if (pirc_model_needs_weights(model()) != 0) {
       options_.weights = std::filesystem::absolute(options_.weights.value_or(weightsPathOf(file)));
     } else if (options_.weights || options_.mapsWeights) {
       throw UsageError(fmt::format("{} holds its weights, so it takes no others", label_));
     }
+    if (options_.seed) pool_.seed(*options_.seed);
     const ContextPool::Lease first(pool_);
     if (pirc_model_device(model()) == PIRC_DEVICE_HOST) weightsSource_ = first.context();
     threads = pirc_context_threads(first.context());
@@ -118,6 +125,46 @@ class LoadedModel {
       std::copy_n(shapes[i].begin(), std::min(inputs[i].rank, PIRC_MAX_RANK), inputs[i].shape);
     }
     return mapTo(inferOutputs(ContextPool::Lease(pool_), inputs), shapeOf);
+  }
+
+  Objects getState() {
+    const ContextPool::Lease lease(pool_);
+    Objects values;
+    for (size_t i = 0; i < pirc_state_count(model()); ++i) {
+      pirc_tensor value = {};
+      check(lease.context(), pirc_get_state(lease.context(), i, &value));
+      values.push_back(allocateArray(value));
+      check(lease.context(), pirc_get_state(lease.context(), i, &value));
+    }
+    return values;
+  }
+
+  // By slot. All are checked before the first is stored.
+  void setState(const std::map<size_t, nb::object>& given) {
+    std::map<size_t, Borrowed> values;
+    for (const auto& [index, array] : given) {
+      const pirc_tensor_info* info = pirc_state_info(model(), index);
+      invariant(info != nullptr, "the slot is not the model's");
+      const pirc_tensor& value =
+          values.emplace(index, borrowArray(array, Access::Read, "state", info->name))
+              .first->second.tensor;
+      const auto fits = [](int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; };
+      if (value.dtype != info->dtype ||
+          !std::ranges::equal(shapeOf(value), std::span(info->shape, info->rank), fits)) {
+        fail("{}: state \"{}\" is {}[{}], but the value is {}", label_, info->name,
+             pirc_dtype_name(info->dtype),
+             fmt::join(info->formulas, info->formulas + info->rank, ", "), typeText(value));
+      }
+    }
+    const ContextPool::Lease lease(pool_);
+    for (const auto& [index, value] : values) {
+      check(lease.context(), pirc_set_state(lease.context(), index, &value.tensor));
+    }
+  }
+
+  void resetState() {
+    const ContextPool::Lease lease(pool_);
+    check(lease.context(), pirc_reset_state(lease.context()));
   }
 
   int threads = 0;
@@ -195,6 +242,10 @@ void bindModel(nb::module_& module) {
       .def(nb::init<Path, std::string, RunOptions>())
       .def("run", &LoadedModel::run, "inputs"_a, "buffers"_a.none())
       .def("infer_shapes", &LoadedModel::inferShapes)
+      .def("get_state", &LoadedModel::getState)
+      .def("set_state", &LoadedModel::setState)
+      .def("reset_state", &LoadedModel::resetState)
+      .def("seed", [](LoadedModel& self, uint64_t seed) { self.pool().seed(seed); })
       .def("cancel", [](LoadedModel& self) { self.pool().cancel(); })
       .def("release_memory", [](LoadedModel& self) { self.pool().trim(); })
       .def_ro("threads", &LoadedModel::threads)
@@ -206,6 +257,12 @@ void bindModel(nb::module_& module) {
       .def("outputs",
            [](const LoadedModel& self) {
              return describe(self.model()->outputs, self.model()->output_count);
+           })
+      .def("state",
+           [](const LoadedModel& self) {
+             return mapTo(sequence(0, pirc_state_count(self.model())), [&](int64_t i) {
+               return describe(pirc_state_info(self.model(), i), 1).front();
+             });
            })
       .def("rules", [](const LoadedModel& self) {
         return mapTo(std::span(self.model()->rules, self.model()->program_rule_count),

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace pirc::python {
 namespace {
@@ -22,24 +23,31 @@ struct ContextPool::Slot {
   // The one that holds `turn`, and those that wait for it.
   int users = 0;
   std::mutex turn;
+  // The pool's count of them, when this context was last seeded.
+  uint64_t seedings = 0;
 };
 
-ContextPool::ContextPool(std::function<Owned()> create, bool takeTurns)
-    : create_(std::move(create)), takeTurns_(takeTurns), forks_(forkCount()) {}
+ContextPool::ContextPool(std::function<Owned()> create, Sharing sharing)
+    : create_(std::move(create)), sharing_(sharing), forks_(forkCount()) {}
 
 ContextPool::~ContextPool() { abandonIfForked(); }
 
-// A child has none of the contexts' threads, so it can neither use nor end them.
+// In a child, a slot may be locked by a thread that only the parent has.
 void ContextPool::abandonIfForked() {
   if (std::exchange(forks_, forkCount()) == forkCount()) return;
-  for (auto& slot : slots_) std::ignore = slot.release();
-  slots_.clear();
+  auto inherited = std::exchange(slots_, {});
+  if (sharing_ == Sharing::KeepState && !inherited.empty()) {
+    slots_.emplace_back(
+        new Slot{.context = std::move(inherited[0]->context), .seedings = inherited[0]->seedings});
+  }
+  for (auto& slot : inherited) std::ignore = slot.release();
 }
 
 ContextPool::Lease::Lease(ContextPool& pool) {
   pool.abandonIfForked();
-  const auto found = std::ranges::find_if(
-      pool.slots_, [&](const auto& slot) { return slot->users == 0 || pool.takeTurns_; });
+  const auto found = std::ranges::find_if(pool.slots_, [&](const auto& slot) {
+    return slot->users == 0 || pool.sharing_ != Sharing::AddContexts;
+  });
   slot_ = (found != pool.slots_.end() ? *found : pool.slots_.emplace_back(new Slot)).get();
   ++slot_->users;
   std::unique_lock turn(slot_->turn, std::try_to_lock);
@@ -54,6 +62,11 @@ ContextPool::Lease::Lease(ContextPool& pool) {
         return pool.create_();
       }();
     }
+    if (std::exchange(slot_->seedings, pool.seedings_) != pool.seedings_) {
+      constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+      // A context that cannot take a seed fails its next call too.
+      pirc_set_seed(context(), std::exchange(pool.nextSeed_, pool.nextSeed_ + kGoldenRatio));
+    }
   } catch (...) {
     --slot_->users;
     throw;
@@ -67,6 +80,11 @@ ContextPool::Lease::~Lease() {
 }
 
 pirc_context* ContextPool::Lease::context() const { return slot_->context.get(); }
+
+void ContextPool::seed(uint64_t seed) {
+  nextSeed_ = seed;
+  ++seedings_;
+}
 
 void ContextPool::cancel() {
   for (const auto& slot : slots_) pirc_cancel(slot->context.get());

@@ -23,9 +23,14 @@ class ContextPool {
  public:
   using Owned = std::unique_ptr<pirc_context, void (*)(pirc_context*)>;
 
-  // `create` is called without the GIL. If calls `takeTurns`, they all share one context; else each
-  // that finds all contexts busy adds one.
-  ContextPool(std::function<Owned()> create, bool takeTurns);
+  enum class Sharing {
+    AddContexts,  // each call that finds all contexts busy adds one
+    TakeTurns,    // at one context in each process
+    KeepState,    // likewise, and a forked child goes on with its copy of the parent's
+  };
+
+  // `create` is called without the GIL.
+  ContextPool(std::function<Owned()> create, Sharing sharing);
   ContextPool(const ContextPool&) = delete;
   ContextPool& operator=(const ContextPool&) = delete;
   ~ContextPool();
@@ -44,6 +49,8 @@ class ContextPool {
     Slot* slot_;
   };
 
+  // The next context to be leased draws from `seed`, and each other one from a seed made of that.
+  void seed(uint64_t seed);
   void cancel();
   // Ends the idle contexts but one, which gives back its memory.
   void trim();
@@ -52,7 +59,9 @@ class ContextPool {
   void abandonIfForked();
 
   std::function<Owned()> create_;
-  bool takeTurns_;
+  Sharing sharing_;
+  uint64_t nextSeed_ = 0;
+  uint64_t seedings_ = 0;
   unsigned forks_;
   std::vector<std::unique_ptr<Slot>> slots_;
 };

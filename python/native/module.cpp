@@ -19,6 +19,7 @@ const char* exceptionFor(pirc_status status) {
     case PIRC_CANCELLED: return "CancelledError";
     case PIRC_TIMED_OUT: return "TimedOutError";
     case PIRC_PEER_ERROR: return "PeerError";
+    case PIRC_STATE_LOST: return "StateLostError";
     default: return "RunError";
   }
 }

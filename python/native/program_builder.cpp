@@ -10,6 +10,7 @@
 #include "ops/control_flow.h"
 #include "ops/inference.h"
 #include "ops/registry.h"
+#include "ops/state.h"
 #include "support/text.h"
 #include "symbolic/parse.h"
 
@@ -140,6 +141,35 @@ void ProgramBuilder::addOutput(const std::string& name, Handle value) {
   if (contains(outputNames_, name)) fail("there is an output called {} already", inQuotes(name));
   outputs_.push_back(handlesOf({at(value)})[0]);
   outputNames_.push_back(name);
+}
+
+Handle ProgramBuilder::readState(const std::string& name, Handle initial, const Ints& varying,
+                                 const std::string& site) {
+  if (block_ != &program_.body()) fail("state cannot be read inside a branch or loop");
+  if (std::ranges::count(stateOf(program_), name, &StateSlot::name) > 0) {
+    fail("there is state called {} already", inQuotes(name));
+  }
+  const Terms results =
+      append(std::string(kReadStateOp), {initial},
+             {{"name", name}, {std::string(kVaryingAttribute), varying}}, 1, site);
+  return std::get<Handle>(results.at(0));
+}
+
+void ProgramBuilder::writeState(const std::string& name, Handle value, const std::string& site) {
+  if (block_ != &program_.body()) fail("state cannot be written inside a branch or loop");
+  const std::vector<StateSlot> slots = stateOf(program_);
+  const auto slot = std::ranges::find(slots, name, &StateSlot::name);
+  if (slot == slots.end()) fail("there is no state called {}; read it first", inQuotes(name));
+  if (slot->write != nullptr) fail("the state {} is written already", inQuotes(name));
+  // The ops so far have been built for the sizes that the read declared.
+  const Type held = declaredType(*slot, program_.shapes);
+  const Dims shape = shapeOf(value);
+  const auto fits = [](DimExpr size, DimExpr fixed) { return !fixed.constant() || size == fixed; };
+  if (dtypeOf(value) != held.dtype || !std::ranges::equal(shape, held.shape, fits)) {
+    fail("the state {} is {}, but the value is {}; list the axes that change in `varying`",
+         inQuotes(name), held.str(), Type::tensor(dtypeOf(value), shape).str());
+  }
+  append(std::string(kWriteStateOp), {value}, {{"name", name}}, 0, site);
 }
 
 void ProgramBuilder::assume(const std::string& condition) {

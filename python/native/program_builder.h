@@ -26,6 +26,9 @@ class ProgramBuilder {
   // A size is a number, a name, or `?` for one to be named.
   Handle addInput(const std::string& name, DType dtype, const std::vector<std::string>& sizes);
   void addOutput(const std::string& name, Handle value);
+  Handle readState(const std::string& name, Handle initial, const Ints& varying,
+                   const std::string& site);
+  void writeState(const std::string& name, Handle value, const std::string& site);
   void assume(const std::string& condition);
 
   Terms append(const std::string& name, const Terms& operands, Attributes attributes,

@@ -21,6 +21,12 @@ const char* textOrNull(const std::optional<std::string>& text) {
   return text ? text->c_str() : nullptr;
 }
 
+// To `sys.stdout` as it is at that moment, as Python's own `print` does.
+void printToStdout(void*, const char* text, const pirc_tensor*) noexcept {
+  const nanobind::gil_scoped_acquire acquired;
+  PySys_FormatStdout("%s", text);
+}
+
 std::tuple<int, int, int, int> readLauncher() {
   pirc_launcher launcher;
   if (!pirc_read_launcher(&launcher)) throw UsageError(launcher.problem);
@@ -38,6 +44,7 @@ pirc_status RunOptions::createContext(const pirc_model* model, pirc_context** co
   options.next_endpoints = textOrNull(nextEndpoints);
   options.previous_endpoints = textOrNull(previousEndpoints);
   options.stage_key = textOrNull(stageKey);
+  options.printer.print = printToStdout;
 
   pirc_world peers = PIRC_WORLD_INIT;
   std::vector<pirc_ring> rings;
@@ -71,6 +78,7 @@ void bindRunOptions(nanobind::module_& module) {
       .def_rw("weights", &RunOptions::weights)
       .def_rw("map_weights", &RunOptions::mapsWeights)
       .def_rw("timeout_ms", &RunOptions::timeoutMs)
+      .def_rw("seed", &RunOptions::seed)
       .def_rw("world", &RunOptions::world)
       .def_rw("next_endpoints", &RunOptions::nextEndpoints)
       .def_rw("previous_endpoints", &RunOptions::previousEndpoints)

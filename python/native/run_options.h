@@ -27,10 +27,11 @@ struct RunOptions {
   std::optional<Path> weights;
   bool mapsWeights = false;
   int64_t timeoutMs = 0;
+  std::optional<uint64_t> seed;
   std::optional<World> world;
   std::optional<std::string> nextEndpoints, previousEndpoints, stageKey;
 
-  // As `pirc_context_create`. It loads no weights.
+  // As `pirc_context_create`. It loads no weights, and sets no seed.
   pirc_status createContext(const pirc_model* model, pirc_context** context) const;
 };
 

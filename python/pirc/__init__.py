@@ -12,6 +12,7 @@ from ._errors import (
     OutOfMemoryError,
     PeerError,
     RunError,
+    StateLostError,
     TimedOutError,
     UsageError,
 )
@@ -20,6 +21,7 @@ from ._interface import Constraint, TensorInfo
 from ._model import Model, load
 from ._options import Launch, RunOptions, World, launch
 from ._program import Program, assume, constant, data, output
+from ._state import read_state, write_state
 from ._tensor import Tensor
 
 __version__: str = _native.version
@@ -40,6 +42,7 @@ __all__ = [
     "Program",
     "RunError",
     "RunOptions",
+    "StateLostError",
     "Tensor",
     "TensorInfo",
     "TimedOutError",
@@ -57,5 +60,7 @@ __all__ = [
     "load",
     "ops",
     "output",
+    "read_state",
     "while_loop",
+    "write_state",
 ]

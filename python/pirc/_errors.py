@@ -35,3 +35,7 @@ class TimedOutError(RunError, TimeoutError):
 
 class PeerError(RunError):
     """Another rank or stage failed, refused, or disagrees with this one."""
+
+
+class StateLostError(RunError):
+    """An earlier call failed while it was changing the state, which must be set or reset."""

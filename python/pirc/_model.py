@@ -23,6 +23,7 @@ class Model:
         self._native = native = _native.Model(library, label, options)
         self.inputs = _infos(native.inputs())
         self.outputs = _infos(native.outputs())
+        self.state = _infos(native.state())
         self.constraints = tuple(Constraint(*rule) for rule in native.rules())
         self.threads = native.threads
         self.instruction_set = native.instruction_set
@@ -54,6 +55,32 @@ class Model:
         found = self._native.infer_shapes(_arrange("input", self.inputs, shapes, named_shapes))
         return [tuple(None if size < 0 else size for size in shape) for shape in found]
 
+    def get_state(self) -> dict[str, Array]:
+        """A copy of each value that the model keeps from call to call, by name."""
+        return {
+            it.name: value for it, value in zip(self.state, self._native.get_state(), strict=True)
+        }
+
+    def set_state(self, values: Mapping[str, Array]) -> None:
+        """Replaces those of the values that are named."""
+        positions = {info.name: i for i, info in enumerate(self.state)}
+        for name in values.keys() - positions.keys():
+            listing = ", ".join(f'"{known}"' for known in positions) or "none"
+            raise TypeError(f'the model has no state "{name}"; it has {listing}')
+        given = {positions[name]: value for name, value in values.items()}
+        for i, value in given.items():
+            if type(value) in (bool, int, float):
+                given[i] = _as_array(value, "state", self.state[i])
+        self._native.set_state(given)
+
+    def reset_state(self) -> None:
+        """Goes back to the values that were saved with the model."""
+        self._native.reset_state()
+
+    def seed(self, seed: int) -> None:
+        """Starts the numbers of the random ops again, from a seed of 0 to 2**64 - 1."""
+        self._native.seed(seed)
+
     def cancel(self) -> None:
         """Makes the calls that other threads are running raise `CancelledError`."""
         self._native.cancel()
@@ -72,7 +99,11 @@ class Model:
     def _run(self, inputs: Sequence[Array], buffers: Sequence[Array | None] | None) -> list[Array]:
         for i in self._scalars:
             if type(inputs[i]) in (bool, int, float):
-                inputs = [*inputs[:i], _as_input(inputs[i], self.inputs[i]), *inputs[i + 1 :]]
+                inputs = [
+                    *inputs[:i],
+                    _as_array(inputs[i], "input", self.inputs[i]),
+                    *inputs[i + 1 :],
+                ]
         return self._native.run(inputs, buffers)
 
 
@@ -97,9 +128,9 @@ def _infos(described: Sequence[tuple[str, str, Sequence[str]]]) -> tuple[TensorI
     return tuple(TensorInfo(name, dtype, shape_of(sizes)) for name, dtype, sizes in described)
 
 
-def _as_input(number: float, info: TensorInfo) -> Array:
+def _as_array(number: float, noun: str, info: TensorInfo) -> Array:
     if info.dtype == "bfloat16" or np.result_type(info.dtype, number) != info.dtype:
-        raise TypeError(f'input "{info.name}" has type {info.dtype}, so it cannot take {number}')
+        raise TypeError(f'{noun} "{info.name}" has type {info.dtype}, so it cannot take {number}')
     return np.array([number] if info.shape else number, info.dtype)
 
 

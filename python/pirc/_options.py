@@ -42,6 +42,7 @@ class RunOptions(TypedDict, total=False):
     workspace_limit: int  # in bytes
     device_index: int
     timeout: float | None  # in seconds
+    seed: int | None  # from 0 to 2**64 - 1
     world: World | None
     next_endpoints: str | Sequence[str] | None
     previous_endpoints: str | Sequence[str] | None

@@ -148,12 +148,12 @@ def constant(value: ArrayLike | Dim, dtype: DTypeLike | None = None) -> "_tensor
         op = "prim.dims"
         attributes = {"dtype": ("dtype", "int64"), "shape": [], "values": [("size", str(value))]}
     else:
-        op, attributes = "prim.constant", {"value": _dense_array(value, name)}
+        op, attributes = "prim.constant", {"value": dense_array(value, name)}
     results: list[_tensor.Tensor] = program._append(op, [], attributes)
     return results[0] if name is None else results[0].astype(name)
 
 
-def _dense_array(value: ArrayLike, dtype: str | None) -> Any:
+def dense_array(value: ArrayLike, dtype: str | None) -> Any:
     array = np.asarray(value, "float32" if dtype == "bfloat16" else dtype)
     if value is None or array.dtype.kind not in "biuf":
         raise TypeError(f"a constant is made of real numbers, and this {kind_of(value)} is not")

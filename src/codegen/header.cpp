@@ -3,6 +3,7 @@
 #include <llvm/Support/ConvertUTF.h>
 #include <llvm/Support/Unicode.h>
 
+#include "ops/state.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -63,7 +64,7 @@ std::string tensorLine(size_t index, std::string_view name, DType dtype, const D
 }
 
 std::string interfaceText(const Program& program) {
-  Lines inputs, outputs, derived, late, rules;
+  Lines inputs, outputs, state, derived, late, rules;
   for (size_t i = 0; i < program.inputs().size(); ++i) {
     const Value& input = *program.inputs()[i];
     inputs.push_back(tensorLine(i, input.name, input.type.dtype, program.declaredInputShapes[i]));
@@ -71,6 +72,10 @@ std::string interfaceText(const Program& program) {
   for (size_t i = 0; i < program.outputs().size(); ++i) {
     const Type& type = program.outputs()[i]->type;
     outputs.push_back(tensorLine(i, program.outputName(i), type.dtype, type.shape));
+  }
+  for (const StateSlot& slot : stateOf(program)) {
+    const Type type = declaredType(slot, program.shapes);
+    state.push_back(tensorLine(state.size(), slot.name, type.dtype, type.shape));
   }
   for (const SymbolInfo& info : program.shapes.symbols()) {
     if (info.origin == SymbolOrigin::Data) {
@@ -84,6 +89,7 @@ std::string interfaceText(const Program& program) {
     rules.push_back(fmt::format("{}    for {}", rule.condition.str(), rule.source));
   }
   return section("Inputs", inputs) + section("Outputs", outputs) +
+         section("State, which a context keeps from run to run", state) +
          section("Derived sizes", derived) +
          section("Sizes that depend on data, known only after a run", late) +
          section("Rules, in Python's notation, which every call checks", rules);

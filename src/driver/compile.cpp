@@ -9,6 +9,7 @@
 #include "driver/packed_weights.h"
 #include "loader/library.h"
 #include "ops/registry.h"
+#include "ops/state.h"
 #include "passes/typical_sizes.h"
 #include "support/text.h"
 
@@ -69,6 +70,9 @@ std::string report(const Program& program, const GeneratedCode& code, size_t cod
   for (const Rule& rule : program.shapes.rules()) line("rule", rule.condition.str());
   for (size_t i = 0; i < program.outputs().size(); ++i) {
     line("output", fmt::format("{}: {}", program.outputName(i), program.outputs()[i]->type.str()));
+  }
+  for (const StateSlot& slot : stateOf(program)) {
+    line("state", fmt::format("{}: {}", slot.name, declaredType(slot, program.shapes).str()));
   }
   line("kernels", fmt::format("{} ({} distinct) for {}", code.launches, code.distinctKernels,
                               join(code.instructionSets, ", ")));

@@ -4,12 +4,14 @@
 #include "driver/ranks.h"
 #include "frontend/model_file.h"
 #include "frontend/weights.h"
+#include "frontend/written_weights.h"
 #include "grad/gradients.h"
 #include "ir/rewriter.h"
 #include "ir/text.h"
 #include "ops/builtin.h"
 #include "ops/inference.h"
 #include "ops/registry.h"
+#include "ops/state.h"
 #include "ops/stop_gradient.h"
 #include "support/text.h"
 
@@ -31,7 +33,9 @@ Names trainedWeights(const Program& program) {
   Names names;
   for (const Operation& op : program.body()) {
     if (op.is(kParameterOp) && isFloat(op.result()->type.dtype) && !stopsGradient(op, 0)) {
-      names.push_back(op.result()->name);
+      const std::string& given = op.result()->name;
+      // That of a weight which is state belongs to its read.
+      names.push_back(given.empty() ? op.attr("name").asString() : given);
     }
   }
   if (names.empty()) {
@@ -57,12 +61,14 @@ Value* addInputLike(Program& program, const Type& type, const std::string& name)
 // A combined weights file is read by position, so the program must name all that it holds.
 void declareAllWeights(Program& program, const Parameters& parameters) {
   const Parameters left = parametersOf(program);
-  for (const auto& [name, type] : parameters) {
+  for (const auto& [name, parameter] : parameters) {
     if (left.contains(name)) continue;
+    Attributes attributes = {{"name", name}};
+    if (parameter.isOverwritten) attributes.emplace(kOverwrittenAttribute, true);
     program.body().insert({&program.registry().at(kParameterOp),
                            {},
-                           {{"name", name}},
-                           {type},
+                           attributes,
+                           {parameter.type},
                            {"weight " + name, "parameter"}},
                           &*program.body().begin());
   }
@@ -77,6 +83,8 @@ GradientProgram differentiateModel(const GradientOptions& options) {
   registerOps(registry);
   attachGradients(registry);
   Program program = readModel(options.model, registry);
+  const Path file = findModelFile(options.model.model);
+  if (options.weights != "external") takeInitialSizes(program, file, options.params);
   const Parameters parameters = parametersOf(program);
   const Names wrt = options.wrt.empty() ? trainedWeights(program) : options.wrt;
   ModelOptions cut = options.model;
@@ -84,6 +92,12 @@ GradientProgram differentiateModel(const GradientOptions& options) {
   cut.outputs.insert(cut.outputs.end(), options.of.begin(), options.of.end());
   prepareModel(program, cut);
 
+  for (const StateSlot& slot : options.asInputs ? stateOf(program) : std::vector<StateSlot>()) {
+    // The caller holds such a weight, so it is not state.
+    if (!contains(wrt, slot.read->result()->name)) continue;
+    if (slot.write != nullptr) slot.write->erase();
+    replaceOp(*slot.read, slot.read->operands());
+  }
   for (size_t i = 0; options.asInputs && i < wrt.size(); ++i) {
     Operation* weight = definedBy(program.outputs()[i], kParameterOp);
     if (weight != nullptr) {
@@ -107,7 +121,6 @@ GradientProgram differentiateModel(const GradientOptions& options) {
   names.insert(names.end(), options.of.begin(), options.of.end());
   setOutputs(program, outputs, names);
   eraseDeadOps(program.body());
-  const Path file = findModelFile(options.model.model);
   // The result may be saved anywhere, so it takes the table of rings along.
   declareRings(program, file, options.model.rings);
   inferShapes(program);

@@ -51,6 +51,7 @@ std::vector<Stage> stages(std::optional<DType> libraryFactors = std::nullopt) {
                            {{"split-reductions", splitReductions}},
                            {.pass = {"fuse", fuse}, .substitute = Pass{"outline", outline}},
                            {{"chain-kernels", chainKernels}, Need::OptionalOnCpu},
+                           {{"update-state-in-place", updateStateInPlace}},
                            {{"schedule-collectives", scheduleCollectives}, Need::Required}});
   return list;
 }

@@ -195,6 +195,7 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
   progress.stage("reading the model");
   const Path file = findModelFile(options.model);
   Program program = readModel(options, registry);
+  takeInitialSizes(program, file, lowering.params);
   // A combined weights file holds every parameter, also those that the outputs do not need.
   const Parameters parameters = parametersOf(program);
   prepareModel(program, options);

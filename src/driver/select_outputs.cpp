@@ -1,8 +1,10 @@
 #include <ranges>
+#include <unordered_set>
 
 #include "driver/model.h"
 #include "ops/builtin.h"
 #include "ops/external.h"
+#include "ops/state.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -32,6 +34,34 @@ bool mayOverwriteLiveValue(const Operation& op) {
     if (std::ranges::any_of(block, mayOverwriteLiveValue)) return true;
   }
   return false;
+}
+
+// A write of state is needed only for a later run's read.
+void dropUnneededWrites(Program& program) {
+  const std::vector<StateSlot> slots = stateOf(program);
+  if (slots.empty()) return;
+  std::unordered_map<const Operation*, const Operation*> writeOf;
+  for (const StateSlot& slot : slots) writeOf.emplace(slot.read, slot.write);
+  std::vector<const Operation*> waiting = {&program.body().back()};
+  for (const Operation& op : program.body()) {
+    if (hasEffects(op) && !op.is(kWriteStateOp)) waiting.push_back(&op);
+  }
+  std::unordered_set<const Operation*> needed;
+  while (!waiting.empty()) {
+    const Operation* op = waiting.back();
+    waiting.pop_back();
+    if (op == nullptr || !needed.insert(op).second) continue;
+    if (op->is(kReadStateOp)) waiting.push_back(writeOf.at(op));
+    for (const Value* operand : op->operands()) {
+      if (operand != nullptr) waiting.push_back(operand->definingOp());
+    }
+    for (const Block& block : op->regions | std::views::join) {
+      for (const Operation& inner : block) waiting.push_back(&inner);
+    }
+  }
+  for (const StateSlot& slot : slots) {
+    if (slot.write != nullptr && !needed.contains(slot.write)) slot.write->erase();
+  }
 }
 
 void prune(Block& body) {
@@ -66,6 +96,7 @@ void selectOutputs(Program& program, const std::vector<std::string>& names) {
     return found->second;
   });
   setOutputs(program, outputs, names);
+  dropUnneededWrites(program);
   prune(program.body());
 }
 

@@ -6,6 +6,7 @@
 #include "frontend/legacy_terms.h"
 #include "frontend/stopped_gradients.h"
 #include "frontend/translate.h"
+#include "frontend/written_weights.h"
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
 #include "ops/paddle/declaration.h"
@@ -111,20 +112,38 @@ const OpInfo& infoOf(const Json& op, OpRegistry& registry) {
   return info != nullptr ? *info : registry.intern(name);
 }
 
-// The operand that an in-place op overwrites with its first result: the one called `output`, or
-// else the first. An op with results such as `mean_out` writes only to those.
-const Json* overwrittenOperand(const Json& op, OpRegistry& registry) {
+// What an in-place op does: it stores one of its results in one of its operands.
+struct Store {
+  const Json* use;
+  size_t result;
+  // Whether it may give the operand new memory, as an assignment of another size does.
+  bool mayResize = false;
+};
+
+bool isDetach(const Json& op) { return tagOf(op) == "share_data_"; }
+
+// The first result goes to the operand called `output`, or else to the first. An op with results
+// such as `mean_out` stores only those, and only in training.
+std::vector<Store> storesOf(const Json& op, OpRegistry& registry) {
   const bool inPlace = tagOf(op).ends_with('_') || tagOf(op) == "array_pop";
   // `detach()` shares its operand's memory, but writes nothing.
-  if (!inPlace || tagOf(op) == "share_data_" || op.at("O").empty()) return nullptr;
+  if (!inPlace || isDetach(op) || op.at("O").empty()) return {};
   const auto* declaration = infoOf(op, registry).find<paddle::Declaration>();
-  const auto isState = [](const paddle::Result& result) { return result.name.ends_with("_out"); };
-  if (declaration == nullptr || std::ranges::any_of(declaration->signature.results, isState)) {
-    return nullptr;
+  if (declaration == nullptr) return {};
+  std::vector<Store> stores;
+  const auto isNamedOut = [](const paddle::Result& it) { return it.name.ends_with("_out"); };
+  if (std::ranges::none_of(declaration->signature.results, isNamedOut)) {
+    const paddle::Argument* output = declaration->signature.find("output");
+    stores.push_back(
+        {&op.at("I").at(output != nullptr ? *output->operandIndex : 0), 0, output != nullptr});
+  } else if (declaration->updatesStatistics(parseAttributes(op))) {
+    for (const auto& [result, operand] : declaration->statistics) {
+      if (operand && result < op.at("O").size())
+        stores.push_back({&op.at("I").at(*operand), result});
+    }
   }
-  const paddle::Argument* output = declaration->signature.find("output");
-  const Json& use = op.at("I").at(output != nullptr ? *output->operandIndex : 0);
-  return use.at("%") == 0 ? nullptr : &use;
+  std::erase_if(stores, [](const Store& store) { return store.use->at("%") == 0; });
+  return stores;
 }
 
 class JsonTranslator {
@@ -143,17 +162,22 @@ class JsonTranslator {
     translateOps(root.at("program").at("regions").at(0).at("blocks").at(0), program_.body());
     addOutputs(program_, fetches_);
     markStoppedGradients(program_, stopped_);
+    ValueMap written;
+    for (const auto& [name, weight] : weights_) written.emplace(weight, latest(weight));
+    keepWrittenWeights(program_, written);
   }
 
  private:
   void translateOps(const Json& source, Block& block) {
     const int index = blockCount_++;
     int position = 0;
+    openBlocks_.push_back(&block);
     for (const Json& op : source.at("ops")) {
       const std::string prefix = index == 0 ? "" : fmt::format("block {}, ", index);
       Location location = {fmt::format("{}op {}", prefix, position++), tagOf(op)};
       withErrorContext([&] { return location.str(); }, [&] { translateOp(op, block, location); });
     }
+    openBlocks_.pop_back();
   }
 
   void translateOp(const Json& op, Block& block, Location location) {
@@ -191,17 +215,51 @@ class JsonTranslator {
     for (size_t i = 0; i < own; ++i) define(op.at("O").at(i).at("%"), created.result(i));
     noteStopped(op, created.results());
     for (size_t i = 0; i < written.size(); ++i) overwrite(written[i], created.result(own + i));
-    if (const Json* target = overwrittenOperand(op, program_.registry())) {
-      overwrite(read(*target), created.result());
+    for (const Store& store : storesOf(op, program_.registry())) {
+      for (Value* target : targetsOf(op, store)) overwrite(target, created.result(store.result));
     }
+    if (isDetach(op) && created.operand(0) != nullptr && own == 1) {
+      sharers_.emplace(created.operand(0), created.result());
+      sharers_.emplace(created.result(), created.operand(0));
+    }
+  }
+
+  // The operand, and the values that share its memory, if what is stored goes into that memory.
+  Values targetsOf(const Json& op, const Store& store) const {
+    Values targets = {read(*store.use)};
+    const Operation* weight = definedBy(targets[0], kParameterOp);
+    if (weight != nullptr && &weight->block() != &program_.body()) {
+      unsupported("overwriting a weight that only a branch or loop declares");
+    }
+    const Type stored = parseType(op.at("O").at(store.result).at("TT"));
+    if (stored.str() != targets[0]->type.str() || (store.mayResize && !constantsOf(stored.shape))) {
+      return targets;
+    }
+    std::unordered_set<const Value*> seen = {targets[0]};
+    for (size_t i = 0; i < targets.size(); ++i) {
+      const auto [first, last] = sharers_.equal_range(targets[i]);
+      for (auto edge = first; edge != last; ++edge) {
+        Value* other = edge->second;
+        if (latest(other) == other && isVisible(other) && seen.insert(other).second) {
+          targets.push_back(other);
+        }
+      }
+    }
+    return targets;
+  }
+
+  // False for a value of a block that has ended.
+  bool isVisible(const Value* value) const {
+    return value->definingOp() == nullptr || contains(openBlocks_, &value->definingOp()->block());
   }
 
   // Called before the op is translated, so the values that are defined are those from outside.
   void findOuterWrites(const Json& op, Values& written) const {
-    const Json* target = overwrittenOperand(op, program_.registry());
-    if (target != nullptr && values_.contains(target->at("%").get<int64_t>()) &&
-        !contains(written, read(*target))) {
-      written.push_back(read(*target));
+    for (const Store& store : storesOf(op, program_.registry())) {
+      if (!values_.contains(store.use->at("%").get<int64_t>())) continue;
+      for (Value* target : targetsOf(op, store)) {
+        if (!contains(written, target)) written.push_back(target);
+      }
     }
     if (!op.contains("regions")) return;
     for (const Json& region : op.at("regions")) {
@@ -268,12 +326,19 @@ class JsonTranslator {
                                              location});
       return define(op.at("O").at("%"), state.result());
     }
+    // Two ops that name one weight stand for one variable.
+    if (const auto known = weights_.find(name); known != weights_.end()) {
+      if (known->second->type.str() == parseType(op.at("O").at("TT")).str()) {
+        return define(op.at("O").at("%"), known->second);
+      }
+    }
     const Operation& parameter = block.insert({&program_.registry().at(kParameterOp),
                                                {},
                                                {{"name", name}},
                                                {parseType(op.at("O").at("TT"))},
                                                location});
     parameter.result()->name = name;
+    if (&block == &program_.body()) weights_.emplace(name, parameter.result());
     define(op.at("O").at("%"), parameter.result());
     // Persistable, stop_gradient and trainable.
     if (op.contains("OA") && op.at("OA").size() == 3 && op.at("OA").at(1) == 1) {
@@ -316,7 +381,11 @@ class JsonTranslator {
 
   Program& program_;
   std::unordered_map<int64_t, Value*> values_;
+  std::unordered_map<std::string, Value*> weights_;
   ValueMap overwritten_;
+  // Each pair of values that `detach()` has given one memory, both ways round.
+  std::unordered_multimap<const Value*, Value*> sharers_;
+  std::vector<const Block*> openBlocks_;
   // The outer values that the current region must yield beside its own.
   Values yielded_;
   std::vector<Fetch> fetches_;

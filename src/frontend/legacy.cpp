@@ -8,6 +8,7 @@
 #include "frontend/legacy_terms.h"
 #include "frontend/stopped_gradients.h"
 #include "frontend/translate.h"
+#include "frontend/written_weights.h"
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
 #include "ops/paddle/declaration.h"
@@ -100,7 +101,12 @@ class LegacyTranslator {
     addParameters();
     translateBlock(0);
     addOutputs(program_, fetches_);
+    ValueMap written;
+    for (const auto& [name, weight] : weights_) {
+      if (stored_.contains(name)) written.emplace(weight, latest_.at(name));
+    }
     markStoppedGradients(program_, stopped_);
+    keepWrittenWeights(program_, written);
   }
 
  private:
@@ -123,7 +129,8 @@ class LegacyTranslator {
     for (const auto& [name, variable] : variables_) {
       if (!variable->persistable() || !typeOf(name).isTensor() || latest_.contains(name)) continue;
       location_ = {"weight " + name, "parameter"};
-      write(name, insert(kParameterOp, {}, {typeOf(name)}, {{"name", name}}).result());
+      weights_[name] =
+          write(name, insert(kParameterOp, {}, {typeOf(name)}, {{"name", name}}).result());
     }
   }
 
@@ -200,8 +207,15 @@ class LegacyTranslator {
       spec.resultTypes[*index] = signature.results[*index].isList ? Type::list(types) : types[0];
     }
     const Operation& created = block_->insert(std::move(spec));
+    const auto& declaration = *created.find<paddle::Declaration>();
+    const bool isTraining = declaration.updatesStatistics(created.attributes);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i] != nullptr) writeSlot(*outputs[i], created.result(i));
+      if (outputs[i] == nullptr) continue;
+      writeSlot(*outputs[i], created.result(i));
+      if (isTraining ||
+          std::ranges::count(declaration.statistics, i, &paddle::Statistic::result) == 0) {
+        stored_.insert(outputs[i]->variables().begin(), outputs[i]->variables().end());
+      }
     }
   }
 
@@ -395,6 +409,9 @@ class LegacyTranslator {
   std::map<std::string, Spelling> spellings_;
   std::map<std::string, const desc::Variable*> variables_;
   std::unordered_map<std::string, Value*> latest_;
+  std::unordered_map<std::string, Value*> weights_;
+  // The variables in which an op stores something. A batch norm in inference only names its own.
+  std::unordered_set<std::string> stored_;
   std::unordered_map<std::string, int> writeCounts_;
   std::set<int> visitedBlocks_;
   std::vector<Fetch> fetches_;

@@ -5,9 +5,11 @@
 #include "frontend/file_kind.h"
 #include "frontend/found_files.h"
 #include "frontend/legacy_terms.h"
+#include "frontend/written_weights.h"
 #include "ir/rewriter.h"
 #include "ops/builtin.h"
 #include "ops/prim.h"
+#include "ops/state.h"
 #include "program_desc.pb.h"
 #include "support/text.h"
 
@@ -67,7 +69,7 @@ class RecordReader {
     return value;
   }
 
-  Literal record(const Type& expected) {
+  Literal record(const Parameter& parameter) {
     if (version_.empty()) fail("the file ends before it; it is truncated, or {}", kForeign);
     if (version_ + take(kVersion.size() - version_.size()) != kVersion) {
       fail("its record is corrupt");
@@ -83,6 +85,9 @@ class RecordReader {
     }
     const Ints shape(tensor.sizes().begin(), tensor.sizes().end());
     const Type found = Type::tensor(legacyDType(tensor.element_type()), toDims(shape));
+    const bool mayDiffer = parameter.isOverwritten && found.rank() == parameter.type.rank();
+    const Type expected =
+        mayDiffer ? Type::tensor(parameter.type.dtype, found.shape) : parameter.type;
     // Releases disagree on whether a scalar has the shape [] or [1].
     const bool bothScalars = elementCount(shape) == 1 && expected.count() == 1;
     if (found.dtype != expected.dtype || (found.shape != expected.shape && !bothScalars)) {
@@ -158,7 +163,9 @@ Parameters parametersOf(const Program& program) {
   walk(program.body(), [&](const Operation& op) {
     if (!op.is(kParameterOp)) return;
     const Type& type = op.result()->type;
-    const Type& first = parameters.emplace(op.attr("name").asString(), type).first->second;
+    const Parameter parameter = {type, op.attributes.contains(kOverwrittenAttribute)};
+    const Type& first =
+        parameters.emplace(op.attr("name").asString(), parameter).first->second.type;
     if (!constantsOf(type.shape) || first.str() != type.str()) {
       fail("{}: a weight needs one fixed shape, but this is {}", program.describe(op), type.str());
     }
@@ -189,6 +196,23 @@ Weights readWeights(const Parameters& parameters, const Path& programFile,
 std::vector<Path> weightsFilesOf(const Parameters& parameters, const Path& programFile,
                                  const std::optional<Path>& location) {
   return findWeights(parameters, programFile, location).paths;
+}
+
+void takeInitialSizes(Program& program, const Path& programFile,
+                      const std::optional<Path>& location) {
+  const std::vector<StateSlot> slots = stateOf(program);
+  if (slots.empty()) return;
+  const Weights weights = readWeights(parametersOf(program), programFile, location);
+  for (const StateSlot& slot : slots) {
+    const Operation* weight = definedBy(slot.read->operand(0), kParameterOp);
+    if (weight == nullptr) continue;
+    const Ints& sizes = weights.at(weight->attr("name").asString()).shape();
+    if (std::ranges::any_of(sizes, [](int64_t size) { return size > kMaxDimension; })) {
+      fail("{}: the state {} starts as {}, but the limit of a size is {}", program.sourceName,
+           inQuotes(slot.name), listText(sizes), kMaxDimension);
+    }
+    weight->result()->type.shape = toDims(sizes);
+  }
 }
 
 void bindWeights(Program& program, const Weights& weights) {

@@ -9,8 +9,14 @@
 
 namespace pirc {
 
+struct Parameter {
+  Type type;
+  // If the program overwrites it, the file's sizes count, and not these.
+  bool isOverwritten = false;
+};
+
 // Sorted by name, which is their order in a combined file.
-using Parameters = std::map<std::string, Type>;
+using Parameters = std::map<std::string, Parameter>;
 using Weights = std::map<std::string, Literal>;
 
 Parameters parametersOf(const Program& program);
@@ -26,6 +32,10 @@ Weights parseWeights(std::string_view bytes, const Path& file, const Parameters&
 // The files that `readWeights` reads, in its order.
 std::vector<Path> weightsFilesOf(const Parameters& parameters, const Path& programFile,
                                  const std::optional<Path>& location);
+
+// Before shapes are inferred: gives state the sizes with which the weights file starts it.
+void takeInitialSizes(Program& program, const Path& programFile,
+                      const std::optional<Path>& location);
 
 // Replaces the parameters by constants.
 void bindWeights(Program& program, const Weights& weights);

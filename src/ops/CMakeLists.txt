@@ -2,10 +2,10 @@ pirc_library(ops
   SOURCES
     builder.cpp builtin.cpp control_flow.cpp control_flow_builders.cpp inference.cpp
     registry.cpp scalar_fold.cpp
-    scalar_op.cpp stack.cpp
+    scalar_op.cpp stack.cpp state.cpp
     prim/call.cpp prim/collectives.cpp prim/concat.cpp prim/external.cpp prim/indexing.cpp
     prim/contractions.cpp prim/define.cpp prim/elementwise.cpp
-    prim/float_sizes.cpp prim/index_maps.cpp prim/reductions.cpp prim/sources.cpp
+    prim/float_sizes.cpp prim/index_maps.cpp prim/random.cpp prim/reductions.cpp prim/sources.cpp
     paddle/activations.cpp
     paddle/arithmetic.cpp
     paddle/attention.cpp
@@ -35,6 +35,7 @@ pirc_library(ops
     paddle/patches.cpp
     paddle/pipelines.cpp
     paddle/pooling.cpp
+    paddle/printing.cpp
     paddle/quantization.cpp
     paddle/ragged.cpp
     paddle/random.cpp

@@ -3,6 +3,7 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "ops/state.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -270,7 +271,9 @@ void inferShapes(Program& program) {
     const int version = program.shapes.version();
     for (Value* input : program.inputs()) simplifyType(program.shapes, input->type);
     try {
+      if (round == 0) widenState(program);
       inferBlock(program, program.body());
+      checkStateWrites(program);
     } catch (const InputError& error) {
       fail("{}: {}", program.sourceName, withFixingRules(error.what(), program.shapes));
     }

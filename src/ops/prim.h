@@ -167,6 +167,15 @@ Tensor call(Builder& builder, const Tensors& operands, const CallSpec& spec);
 // keep their order, and a NaN is greater than all else.
 Tensor argsort(Tensor x, int64_t axis, bool descending, DimExpr count);
 
+// ---- Random numbers
+
+// The context's seed, and its count of draws so far, as int64[2]. A call on it updates it in place,
+// so each draw has an op of its own, which is never merged with another.
+inline constexpr std::string_view kGenerator = "prim.generator";
+
+// int32[count], with new bits each time that it runs.
+Tensor randomBits(Builder& builder, DimExpr count);
+
 // ---- Reductions
 
 inline constexpr std::string_view kReduce = "prim.reduce";

@@ -6,6 +6,7 @@
 #include "ops/paddle/declaration.h"
 #include "ops/prim.h"
 #include "ops/stack.h"
+#include "ops/state.h"
 #include "ops/stop_gradient.h"
 #include "support/text.h"
 
@@ -44,6 +45,7 @@ void registerOps(OpRegistry& registry) {
   registerBuiltinOps(registry);
   registerControlFlow(registry);
   registerStackOps(registry);
+  registerStateOps(registry);
   prim::registerPrimitives(registry);
   paddle::declareOps(registry);
 }

@@ -4,6 +4,7 @@
 #include "ops/control_flow.h"
 #include "ops/external.h"
 #include "ops/prim.h"
+#include "ops/state.h"
 #include "passes/known_sizes.h"
 #include "passes/layout.h"
 
@@ -20,6 +21,14 @@ class Assigner {
     }
     for (size_t i = 0; i < program_.outputs().size(); ++i) {
       addBuffer(sourceOf(program_.outputs()[i]), Buffer::Kind::Output, static_cast<int64_t>(i));
+    }
+    int64_t position = 0;
+    for (const StateSlot& slot : stateOf(program_)) {
+      if (definedBy(slot.read->operand(0), prim::kConstant) == nullptr) {
+        fail("{}: state must start from a constant", program_.describe(*slot.read));
+      }
+      viewOf(slot.read->operand(0));
+      addBuffer(slot.read->result(), Buffer::Kind::State, position++);
     }
     assignWithin(program_.body());
     return std::move(result_);
@@ -42,20 +51,27 @@ class Assigner {
   void assignWithin(const Block& block) {
     for (const Operation& op : block) {
       const bool launches = op.is(kKernelOp) || op.is(prim::kCall) || isExternal(op);
-      if (!launches && !op.is(prim::kSize) && !op.is(kYieldOp) && !isControlFlow(op)) continue;
+      if (!launches && !op.is(prim::kSize) && !op.is(kYieldOp) && !op.is(kWriteStateOp) &&
+          !isControlFlow(op)) {
+        continue;
+      }
       ++time_;
       for (const Value* operand : op.operands()) touch(viewOf(operand).buffer, op);
       if (launches) {
-        for (const Value* result : op.results()) touch(viewOf(result).buffer, op);
+        for (const Value* result : op.results()) {
+          touch(viewOf(result).buffer, op);
+          noteWriter(viewOf(result).buffer, op);
+        }
         result_.kernels.push_back(&op);
       }
-      if (op.is(kYieldOp)) handOver(op, *enclosures_.back().op);
+      if (op.is(kYieldOp)) handOver(handedOver(op, *enclosures_.back().op), op);
+      if (op.is(kWriteStateOp)) handOver(op.operands(), op);
       if (isControlFlow(op)) assignRegions(op);
     }
   }
 
   void assignRegions(const Operation& op) {
-    handOver(op, op);
+    handOver(handedOver(op, op), op);
     enclosures_.push_back({&op});
     for (const Region& region : op.regions) {
       for (const Block& block : region) {
@@ -71,11 +87,20 @@ class Assigner {
     }
   }
 
-  void handOver(const Operation& op, const Operation& controlFlow) {
-    for (const Value* value : handedOver(op, controlFlow)) {
-      Buffer& buffer = result_.buffers[viewOf(value).buffer];
-      buffer.kind = Buffer::Kind::Borrowed;
+  void handOver(std::span<Value* const> values, const Operation& op) {
+    for (const Value* value : values) {
+      const int index = viewOf(value).buffer;
+      Buffer& buffer = result_.buffers[index];
+      if (buffer.kind != Buffer::Kind::State) buffer.kind = Buffer::Kind::Borrowed;
       buffer.isHandedOver = true;
+      noteWriter(index, op);
+    }
+  }
+
+  void noteWriter(int index, const Operation& op) {
+    Buffer& buffer = result_.buffers[index];
+    if (buffer.kind == Buffer::Kind::State && buffer.firstWriter == nullptr) {
+      buffer.firstWriter = &op;
     }
   }
 
@@ -103,6 +128,7 @@ class Assigner {
     }
     const Operation& op = *value->definingOp();
     if (op.is(prim::kConstant)) return addWeight(value, op.attr("value").asLiteral());
+    if (op.is(prim::kGenerator)) return addBuffer(value, Buffer::Kind::Generator);
     if (const Value* shared = isAlias(op) ? op.operand(0) : updatedOperand(op)) {
       const View& source = viewOf(shared);
       return result_.views[value] = {source.buffer, source.dtype, source.offset,
@@ -140,7 +166,14 @@ class Assigner {
 }  // namespace
 
 const Value* updatedOperand(const Operation& kernel) {
+  if (kernel.is(prim::kCall) && definedBy(kernel.operand(0), prim::kGenerator) != nullptr) {
+    return kernel.operand(0);
+  }
   if (!kernel.is(kKernelOp)) return nullptr;
+  if (const auto found = kernel.attributes.find(kInPlaceAttribute);
+      found != kernel.attributes.end()) {
+    return kernel.operand(found->second.asInt());
+  }
   const Block& body = kernelBody(kernel);
   const Operation& root = *body.back().operand(0)->definingOp();
   if (!prim::isUpdate(root)) return nullptr;

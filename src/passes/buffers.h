@@ -15,9 +15,11 @@ struct Buffer {
     Weight,
     Scratch,   // has a place in the workspace
     Borrowed,  // from the context's pool, because data decides its size or it is handed over
+    State,     // what a slot held when the run began
+    Generator,
   };
   Kind kind;
-  // Of an input or output, its position; of a weight, its offset in bytes among all weights.
+  // Of an input, output or slot, its position; of a weight, its offset in bytes among all weights.
   int64_t place = 0;
   DimExpr bytes;
   // The first and last op that touch it, counted in program order. A use inside a branch or a loop
@@ -28,8 +30,10 @@ struct Buffer {
   const Operation* lastUser = nullptr;
   // How many branches and loops enclose it.
   size_t depth = 0;
-  // Whether it ends by becoming a loop value, or the result of a branch.
+  // Whether it ends by becoming a loop value, the result of a branch, or a slot's next value.
   bool isHandedOver = false;
+  // Of state: the first op that changes it or hands it over, if any.
+  const Operation* firstWriter = nullptr;
 };
 
 // A value within a buffer. Offset and strides count elements.
@@ -54,7 +58,10 @@ struct BufferAssignment {
 // Where a value in a kernel's body stands among the kernel's operands, if it is one.
 std::optional<int> operandPosition(const Operation& kernel, const Value* value);
 
-// The operand that a kernel changes in place, or null.
+// On an elementwise kernel: the position of the operand that its result overwrites.
+inline constexpr std::string_view kInPlaceAttribute = "in_place";
+
+// The operand that a kernel or call changes in place, or null.
 const Value* updatedOperand(const Operation& kernel);
 
 // The operands of an `if`, `while` or yield that become its results, or the next loop values.

@@ -1,6 +1,7 @@
 #include "ops/builtin.h"
 #include "ops/control_flow.h"
 #include "ops/prim.h"
+#include "ops/state.h"
 #include "passes/blocks.h"
 #include "passes/known_sizes.h"
 #include "passes/passes.h"
@@ -30,6 +31,7 @@ class Completer {
     learnSymbols(known, block.arguments());
     for (Operation* op : block.snapshot()) {
       if (op->is(prim::kSize)) known.learn(op->attr("symbol").asString());
+      if (op->is(kReadStateOp)) learnSymbols(known, op->results());
       if (!isControlFlow(*op)) continue;
       withErrorContext([&] { return program_.describe(*op); }, [&] { prepare(*op, known); });
       for (Block* inner : blocksOf(*op)) complete(*inner, known, op->results());

@@ -7,6 +7,7 @@
 #include "ops/control_flow.h"
 #include "ops/external.h"
 #include "ops/prim.h"
+#include "ops/state.h"
 #include "passes/known_sizes.h"
 #include "passes/layout.h"
 #include "support/text.h"
@@ -32,8 +33,19 @@ bool needsCopy(const Program& program, const Operation& op, size_t index, bool i
     return !isStoredAs(value->type, sequence(0, value->type.rank()));
   }
   if (prim::isUpdate(op)) return index == 0;
+  if (op.is(kWriteStateOp)) return true;
   if (op.is(kYieldOp)) return index > 0 || !inLoop;
   return op.is(kWhileOp) && index > 0;
+}
+
+// So that a value's other readers come first, and the write can take it over.
+void sinkStateWrites(Program& program) {
+  for (const StateSlot& slot : stateOf(program)) {
+    if (slot.write == nullptr) continue;
+    ValueMap sameOperands;
+    program.body().clone(*slot.write, sameOperands, &program.body().back());
+    slot.write->erase();
+  }
 }
 
 bool isPlainCopy(const Operation& op) {
@@ -51,10 +63,11 @@ bool isWeight(const Operation& op) { return op.is(prim::kConstant) || op.is(kPar
 bool canBePlaced(const Value* value) {
   const Operation* op = value->definingOp();
   return op != nullptr && !isWeight(*op) && !isControlFlow(*op) && !prim::isUpdate(*op) &&
-         !op->is(prim::kCall);
+         !op->is(prim::kCall) && !op->is(kReadStateOp) && !op->is(prim::kGenerator);
 }
 
 void addCopies(Program& program, Block& block) {
+  if (&block == &program.body()) sinkStateWrites(program);
   const bool inLoop = block.back().is(kYieldOp) && !block.arguments().empty();
   for (Operation* op : block.snapshot()) {
     Builder builder(program, *op);
@@ -70,6 +83,12 @@ void addCopies(Program& program, Block& block) {
 void dropLastCopies(Program& program, Block& block) {
   std::unordered_set<const Value*> owned;
   if (&block != &program.body()) owned.insert(block.arguments().begin(), block.arguments().end());
+  // State that the run does not replace must outlast it.
+  std::unordered_set<const Operation*> lasting;
+  for (const StateSlot& slot :
+       &block == &program.body() ? stateOf(program) : std::vector<StateSlot>()) {
+    if (slot.write == nullptr) lasting.insert(slot.read);
+  }
   std::unordered_set<const Operation*> pastReaders;
   for (Operation* op : block.snapshot()) {
     if (op->is(kKernelOp) || op->is(prim::kCall) || op->is(prim::kSize) || isExternal(*op)) {
@@ -83,7 +102,7 @@ void dropLastCopies(Program& program, Block& block) {
         std::ranges::all_of(op->operand(0)->users(), isPast) &&
         std::ranges::none_of(op->result()->users(), places)) {
       replaceOp(*op, {op->operand(0)});
-    } else if (!isWeight(*op) && !isAlias(*op)) {
+    } else if (!isWeight(*op) && !isAlias(*op) && !lasting.contains(op)) {
       owned.insert(op->results().begin(), op->results().end());
     }
   }

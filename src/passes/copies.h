@@ -11,7 +11,7 @@ bool isWeight(const Operation& op);
 bool canBePlaced(const Value* value);
 
 // Before fusion, which absorbs most of them. Afterwards each output and each part of a concat can
-// be written straight to its place, and updates, branches and loops own what they are given.
+// be written straight to its place, and updates, branches, loops and state own what they get.
 void addCopies(Program& program, Block& block);
 // After fusion: drops each kernel that only copies a value that nothing reads later. That is what
 // makes a loop's updates run in place.

@@ -2,6 +2,7 @@
 #include "ops/control_flow.h"
 #include "ops/external.h"
 #include "ops/prim.h"
+#include "ops/state.h"
 #include "passes/blocks.h"
 #include "passes/copies.h"
 #include "passes/fusion_plan.h"
@@ -52,8 +53,8 @@ class KernelMaker {
 void expectLowered(const Program& program, const Operation& op) {
   const bool isPrimitive =
       isExternal(op) || (op.info().isRegistered() && op.info().dialect() == "prim");
-  const bool isStructure =
-      op.info().has(Trait::Terminator) || op.is(kParameterOp) || isControlFlow(op);
+  const bool isStructure = op.info().has(Trait::Terminator) || op.is(kParameterOp) ||
+                           isControlFlow(op) || op.is(kReadStateOp) || op.is(kWriteStateOp);
   if (!isStructure && (!isPrimitive || op.is(prim::kConvTranspose))) {
     fail("{}: {} must be lowered before kernels are formed", program.describe(op), op.name());
   }

@@ -76,4 +76,9 @@ void outline(Program& program);
 //   kernel(depthwise), kernel(pointwise)  ->  kernel(kernel(depthwise), kernel(pointwise))
 void chainKernels(Program& program);
 
+// Lets an elementwise kernel that gives the next value of some state write over the old one, if
+// nothing reads that later. Assumes kernels.
+//   state.write(kernel(old, x))  ->  state.write(kernel(old, x) {in_place = 0})
+void updateStateInPlace(Program& program);
+
 }  // namespace pirc

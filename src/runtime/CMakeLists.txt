@@ -4,10 +4,11 @@ cmake_minimum_required(VERSION 3.25)
 project(pirc_runtime LANGUAGES C)
 
 add_library(pirc_runtime STATIC
-  calls.c context.c cpu.c describe.c inputs.c linux.c memory.c message.c pool.c process.c rules.c
-  run.c staging.c weights.c kernels/random.c kernels/sort.c kernels/suppress.c
+  calls.c context.c cpu.c describe.c generator.c inputs.c linux.c memory.c message.c pool.c process.c
+  rules.c run.c staging.c state.c weights.c
+  kernels/philox.c kernels/random.c kernels/sort.c kernels/suppress.c
   # A file named PART_anything.c belongs to a part, which only the programs that use it link.
-  part_support.c stack_calls.c
+  part_support.c print_calls.c stack_calls.c
   rings/ring_calls.c rings/ring_launcher.c rings/ring_setup.c rings/ring_waiting.c
   rings/mpi_start.c rings/mpi_transport.c
   rings/nccl_meeting.c rings/nccl_start.c rings/nccl_transport.c

@@ -49,7 +49,8 @@ pirc_status pirc_open_calls(pirc_context* context) {
                             .options = &context->options,
                             .is_cancelled = is_cancelled,
                             .backend = context->backend,
-                            .device = context->device};
+                            .device = context->device,
+                            .charge = pirc_charge};
   for (int64_t i = 0; i < sites && status == PIRC_OK; ++i) {
     const pirc_part* part = model->sites[i].part;
     if (part != NULL && find_part(calls, part) == NULL) status = open_part(context, part);

@@ -7,8 +7,8 @@
 #include "cpu.h"
 #include "system.h"
 
-/* The size of pirc_options in the first release. */
-#define FIRST_OPTIONS_SIZE (offsetof(pirc_options, stage_key) + sizeof(const char*))
+/* A binding in another language need declare pirc_options only this far. */
+#define FIRST_OPTIONS_SIZE (offsetof(pirc_options, workspace_limit) + sizeof(uint64_t))
 
 enum { DEFAULT_TIMEOUT_MS = 60000 };
 
@@ -165,6 +165,7 @@ pirc_status pirc_context_create(const pirc_model* model, const pirc_options* opt
   if (status == PIRC_OK) status = check_model(made, model);
   if (status == PIRC_OK) status = choose_variant(made);
   if (status == PIRC_OK) status = allocate_tables(made);
+  if (status == PIRC_OK) status = pirc_open_state(made);
   if (status == PIRC_OK) status = model->device != NULL ? open_device(made) : pirc_start_pool(made);
   if (status == PIRC_OK && !pirc_model_needs_weights(model)) {
     status = pirc_use_weights(made, model->weights);
@@ -178,12 +179,15 @@ void pirc_context_destroy(pirc_context* context) {
   const pirc_inheritance inheritance = pirc_notice_fork(context);
   pirc_pool_destroy(context->pool);
   pirc_close_calls(context);
+  if (inheritance != PIRC_INTERRUPTED) pirc_empty_state(context, PIRC_SLOT_INITIAL);
   pirc_release_memory(context);
+  pirc_free_for_kernels(context, &context->generator.memory);
   pirc_release_weights(context);
   if (context->device != NULL && inheritance == PIRC_INTACT) {
     context->backend->close(context->device);
   }
   pirc_free(context, &context->thread_scratch);
+  pirc_free(context, &context->state.tables);
   pirc_free(context, &context->tables);
   pirc_free(context, &(pirc_block){context, sizeof *context});
 }
@@ -211,6 +215,8 @@ pirc_inheritance pirc_notice_fork(pirc_context* context) {
   context->origin = pirc_this_process();
   pirc_pool_destroy(context->pool);
   context->pool = NULL;
+  /* Else all children would draw the same numbers. */
+  if (!context->generator.is_chosen) context->generator.is_started = false;
   if (context->activity != PIRC_IDLE) {
     context->inheritance = PIRC_INTERRUPTED;
   } else if (context->device != NULL || !pirc_calls_survive_fork(context)) {

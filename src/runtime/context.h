@@ -30,7 +30,37 @@ typedef enum {
 typedef struct pirc_buffer {
   pirc_block block;
   enum { PIRC_ACQUIRED, PIRC_BORROWED, PIRC_SPARE } state;
+  bool is_held; /* by a slot, so that it outlasts the run */
 } pirc_buffer;
+
+typedef enum {
+  PIRC_SLOT_INITIAL, /* its value is still only among the weights */
+  PIRC_SLOT_FULL,
+  PIRC_SLOT_LOST
+} pirc_slot_status;
+
+typedef struct pirc_open_slot {
+  pirc_slot_status status;
+  /* What the run in progress has written. */
+  bool has_next;
+  void* next;
+  int64_t next_shape[PIRC_MAX_RANK];
+} pirc_open_slot;
+
+typedef struct pirc_state {
+  pirc_block tables; /* holds the two arrays */
+  size_t count;
+  pirc_tensor* values;
+  pirc_open_slot* slots;
+  bool is_unconfirmed; /* it comes from a run that the GPU has not been seen to finish */
+} pirc_state;
+
+typedef struct pirc_generator {
+  pirc_block memory;
+  uint64_t seed;
+  bool is_chosen; /* by the caller, and not by the system */
+  bool is_started;
+} pirc_generator;
 
 typedef struct pirc_open_part {
   const pirc_part* part;
@@ -67,6 +97,8 @@ struct pirc_context {
   pirc_block device_weights;
 
   pirc_calls calls;
+  pirc_state state;
+  pirc_generator generator;
 
   /* Arrays as long as the model needs, all in `tables`. */
   pirc_block tables;
@@ -87,8 +119,8 @@ struct pirc_context {
   uint64_t buffer_bytes;
 
   /* Of the run in progress. */
-  uint64_t callers_mode; /* see cpu.h */
-  uint64_t workspace_bytes;
+  uint64_t callers_mode;  /* see cpu.h */
+  uint64_t charged_bytes; /* the workspace, and all else but `buffers` that the limit caps */
   pirc_tensor* outputs;
   int64_t cramped_output; /* the first that outgrew the caller's buffer, or -1 */
 
@@ -134,6 +166,11 @@ pirc_status pirc_start_pool(pirc_context* context);
 /* False if the type or shape is invalid, or the size leaves int64. */
 bool pirc_measure(const pirc_tensor* tensor, uint64_t* bytes);
 
+/* generator.c */
+
+/* Before a run: seeds the generator, if the model draws and that is yet to be done. */
+pirc_status pirc_prepare_generator(pirc_context* context);
+
 /* memory.c */
 
 /* Makes `block` hold at least `bytes`, dropping its contents if it must grow. */
@@ -147,6 +184,36 @@ void pirc_free_for_kernels(pirc_context* context, pirc_block* block);
 /* Sets the frame's workspace, and its functions for the memory outside that. */
 pirc_status pirc_open_scratch(pirc_context* context, uint64_t workspace_bytes);
 void pirc_close_scratch(pirc_context* context);
+/* Counts other memory towards this run's `workspace_limit`. */
+pirc_status pirc_charge(pirc_context* context, uint64_t bytes);
+/* The buffers of slots. That of an empty value is NULL. */
+pirc_status pirc_add_held(pirc_context* context, uint64_t bytes, void** memory);
+void pirc_set_held(pirc_context* context, const void* memory, bool is_held);
+void pirc_drop_held(pirc_context* context, const void* memory);
+
+/* run.c */
+
+/* Of any tensor that the caller passes. Messages call it by `noun` and `name`. */
+pirc_status pirc_check_fields(pirc_context* context, const char* noun, const char* name,
+                              const pirc_tensor* tensor, bool has_data);
+pirc_status pirc_check_readable(pirc_context* context, const char* noun, const char* name,
+                                const pirc_tensor* tensor);
+/* Says that the tensor's buffer is too small, and gives `status`. */
+pirc_status pirc_too_small(pirc_context* context, pirc_status status, const char* noun,
+                           const char* name, const pirc_tensor* tensor);
+pirc_status pirc_check_has_weights(pirc_context* context);
+
+/* state.c */
+
+pirc_status pirc_open_state(pirc_context* context);
+/* Before a run: gives every slot a value, unless one is lost. */
+pirc_status pirc_prepare_state(pirc_context* context);
+/* Fails if the application is making a CUDA graph of a run that moves some state. */
+pirc_status pirc_check_replayable(pirc_context* context);
+/* After a run: keeps what it has written if it has succeeded, and else drops that. */
+void pirc_end_state(pirc_context* context, pirc_status status);
+/* Drops every slot's value. */
+void pirc_empty_state(pirc_context* context, pirc_slot_status status);
 
 /* weights.c */
 
@@ -162,6 +229,11 @@ pirc_status pirc_check_device(pirc_context* context, const char* noun, const cha
 /* Each tells the kernels where a tensor is: in its place, or else in a copy on the GPU. */
 pirc_status pirc_stage_input(pirc_context* context, const pirc_tensor* input, int64_t index);
 pirc_status pirc_stage_output(pirc_context* context, const pirc_tensor* output, int64_t index);
+/* To, from or within the kernels' memory. On a GPU it is only queued. */
+pirc_status pirc_copy(pirc_context* context, void* to, const void* from, uint64_t bytes,
+                      pirc_direction direction);
+/* Waits for the GPU, if there is one. */
+pirc_status pirc_settle(pirc_context* context);
 /* The rest are for a GPU model. */
 pirc_status pirc_deliver_outputs(pirc_context* context, const pirc_tensor* inputs);
 pirc_status pirc_await_device(pirc_context* context);

@@ -31,6 +31,7 @@ const char* pirc_status_text(pirc_status status) {
       [PIRC_INVALID_WEIGHTS] = "invalid weights",
       [PIRC_TIMED_OUT] = "timed out",
       [PIRC_PEER_ERROR] = "peer error",
+      [PIRC_STATE_LOST] = "state lost",
   };
   return status >= 0 && status < COUNT_OF(texts) ? texts[status] : "unknown status";
 }
@@ -94,4 +95,12 @@ const pirc_tensor_info* pirc_input_info(const pirc_model* model, size_t index) {
 
 const pirc_tensor_info* pirc_output_info(const pirc_model* model, size_t index) {
   return index < pirc_output_count(model) ? &model->outputs[index] : NULL;
+}
+
+size_t pirc_state_count(const pirc_model* model) {
+  return is_model(model) && model->format >= 3 ? model->slot_count : 0;
+}
+
+const pirc_tensor_info* pirc_state_info(const pirc_model* model, size_t index) {
+  return index < pirc_state_count(model) ? &model->slots[index].info : NULL;
 }

@@ -4,6 +4,8 @@
 #ifndef PIRC_DEVICE_H
 #define PIRC_DEVICE_H
 
+#include <stdbool.h>
+
 #include "model.h"
 
 #pragma GCC visibility push(hidden)
@@ -51,6 +53,9 @@ typedef struct pirc_backend {
   void (*set_stream)(pirc_device* device, void* stream);
   /* Submits all that is queued, and lets the function add its own work to the stream. */
   pirc_status (*call)(pirc_device* device, pirc_callee function, pirc_call* call);
+
+  /* From format 3 on. Whether the application is making a graph of the stream's work. */
+  pirc_status (*is_capturing)(pirc_device* device, bool* answer);
 } pirc_backend;
 
 #pragma GCC visibility pop

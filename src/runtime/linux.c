@@ -146,6 +146,8 @@ void pirc_wake_all(atomic_uint* word) {
   syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
+int pirc_system_seed(uint64_t* seed) { return getentropy(seed, sizeof *seed) == 0 ? 0 : errno; }
+
 static int64_t read_clock(clockid_t clock) {
   struct timespec now;
   clock_gettime(clock, &now);

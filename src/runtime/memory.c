@@ -62,7 +62,7 @@ static void drop_spares(pirc_context* context) {
 }
 
 static uint64_t scratch_bytes(const pirc_context* context) {
-  return context->workspace_bytes + context->buffer_bytes;
+  return context->buffer_bytes + context->charged_bytes;
 }
 
 static pirc_status fit_within_limit(pirc_context* context, uint64_t more_bytes) {
@@ -74,6 +74,12 @@ static pirc_status fit_within_limit(pirc_context* context, uint64_t more_bytes) 
   return PIRC_FAIL(context, PIRC_OUT_OF_MEMORY,
                    "these inputs need %" PRIu64 " bytes of workspace, but the limit is %" PRIu64,
                    bytes, limit);
+}
+
+pirc_status pirc_charge(pirc_context* context, uint64_t bytes) {
+  const pirc_status status = fit_within_limit(context, bytes);
+  if (status == PIRC_OK) context->charged_bytes += bytes;
+  return status;
 }
 
 static pirc_status make_room_for_buffer(pirc_context* context) {
@@ -98,7 +104,7 @@ static pirc_status add_buffer(pirc_context* context, uint64_t bytes, size_t alig
     status = pirc_reserve_for_kernels(context, &block, bytes, alignment, "a buffer");
   }
   if (status != PIRC_OK) return status;
-  buffers_of(context)[context->buffer_count++] = (pirc_buffer){block, state};
+  buffers_of(context)[context->buffer_count++] = (pirc_buffer){.block = block, .state = state};
   context->buffer_bytes += bytes;
   *memory = block.memory;
   return PIRC_OK;
@@ -130,6 +136,7 @@ static pirc_status borrow(pirc_frame* frame, int64_t bytes, void** memory) {
 }
 
 static void end_use(pirc_context* context, pirc_buffer* buffer) {
+  if (buffer->is_held) return;
   if (buffer->state == PIRC_ACQUIRED) {
     drop_buffer(context, buffer);
   } else {
@@ -137,18 +144,39 @@ static void end_use(pirc_context* context, pirc_buffer* buffer) {
   }
 }
 
-static void release(pirc_frame* frame, void* memory) {
-  pirc_context* context = (pirc_context*)frame;
+static pirc_buffer* find_buffer(const pirc_context* context, const void* memory) {
   for (size_t i = context->buffer_count; i-- > 0;) {
-    if (buffers_of(context)[i].block.memory != memory) continue;
-    end_use(context, &buffers_of(context)[i]);
-    return;
+    if (buffers_of(context)[i].block.memory == memory) return &buffers_of(context)[i];
   }
+  return NULL;
+}
+
+static void release(pirc_frame* frame, void* memory) {
+  pirc_buffer* buffer = find_buffer((pirc_context*)frame, memory);
+  if (buffer != NULL) end_use((pirc_context*)frame, buffer);
+}
+
+pirc_status pirc_add_held(pirc_context* context, uint64_t bytes, void** memory) {
+  const pirc_status status =
+      acquire(&context->frame, (int64_t)bytes, PIRC_WORKSPACE_ALIGNMENT, memory);
+  pirc_set_held(context, *memory, true);
+  return status;
+}
+
+void pirc_set_held(pirc_context* context, const void* memory, bool is_held) {
+  pirc_buffer* buffer = find_buffer(context, memory);
+  if (buffer != NULL) buffer->is_held = is_held;
+}
+
+void pirc_drop_held(pirc_context* context, const void* memory) {
+  pirc_buffer* buffer = find_buffer(context, memory);
+  if (buffer == NULL) return;
+  buffer->is_held = false;
+  end_use(context, buffer);
 }
 
 pirc_status pirc_open_scratch(pirc_context* context, uint64_t workspace_bytes) {
-  context->workspace_bytes = workspace_bytes;
-  pirc_status status = fit_within_limit(context, 0);
+  pirc_status status = pirc_charge(context, workspace_bytes);
   if (status != PIRC_OK) return status;
   pirc_block* workspace = &context->lent_workspace;
   if (workspace->memory == NULL) {
@@ -170,6 +198,7 @@ pirc_status pirc_open_scratch(pirc_context* context, uint64_t workspace_bytes) {
 
 void pirc_close_scratch(pirc_context* context) {
   for (size_t i = context->buffer_count; i-- > 0;) end_use(context, &buffers_of(context)[i]);
+  context->charged_bytes = 0;
 }
 
 pirc_status pirc_set_workspace(pirc_context* context, void* memory, uint64_t bytes) {
@@ -189,7 +218,7 @@ void pirc_release_memory(pirc_context* context) {
   if (pirc_notice_fork(context) == PIRC_INTERRUPTED) return;
   pirc_free_for_kernels(context, &context->own_workspace);
   drop_spares(context);
-  pirc_free(context, &context->buffers);
+  if (context->buffer_count == 0) pirc_free(context, &context->buffers);
   pirc_release_calls_memory(context);
   for (int64_t i = 0; i < context->model->output_count; ++i) {
     pirc_free(context, &context->held_outputs[i]);

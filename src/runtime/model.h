@@ -61,7 +61,14 @@ typedef struct pirc_frame {
   pirc_status (*go_on)(struct pirc_frame* frame);
 
   /* From format 3 on. */
-  void* locals; /* the model's `local_bytes` */
+  void* locals;    /* the model's `local_bytes` */
+  void* generator; /* see kernels/kernels.h */
+  /* What each slot held when the run began. The run may change or hand over that memory once it
+   * has claimed it, and it is then as if borrowed. */
+  const pirc_tensor* state;
+  void (*claim_state)(struct pirc_frame* frame, int64_t slot);
+  /* Hands over memory that the run has acquired, borrowed or claimed, as the slot's next value. */
+  void (*write_state)(struct pirc_frame* frame, int64_t slot, void* memory, const int64_t* shape);
 } pirc_frame;
 
 enum {
@@ -136,6 +143,13 @@ typedef struct pirc_site {
   const pirc_attributes* attributes;
 } pirc_site;
 
+/* A value that lasts from run to run. */
+typedef struct pirc_slot {
+  pirc_tensor_info info;
+  const int64_t* initial_shape;
+  int64_t initial_offset; /* in bytes, among the weights */
+} pirc_slot;
+
 enum { PIRC_PLAN_OK = -1, PIRC_PLAN_OVERFLOW = -2 };
 
 struct pirc_model {
@@ -178,6 +192,9 @@ struct pirc_model {
   int64_t scratch_bytes; /* for each thread */
   /* The variables of `plan` and `run`, which grow with the model, and so are not on the stack. */
   int64_t local_bytes;
+  int64_t slot_count;
+  const pirc_slot* slots;
+  int64_t draws; /* whether a run uses the generator */
 };
 
 #endif

@@ -34,6 +34,8 @@ typedef struct pirc_host {
   const pirc_backend* backend;
   pirc_device* device;
   pirc_part_traits* traits; /* of the part that is being opened */
+  /* Counts memory of the part's own towards the run's `workspace_limit`. */
+  pirc_status (*charge)(pirc_context* context, uint64_t bytes);
 } pirc_host;
 
 typedef struct pirc_part {

@@ -78,8 +78,8 @@ pirc_status pirc_infer_shapes(pirc_context* context, const pirc_tensor* inputs, 
   return status;
 }
 
-static pirc_status check_fields(pirc_context* context, const char* noun, const char* name,
-                                const pirc_tensor* tensor, bool has_data) {
+pirc_status pirc_check_fields(pirc_context* context, const char* noun, const char* name,
+                              const pirc_tensor* tensor, bool has_data) {
   if ((tensor->flags & ~(uint64_t)PIRC_TENSOR_IN_CONTEXT) != 0 ||
       (tensor->reserved[0] | tensor->reserved[1] | tensor->reserved[2]) != 0) {
     return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT,
@@ -89,8 +89,8 @@ static pirc_status check_fields(pirc_context* context, const char* noun, const c
   return pirc_check_device(context, noun, name, tensor, has_data);
 }
 
-static pirc_status too_small(pirc_context* context, pirc_status status, const char* noun,
-                             const char* name, const pirc_tensor* tensor) {
+pirc_status pirc_too_small(pirc_context* context, pirc_status status, const char* noun,
+                           const char* name, const pirc_tensor* tensor) {
   pirc_say(context, "%s \"%s\" has a buffer of %" PRIu64 " bytes, but %s", noun, name,
            tensor->bytes, pirc_dtype_name(tensor->dtype));
   pirc_say_shape(context, tensor->shape, tensor->rank);
@@ -116,18 +116,24 @@ static pirc_status check_apart_from_workspace(pirc_context* context, const char*
   return PIRC_OK;
 }
 
-static pirc_status check_input(pirc_context* context, const pirc_tensor* input, const char* name) {
-  const uint64_t bytes = pirc_tensor_bytes(input);
+pirc_status pirc_check_readable(pirc_context* context, const char* noun, const char* name,
+                                const pirc_tensor* tensor) {
+  const uint64_t bytes = pirc_tensor_bytes(tensor);
   const pirc_status status =
-      check_fields(context, "input", name, input, input->data != NULL && bytes != 0);
+      pirc_check_fields(context, noun, name, tensor, tensor->data != NULL && bytes != 0);
   if (status != PIRC_OK) return status;
-  if (input->data == NULL && bytes != 0) {
-    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT, "the data of input \"%s\" is NULL", name);
+  if (tensor->data == NULL && bytes != 0) {
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT, "the data of %s \"%s\" is NULL", noun, name);
   }
-  if (input->bytes != 0 && input->bytes < bytes) {
-    return too_small(context, PIRC_INVALID_INPUT, "input", name, input);
+  if (tensor->bytes != 0 && tensor->bytes < bytes) {
+    return pirc_too_small(context, PIRC_INVALID_INPUT, noun, name, tensor);
   }
-  return check_apart_from_workspace(context, "input", name, input);
+  return PIRC_OK;
+}
+
+static pirc_status check_input(pirc_context* context, const pirc_tensor* input, const char* name) {
+  const pirc_status status = pirc_check_readable(context, "input", name, input);
+  return status == PIRC_OK ? check_apart_from_workspace(context, "input", name, input) : status;
 }
 
 static bool goes_in_context(const pirc_tensor* output) {
@@ -153,11 +159,11 @@ static pirc_status check_output(pirc_context* context, const pirc_tensor* inputs
   const pirc_tensor* output = &outputs[index];
   const char* name = model->outputs[index].name;
   const bool in_context = goes_in_context(output);
-  const pirc_status status =
-      check_fields(context, "output", name, output, !in_context && extent_of(output).bytes != 0);
+  const pirc_status status = pirc_check_fields(context, "output", name, output,
+                                               !in_context && extent_of(output).bytes != 0);
   if (status != PIRC_OK) return status;
   if (!in_context && output->bytes < pirc_tensor_bytes(output)) {
-    return too_small(context, PIRC_OUTPUT_TOO_SMALL, "output", name, output);
+    return pirc_too_small(context, PIRC_OUTPUT_TOO_SMALL, "output", name, output);
   }
   const pirc_block written = destination(context, outputs, index);
   for (int64_t i = 0; i < model->input_count; ++i) {
@@ -201,12 +207,9 @@ static pirc_status place_late_output(pirc_frame* frame, int64_t index, const int
     if (context->cramped_output < 0) context->cramped_output = index;
     return frame->borrow(frame, (int64_t)bytes, memory);
   }
-  const uint64_t limit = context->options.workspace_limit;
-  if (goes_in_context(output) && limit != 0 && bytes > limit) {
-    return PIRC_FAIL(context, PIRC_OUT_OF_MEMORY,
-                     "output \"%s\" needs %" PRIu64
-                     " bytes for this data, and the limit is %" PRIu64,
-                     context->model->outputs[index].name, bytes, limit);
+  if (goes_in_context(output) && pirc_charge(context, bytes) != PIRC_OK) {
+    return PIRC_FAIL(context, PIRC_OUT_OF_MEMORY, "; output \"%s\" takes %" PRIu64 " for this data",
+                     context->model->outputs[index].name, bytes);
   }
   const pirc_status status = place_output(context, output, index);
   *memory = context->output_data[index];
@@ -294,7 +297,7 @@ static pirc_status reject(pirc_frame* frame, int64_t rule) {
   return PIRC_INVALID_INPUT;
 }
 
-static pirc_status check_has_weights(pirc_context* context) {
+pirc_status pirc_check_has_weights(pirc_context* context) {
   if (context->frame.weights != NULL) return PIRC_OK;
   return PIRC_FAIL(context, PIRC_INVALID_WEIGHTS,
                    "model \"%s\" has external weights; call pirc_load_weights or pirc_set_weights",
@@ -317,7 +320,6 @@ static pirc_status execute(pirc_context* context, pirc_tensor* outputs) {
   const pirc_status status = context->variant->run(&context->frame);
   pirc_cpu_restore_mode(context->callers_mode);
   pirc_end_calls(context, status);
-  pirc_close_scratch(context);
   if (status != PIRC_OK && context->message_length == 0) {
     /* The one failure that the model's code does not word. */
     pirc_say(context, "%s",
@@ -328,17 +330,28 @@ static pirc_status execute(pirc_context* context, pirc_tensor* outputs) {
   }
   const int64_t cramped = context->cramped_output;
   if (status != PIRC_OK || cramped < 0) return status;
-  return too_small(context, PIRC_OUTPUT_TOO_SMALL, "output", context->model->outputs[cramped].name,
-                   &outputs[cramped]);
+  return pirc_too_small(context, PIRC_OUTPUT_TOO_SMALL, "output",
+                        context->model->outputs[cramped].name, &outputs[cramped]);
 }
 
 static pirc_status run_bound(pirc_context* context, const pirc_tensor* inputs, pirc_tensor* outputs,
                              uint64_t workspace_bytes) {
   const bool lacks_pool = context->device == NULL && context->pool == NULL;
   pirc_status status = lacks_pool ? pirc_start_pool(context) : PIRC_OK;
+  if (status == PIRC_OK) status = pirc_prepare_generator(context);
+  if (status == PIRC_OK) status = pirc_prepare_state(context);
   if (status == PIRC_OK) status = bind_buffers(context, inputs, outputs, workspace_bytes);
   if (status == PIRC_OK) status = execute(context, outputs);
+  pirc_close_scratch(context);
   if (context->device == NULL) return status;
+  if (status == PIRC_OK) {
+    status = pirc_check_replayable(context);
+    if (status == PIRC_UNSUPPORTED) {
+      /* To wait would break the application's capture. */
+      context->backend->submit(context->device);
+      return status;
+    }
+  }
   if (status == PIRC_OK) status = pirc_deliver_outputs(context, inputs);
   /* After a failure, nothing may still be using the caller's memory. */
   if (status != PIRC_OK) pirc_await_device(context);
@@ -352,9 +365,10 @@ static pirc_status run(pirc_context* context, const pirc_tensor* inputs, size_t 
   context->activity = PIRC_RUNNING;
   uint64_t workspace_bytes = 0;
   status = pirc_infer_shapes(context, inputs, input_count, outputs, output_count, &workspace_bytes);
-  if (status == PIRC_OK) status = check_has_weights(context);
+  if (status == PIRC_OK) status = pirc_check_has_weights(context);
   if (status == PIRC_OK) status = run_bound(context, inputs, outputs, workspace_bytes);
   if (status == PIRC_OK) status = pirc_await_calls(context, pending);
+  pirc_end_state(context, status);
   context->activity = PIRC_IDLE;
   return status;
 }

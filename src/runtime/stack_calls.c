@@ -8,6 +8,7 @@ typedef struct stack {
   char* memory;
   uint64_t capacity;
   uint64_t used;
+  uint64_t charged; /* the most that this run has used */
 } stack;
 
 typedef struct stacks {
@@ -55,9 +56,16 @@ static void close_stacks(void* memory) {
   release(state, state->all, state->count * sizeof(stack));
 }
 
+static void end_stacks_run(void* memory, pirc_status status) {
+  (void)status;
+  const stacks* state = memory;
+  for (size_t i = 0; i < state->count; ++i) state->all[i].charged = 0;
+}
+
 const pirc_part pirc_stack_part = {.state_bytes = sizeof(stacks),
                                    .open = open_stacks,
                                    .close = close_stacks,
+                                   .end_run = end_stacks_run,
                                    .release_memory = empty_stacks};
 
 static stack* stack_of(const pirc_call* call) {
@@ -77,13 +85,14 @@ static uint64_t total_bytes(const pirc_tensor* tensors, int64_t count) {
 
 static pirc_status make_room(const stacks* state, stack* it, uint64_t bytes) {
   const uint64_t needed = it->used + bytes;
+  if (needed > it->charged) {
+    const pirc_status status =
+        state->host->charge(state->host->voice.context, needed - it->charged);
+    if (status != PIRC_OK) return status;
+    it->charged = needed;
+  }
   if (needed <= it->capacity) return PIRC_OK;
   const uint64_t limit = state->host->options->workspace_limit;
-  if (limit != 0 && needed > limit) {
-    return PIRC_HOST_FAIL(state->host, PIRC_OUT_OF_MEMORY,
-                          "a stack needs %" PRIu64 " bytes, and the limit is %" PRIu64, needed,
-                          limit);
-  }
   const uint64_t capacity = limit != 0 && 2 * needed > limit ? limit : 2 * needed;
   char* memory = allocate(state, capacity);
   if (memory == NULL) return PIRC_OUT_OF_MEMORY;

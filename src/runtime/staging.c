@@ -1,4 +1,6 @@
 /* A GPU model's tensors, on their way between the caller's memory and the kernels'. */
+#include <string.h>
+
 #include "context.h"
 
 static bool serves_kernels(const pirc_tensor* tensor) {
@@ -59,9 +61,27 @@ pirc_status pirc_stage_output(pirc_context* context, const pirc_tensor* output, 
 pirc_status pirc_await_device(pirc_context* context) {
   int64_t step = -1;
   const pirc_status status = context->backend->wait(context->device, &step);
+  if ((status != PIRC_OK || step >= 0) && context->state.is_unconfirmed) {
+    pirc_empty_state(context, PIRC_SLOT_LOST);
+  }
+  context->state.is_unconfirmed = false;
   if (status != PIRC_OK || step < 0) return status;
   if (context->message_length == 0) pirc_explain_step(context, step, PIRC_INVALID_INPUT);
   return PIRC_INVALID_INPUT;
+}
+
+pirc_status pirc_settle(pirc_context* context) {
+  return context->device != NULL ? pirc_await_device(context) : PIRC_OK;
+}
+
+pirc_status pirc_copy(pirc_context* context, void* to, const void* from, uint64_t bytes,
+                      pirc_direction direction) {
+  if (bytes == 0) return PIRC_OK;
+  if (context->device != NULL) {
+    return context->backend->copy(context->device, to, from, bytes, direction);
+  }
+  memcpy(to, from, bytes);
+  return PIRC_OK;
 }
 
 pirc_status pirc_deliver_outputs(pirc_context* context, const pirc_tensor* inputs) {
@@ -79,7 +99,9 @@ pirc_status pirc_deliver_outputs(pirc_context* context, const pirc_tensor* input
         output->device == PIRC_DEVICE_HOST ? PIRC_TO_HOST : PIRC_WITHIN_DEVICE);
     if (status != PIRC_OK) return status;
   }
-  return touches_host ? pirc_await_device(context) : context->backend->submit(context->device);
+  if (touches_host) return pirc_await_device(context);
+  context->state.is_unconfirmed = true;
+  return context->backend->submit(context->device);
 }
 
 pirc_status pirc_fetch(pirc_frame* frame, void* to, const void* from, int64_t bytes) {
@@ -90,7 +112,7 @@ pirc_status pirc_fetch(pirc_frame* frame, void* to, const void* from, int64_t by
 
 pirc_status pirc_wait(pirc_context* context) {
   const pirc_status status = pirc_wait_for_stages(context, 0);
-  return status == PIRC_OK && context->device != NULL ? pirc_await_device(context) : status;
+  return status == PIRC_OK ? pirc_settle(context) : status;
 }
 
 pirc_status pirc_set_stream(pirc_context* context, void* stream) {

@@ -39,6 +39,9 @@ void pirc_yield(void);
 void pirc_sleep_while(atomic_uint* word, unsigned value);
 void pirc_wake_all(atomic_uint* word);
 
+/* Returns 0 or an errno value. */
+int pirc_system_seed(uint64_t* seed);
+
 /* From a monotonic clock. */
 int64_t pirc_nanoseconds(void);
 /* How long the calling thread has run, and how often another has taken its CPU. */

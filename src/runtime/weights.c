@@ -140,6 +140,7 @@ void pirc_release_weights(pirc_context* context) {
 static pirc_status adopt(pirc_context* context, const pirc_packed_weights* given,
                          held_weights* held) {
   const pirc_status status = pirc_use_weights(context, given);
+  if (status == PIRC_OK) pirc_empty_state(context, PIRC_SLOT_INITIAL);
   const bool keeps = status == PIRC_OK && context->device == NULL;
   let_go(keeps ? context->held_weights : held);
   if (keeps) context->held_weights = held;

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from harness import c_api, tool
+from harness.failures import failure
 from harness.guarded_run import run_guarded
 from harness.ir_text import text_program
 from harness.toolchain import succeeds_in_a_fork, text_file
@@ -68,11 +69,14 @@ def test_an_endless_loop_can_be_cancelled(tmp_path, body):
     assert succeeds_in_a_fork(cancel_and_call_again, library)
 
 
-def test_the_workspace_limit_caps_an_output_whose_size_is_data(tmp_path):
-    ones = "%y = pd_op.full(%x) {value = 1.0, dtype = float32}"
-    program = text_file(tmp_path / "m.pir", text_program(ones, inputs="%x: int64[1]", outputs="%y"))
-    with c_api.Context(tool.compile_library(program, tmp_path), 1, workspace_limit=4000) as context:
-        with pytest.raises(c_api.StatusError, match="needs 4004 bytes for this data") as caught:
-            context.run_on([np.array([1001])])
-        assert caught.value.status == c_api.OUT_OF_MEMORY
-        assert context.run_on([np.array([1000])])[0].tolist() == [1] * 1000
+def test_the_workspace_limit_caps_all_outputs_whose_size_is_data_together(tmp_path):
+    fills = [f"%y{it} = pd_op.full(%x) {{value = {it}.0, dtype = float32}}" for it in (1, 2)]
+    text = text_program(*fills, inputs="%x: int64[1]", outputs="%y1, %y2")
+    library = tool.compile_library(text_file(tmp_path / "m.pir", text), tmp_path)
+    with c_api.Context(library, 1, workspace_limit=9000) as context:
+        with failure(c_api.OUT_OF_MEMORY, 'the limit is 9000; output "y1?" takes 6000 for this'):
+            context.run_on([np.array([1500])])
+        assert [it.tolist() for it in context.run_on([np.array([1000])])] == [
+            [1] * 1000,
+            [2] * 1000,
+        ]

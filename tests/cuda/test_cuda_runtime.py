@@ -15,7 +15,9 @@ from harness import c_api, stand_in_gpu, tool
 from harness.case import find_case
 from harness.compare import assert_agree
 from harness.digits import DIGITS, digit_images
-from harness.toolchain import succeeds_in_a_fork
+from harness.failures import failure
+from harness.ir_text import stateful_program, text_program
+from harness.toolchain import succeeds_in_a_fork, text_file
 
 
 class Gpu:
@@ -62,16 +64,16 @@ class Gpu:
         tensors = c_api.describe(arrays)
         for tensor in tensors:
             address = self.allocate(tensor.bytes + offset, device) + offset
-            self._copy("cuMemcpyHtoDAsync_v2", address, tensor.data, tensor.bytes)
+            self.copy("cuMemcpyHtoDAsync_v2", address, tensor.data, tensor.bytes)
             tensor.data, tensor.device, tensor.device_index = address, c_api.DEVICE_CUDA, device
         return tensors
 
     def download(self, tensor):
         array = np.empty(tensor.shape[: tensor.rank], c_api.DTYPE_NAMES[tensor.dtype])
-        self._copy("cuMemcpyDtoHAsync_v2", array.ctypes.data, tensor.data, array.nbytes)
+        self.copy("cuMemcpyDtoHAsync_v2", array.ctypes.data, tensor.data, array.nbytes)
         return array
 
-    def _copy(self, function, to, source, size):
+    def copy(self, function, to, source, size):
         self.call(function, c_uint64(to), c_uint64(source), c_uint64(size), None)
         self.call("cuStreamSynchronize", None)
 
@@ -106,13 +108,6 @@ def compiled(exporter, gpu_for, tmp_path):
         return gpu_for(library), list(zip(batch.runs(), batch.expected[case], strict=True))
 
     return make
-
-
-@contextlib.contextmanager
-def failure(status, message):
-    with pytest.raises(c_api.StatusError, match=message) as caught:
-        yield
-    assert caught.value.status == status
 
 
 class OverDLPack:
@@ -200,30 +195,101 @@ def test_the_graphs_are_bounded_and_never_stale(gpu, digits_answers):
         )
 
 
+@contextlib.contextmanager
+def captured(gpu, context, inputs, outputs):
+    """Makes the caller's graph of a run, after one run outside it. Gives what replays it."""
+    stream, graph, executable = gpu.stream(), c_void_p(), c_void_p()
+    context.call("set_stream", stream)
+    context.run(inputs, outputs)
+    context.call("wait")
+    gpu.call("cuStreamBeginCapture_v2", stream, 0)
+    context.run(inputs, outputs)
+    gpu.call("cuStreamEndCapture", stream, byref(graph))
+    gpu.call("cuGraphInstantiateWithFlags", byref(executable), graph, c_uint64(0))
+
+    def replay():
+        gpu.call("cuGraphLaunch", executable, stream)
+        gpu.call("cuStreamSynchronize", stream)
+        return gpu.download(outputs[0])
+
+    yield replay
+    gpu.call("cuGraphExecDestroy", executable)
+    gpu.call("cuGraphDestroy", graph)
+
+
 def test_a_run_can_be_part_of_the_callers_graph(gpu, digits_answers):
     images, expected = digits_answers
     inputs, outputs = gpu.upload(np.zeros_like(images)), gpu.upload(expected)
-    stream, graph, executable = gpu.stream(), c_void_p(), c_void_p()
+    with gpu.context() as context, captured(gpu, context, inputs, outputs) as replay:
+        gpu.copy("cuMemcpyHtoDAsync_v2", inputs[0].data, images.ctypes.data, images.nbytes)
+        assert_agree([replay()], [expected])
+
+
+@pytest.fixture
+def gpu_of_text(gpu_for, tmp_path):
+    return lambda text: gpu_for(
+        tool.compile_library(text_file(tmp_path / "m.pir", text), tmp_path, "cuda_planned")
+    )
+
+
+def test_a_graph_draws_new_numbers_each_time(gpu_of_text):
+    draw = "%y = pd_op.uniform() {shape = [5]}"
+    gpu = gpu_of_text(text_program(draw, inputs="", outputs="%y"))
+    with gpu.context() as context:
+        context.call("set_seed", 3)
+        expected = [context.run_on([])[0] for _ in range(3)]
+        context.call("set_seed", 3)
+        with captured(gpu, context, c_api.describe([]), gpu.upload(expected[0])) as replay:
+            assert_agree([replay(), replay()], expected[1:], 0)
+
+
+def test_state_that_is_updated_in_place_advances_in_the_callers_graph(gpu_of_text):
+    gpu = gpu_of_text(stateful_program("%next = pd_op.add(%old, %x)"))
+    ones = np.ones(4, np.float32)
+    with gpu.context() as context:
+        with captured(gpu, context, gpu.upload(ones, np.array([0])), gpu.upload(ones)) as replay:
+            assert [replay().tolist(), replay().tolist()] == [[3, 4, 5, 6], [4, 5, 6, 7]]
+        assert context.get_state(0).tolist() == [4, 5, 6, 7]
+
+
+def test_state_that_moves_cannot_be_part_of_the_callers_graph(gpu_of_text):
+    gpu = gpu_of_text(stateful_program("%next = pd_op.flip(%old) {axis = [0]}"))
+    ones = np.ones(4, np.float32)
+    inputs, outputs = gpu.upload(ones, np.array([0])), gpu.upload(ones)
+    stream, graph = gpu.stream(), c_void_p()
     with gpu.context() as context:
         context.call("set_stream", stream)
-        context.run(inputs, outputs)
+        for _ in range(3):
+            context.run(inputs, outputs)
         context.call("wait")
         gpu.call("cuStreamBeginCapture_v2", stream, 0)
-        context.run(inputs, outputs)
+        with failure(
+            c_api.UNSUPPORTED, 'cannot be captured: state "total" is not updated in place'
+        ):
+            context.run(inputs, outputs)
         gpu.call("cuStreamEndCapture", stream, byref(graph))
-        gpu.call("cuGraphInstantiateWithFlags", byref(executable), graph, c_uint64(0))
-        gpu.call(
-            "cuMemcpyHtoDAsync_v2",
-            c_uint64(inputs[0].data),
-            c_void_p(images.ctypes.data),
-            c_uint64(images.nbytes),
-            stream,
-        )
-        gpu.call("cuGraphLaunch", executable, stream)
-        gpu.call("cuStreamSynchronize", stream)
-        assert_agree([gpu.download(outputs[0])], [expected])
-    gpu.call("cuGraphExecDestroy", executable)
-    gpu.call("cuGraphDestroy", graph)
+        gpu.call("cuGraphDestroy", graph)
+        assert context.get_state(0).tolist() == [4, 3, 2, 1]
+
+
+def test_a_failure_that_only_a_later_wait_finds_loses_the_state(gpu_of_text):
+    gpu = gpu_of_text(stateful_program("%next = pd_op.flip(%old) {axis = [0]}", then_fails=True))
+    ones = np.ones(4, np.float32)
+    good, bad, outputs = (
+        gpu.upload(ones, np.array([0])),
+        gpu.upload(ones, np.array([9])),
+        gpu.upload(ones),
+    )
+    with gpu.context() as context:
+        context.run(bad, outputs)
+        with failure(c_api.INVALID_INPUT, "gather"):
+            context.call("wait")
+        with failure(c_api.STATE_LOST, 'state "total" was lost'):
+            context.run(good, outputs)
+        context.call("set_state", 0, gpu.upload(np.float32([5, 6, 7, 8])))
+        context.run(good, outputs)
+        context.call("get_state", 0, outputs)
+        assert gpu.download(outputs[0]).tolist() == [8, 7, 6, 5]
 
 
 def test_an_empty_batch_launches_nothing(gpu):

@@ -79,10 +79,10 @@ void fuzzOpLibrary(std::string_view bytes) {
 void fuzzRingTable(std::string_view bytes) { readRingTable(asFile(bytes)); }
 
 void fuzzWeights(std::string_view bytes) {
-  // Those of the first stage of samples/pipeline.
-  Parameters parameters = {{"z", Type::tensor(DType::Float32, toDims(Ints{12, 1, 3, 3}))}};
+  // Those of the first stage of samples/pipeline. The last may have any sizes.
+  Parameters parameters = {{"z", {Type::tensor(DType::Float32, toDims(Ints{12, 1, 3, 3})), true}}};
   for (const char* name : {"a", "b", "c", "d", "e"}) {
-    parameters.emplace(name, Type::tensor(DType::Float32, toDims(Ints{12})));
+    parameters.emplace(name, Parameter{Type::tensor(DType::Float32, toDims(Ints{12}))});
   }
   parseWeights(bytes, "fuzzed", parameters);
 }

@@ -122,7 +122,7 @@ def test_a_long_loop_keeps_its_turns_on_a_stack(loop_gradient, tmp_path):
         y, expected = np.sin(y), expected * np.cos(y)
     library = tool.compile_library(loop_gradient, tmp_path)
     with c_api.Context(library, 1, workspace_limit=200_000) as context:
-        with pytest.raises(c_api.StatusError, match="a stack needs .* the limit is 200000"):
+        with pytest.raises(c_api.StatusError, match="workspace, but the limit is 200000"):
             context.run_on([X, np.array(100_000)])
         np.testing.assert_allclose(context.run_on([X, np.array(3000)])[0], expected, 1e-2)
 

@@ -13,7 +13,7 @@ from harness.compare import Array
 MODEL_NAME = "compiled"
 MAX_RANK = 12
 INVALID_ARGUMENT, INVALID_INPUT, OUTPUT_TOO_SMALL, OUT_OF_MEMORY, UNSUPPORTED = range(1, 6)
-CANCELLED, SYSTEM_ERROR, TIMED_OUT, PEER_ERROR = 6, 7, 9, 10
+CANCELLED, SYSTEM_ERROR, INVALID_WEIGHTS, TIMED_OUT, PEER_ERROR, STATE_LOST = range(6, 12)
 DEVICE_CUDA = 1
 DTYPE_CODES = {
     "bool": 1,
@@ -51,6 +51,13 @@ class Allocator(ctypes.Structure):
     _fields_ = [("allocate", AllocateFunction), ("release", ReleaseFunction), ("user", c_void_p)]
 
 
+PrintFunction = ctypes.CFUNCTYPE(None, c_void_p, c_char_p, POINTER(Tensor))
+
+
+class Printer(ctypes.Structure):
+    _fields_ = [("print", PrintFunction), ("user", c_void_p)]
+
+
 class Options(ctypes.Structure):
     _fields_ = [
         ("struct_size", ctypes.c_uint32),
@@ -64,6 +71,7 @@ class Options(ctypes.Structure):
         ("next_endpoints", c_char_p),
         ("previous_endpoints", c_char_p),
         ("stage_key", c_char_p),
+        ("printer", Printer),
     ]
 
 
@@ -105,6 +113,11 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "pirc_set_workspace": (c_int32, [c_void_p, c_void_p, c_uint64]),
     "pirc_load_weights": (c_int32, [c_void_p, c_char_p]),
     "pirc_context_instruction_set": (c_char_p, [c_void_p]),
+    "pirc_state_count": (c_size_t, [c_void_p]),
+    "pirc_get_state": (c_int32, [c_void_p, c_size_t, POINTER(Tensor)]),
+    "pirc_set_state": (c_int32, [c_void_p, c_size_t, POINTER(Tensor)]),
+    "pirc_reset_state": (c_int32, [c_void_p]),
+    "pirc_set_seed": (c_int32, [c_void_p, c_uint64]),
     "pirc_cancel": (None, [c_void_p]),
     "pirc_release_memory": (None, [c_void_p]),
 }
@@ -144,7 +157,7 @@ class Context:
     """A pirc_context of the model in a library that was compiled with `--name MODEL_NAME`."""
 
     def __init__(
-        self, library: Path, threads: int, allocator: Allocator | None = None, **more: int | None
+        self, library: Path, threads: int, allocator: Allocator | None = None, **more: object
     ) -> None:
         self._api = ctypes.CDLL(str(library))
         for name, (result, arguments) in _SIGNATURES.items():
@@ -197,6 +210,19 @@ class Context:
     def call(self, function: str, *arguments: Any) -> None:
         """Any other function that gives a status, named without its prefix."""
         self._check(getattr(self._api, f"pirc_{function}")(self._handle, *arguments))
+
+    def state_count(self) -> int:
+        return int(self._api.pirc_state_count(self._model))
+
+    def get_state(self, index: int) -> Array:
+        described = Tensor()
+        self.call("get_state", index, described)
+        array = np.empty(described.shape[: described.rank], DTYPE_NAMES[described.dtype])
+        self.call("get_state", index, describe([array]))
+        return array
+
+    def set_state(self, index: int, array: Array) -> None:
+        self.call("set_state", index, describe([array]))
 
     def instruction_set(self) -> str:
         return str(self._api.pirc_context_instruction_set(self._handle).decode())

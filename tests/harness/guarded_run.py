@@ -51,6 +51,7 @@ def _run_variant(library, runs, limit, threads, edge, order):
     driver = on_gpu and stand_in_gpu.activate(library, order=stand_in_gpu.ORDERS[order])
     allocator = GuardedAllocator(edge)
     with c_api.Context(library, threads, allocator.callbacks, workspace_limit=limit) as context:
+        context.call("set_seed", 0)
         results = [_run_once(context, inputs, edge, limit) for inputs in runs]
     allocator.assert_all_released()
     assert not driver or driver.standInLiveObjects() == 0

@@ -17,6 +17,9 @@ SUFFIX = ".pdmodel" if LEGACY else ".json"
 
 paddle.enable_static()
 paddle.set_flags({"FLAGS_use_mkldnn": False})
+if not LEGACY:
+    # That pass lets a later op overwrite a weight which an in-place op or `detach()` has passed on.
+    paddle.set_flags({"FLAGS_pir_apply_inplace_pass": False})
 
 
 def fresh_scope():

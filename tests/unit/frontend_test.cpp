@@ -210,7 +210,7 @@ TEST_CASE_FIXTURE(Reader, "frontend: weights are stored in the order of their na
 TEST_CASE_FIXTURE(Reader, "frontend: weights are checked against the program") {
   const auto load = [&](const Ints& shape, const std::string& bytes) {
     writeFile(folder.path() / "weights", bytes);
-    readWeights({{"w", Type::tensor(DType::Float32, toDims(shape))}}, "model",
+    readWeights({{"w", {Type::tensor(DType::Float32, toDims(shape))}}}, "model",
                 folder.path() / "weights");
   };
   CHECK_NOTHROW(load({}, record(1)));
@@ -222,7 +222,7 @@ TEST_CASE_FIXTURE(Reader, "frontend: weights are checked against the program") {
 }
 
 TEST_CASE_FIXTURE(Reader, "frontend: a weight's name cannot lead out of the model's folder") {
-  const Parameters parameters = {{"../w", Type::tensor(DType::Float32, Dims(1, 1))}};
+  const Parameters parameters = {{"../w", {Type::tensor(DType::Float32, Dims(1, 1))}}};
   CHECK_REFUSED(readWeights(parameters, folder.path() / "model", std::nullopt), "outside");
 }
 

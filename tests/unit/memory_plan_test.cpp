@@ -76,7 +76,8 @@ TEST_CASE("passes: live buffers never overlap, whatever sizes the plan was made 
 Program loweredWithZeroWeights(const Path& model, const std::string& input, OpRegistry& registry) {
   Program program = analyzeModel({.model = model, .shapes = {input + "=[N,3,H,W]"}}, registry);
   Weights weights;
-  for (const auto& [name, type] : parametersOf(program)) {
+  for (const auto& [name, parameter] : parametersOf(program)) {
+    const Type& type = parameter.type;
     const Ints shape = constantsOf(type.shape).value();
     const std::string bytes(elementCount(shape) * sizeOf(type.dtype), '\0');
     weights.emplace(name, Literal(type.dtype, shape, bytes));

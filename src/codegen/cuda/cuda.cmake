@@ -15,7 +15,8 @@ target_link_libraries(pirc_codegen PRIVATE ${CMAKE_DL_LIBS})
 set(device_headers "")
 foreach(header
     cuda/device/calls.cuh cuda/device/elements.cuh cuda/device/hardware.cuh cuda/device/teams.cuh
-    cuda/device/tiles.cuh ../runtime/kernels/overlap.h ../runtime/kernels/twister.h)
+    cuda/device/tiles.cuh ../runtime/kernels/overlap.h ../runtime/kernels/philox.h
+    ../runtime/kernels/twister.h)
   cmake_path(GET header FILENAME name)
   file(READ ${header} text)
   string(APPEND device_headers "{\"${name}\", R\"header(${text})header\"},\n")

@@ -91,7 +91,11 @@ std::string KernelWriter::freshName(const std::string& stem) {
 }
 
 std::string KernelWriter::address(int buffer, DimExpr offset) {
-  const std::string start = buffer == resultBuffer() ? "out" : fmt::format("in{}", buffer);
+  // What is updated in place is read through the result's pointer, as `__restrict__` demands.
+  const View& result = views_.back();
+  const bool isResult = buffer == resultBuffer() || (views_[buffer].buffer == result.buffer &&
+                                                     views_[buffer].offset == result.offset);
+  const std::string start = isResult ? "out" : fmt::format("in{}", buffer);
   return offset == 0 ? start : fmt::format("{} + {}", start, print(offset).operand());
 }
 

@@ -36,6 +36,10 @@ void scheduleCall(Scheduling& it) {
     it.add(callVariant(it.views, "draw<false>", sizes, tasks, 1));
   } else if (function == "pirc_kernel_normal") {
     it.add(callVariant(it.views, "draw<true>", sizes, tasks, 1));
+  } else if (function == "pirc_kernel_next_draw") {
+    it.add(callVariant(it.views, "nextDraw", sizes, tasks, 1));
+  } else if (function == "pirc_kernel_philox") {
+    it.add(callVariant(it.views, "philox", sizes, ceilDiv(tasks, kUsualThreads), kUsualThreads));
   } else {
     fail("{}: the function {} has no form for the GPU", it.kernel.location.str(),
          inQuotes(function));

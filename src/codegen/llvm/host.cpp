@@ -9,6 +9,7 @@
 #include "codegen/llvm/host_run.h"
 #include "codegen/llvm/size_emitter.h"
 #include "ops/external.h"
+#include "ops/state.h"
 #include "runtime/model.h"
 #include "support/text.h"
 
@@ -91,6 +92,10 @@ class Describer {
     Ints sites = sequence(0, std::ssize(host_.steps));
     std::erase_if(sites, [&](int64_t step) { return !isExternal(*host_.steps[step].kernel); });
 
+    const std::vector<StateSlot> state = stateOf(program_);
+    const bool draws =
+        std::ranges::count(host_.assignment.buffers, Buffer::Kind::Generator, &Buffer::kind) > 0;
+
     const Fields model = {
         number(PIRC_MODEL_MAGIC),
         number(PIRC_MODEL_FORMAT),
@@ -118,6 +123,9 @@ class Describer {
         number(static_cast<int64_t>(programRules)),
         number(host_.scratchBytes),
         number(localBytes),
+        number(std::ssize(state)),
+        table<pirc_slot>(state, [&](const StateSlot& it) { return slot(it); }),
+        number(draws ? 1 : 0),
     };
     return table<pirc_model>(std::array{model}, std::identity());
   }
@@ -165,6 +173,17 @@ class Describer {
   Fields output(int64_t i) {
     const Type& type = program_.outputs()[i]->type;
     return tensor(program_.outputName(i), type.dtype, type.shape);
+  }
+
+  Fields slot(const StateSlot& it) {
+    const Type type = declaredType(it, program_.shapes);
+    const Value* initial = it.read->operand(0);
+    Fields fields = tensor(it.name, type.dtype, type.shape);
+    fields.push_back(data(mapTo(constantsOf(initial->type.shape).value(),
+                                [&](int64_t size) { return number(size); })));
+    const BufferAssignment& assignment = host_.assignment;
+    fields.push_back(number(assignment.buffers[assignment.views.at(initial).buffer].place));
+    return fields;
   }
 
   Fields symbol(DimExpr it) {

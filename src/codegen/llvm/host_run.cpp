@@ -5,6 +5,7 @@
 #include "ops/control_flow.h"
 #include "ops/external.h"
 #include "ops/prim.h"
+#include "ops/state.h"
 #include "runtime/model.h"
 #include "support/text.h"
 
@@ -56,7 +57,11 @@ class RunEmitter {
         mostArguments = std::max(mostArguments, host_.steps[i].views.size() + call.sizes.size());
       }
     }
-    for (size_t i = 0; i < held_.size(); ++i) deadAfter_.emplace(buffer(i).lastUser, i);
+    for (size_t i = 0; i < held_.size(); ++i) {
+      deadAfter_.emplace(buffer(i).lastUser, i);
+      if (buffer(i).firstWriter != nullptr) claimedBy_.emplace(buffer(i).firstWriter, i);
+    }
+    for (const StateSlot& slot : stateOf(host_.program)) state_.emplace(slot.name, slot);
     arguments_ = words(mostArguments);
     receiver_ = words(1);
     launch_ = words(sizeof(pirc_launch) / sizeof(int64_t));
@@ -95,8 +100,11 @@ class RunEmitter {
   void emitOps(const Block& block) {
     for (const Operation& op : block) {
       if (op.info().has(Trait::Terminator)) return;
+      claimBefore(op);
       if (const auto step = steps_.find(&op); step != steps_.end()) launch(step->second);
       if (op.is(prim::kSize)) readSize(op);
+      if (op.is(kReadStateOp)) readState(op);
+      if (op.is(kWriteStateOp)) writeState(op);
       if (op.is(kIfOp)) emitIf(op);
       if (op.is(kWhileOp)) emitWhile(op);
       releaseAfter(op);
@@ -111,13 +119,16 @@ class RunEmitter {
     return pointerAt(ir_, receiver_, 0);
   }
 
-  Llvm placeOutput(int64_t index) {
-    size_t offset = 0;
-    for (const DimExpr size : host_.program.outputs()[index]->type.shape) {
-      ir_.CreateStore(sizes_.size(size), at(ir_, arguments_, offset));
-      offset += sizeof(int64_t);
+  Llvm asArray(const Dims& shape) {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      ir_.CreateStore(sizes_.size(shape[axis]), at(ir_, arguments_, axis * sizeof(int64_t)));
     }
-    return obtain(offsetof(pirc_frame, place_output), {ir_.getInt64(index), arguments_});
+    return arguments_;
+  }
+
+  Llvm placeOutput(int64_t index) {
+    return obtain(offsetof(pirc_frame, place_output),
+                  {ir_.getInt64(index), asArray(host_.program.outputs()[index]->type.shape)});
   }
 
   // The first use of a buffer writes it, and is in the block that it belongs to.
@@ -136,6 +147,9 @@ class RunEmitter {
         if (!KnownSizes(host_.program.shapes).hasAll(shape)) return held = placeOutput(it.place);
         return entry(offsetof(pirc_frame, outputs));
       }
+      case Buffer::Kind::State:
+        return pointerAt(ir_, stateValue(it.place), offsetof(pirc_tensor, data));
+      case Buffer::Kind::Generator: return field(offsetof(pirc_frame, generator));
       case Buffer::Kind::Scratch:
       case Buffer::Kind::Borrowed: break;
     }
@@ -260,6 +274,43 @@ class RunEmitter {
     sizes_.bind(info.symbol, read(op.operand(0), ir_.getInt64Ty()));
     check({allOf({atLeast(info.symbol, 0), atMost(info.symbol, kMaxDimension)}), info.source});
     checkWhatIsKnown();
+  }
+
+  // ---- State
+
+  Llvm stateValue(int64_t slot) {
+    return at(ir_, field(offsetof(pirc_frame, state)), slot * sizeof(pirc_tensor));
+  }
+
+  void readState(const Operation& op) {
+    for (const auto& [axis, symbol] : varyingSizes(op, host_.program.shapes)) {
+      Llvm value = stateValue(buffer(viewOf(op.result()).buffer).place);
+      Llvm size = at(ir_, value, offsetof(pirc_tensor, shape) + axis * sizeof(int64_t));
+      sizes_.bind(symbol, ir_.CreateLoad(ir_.getInt64Ty(), size));
+    }
+    checkWhatIsKnown();
+  }
+
+  void claimBefore(const Operation& op) {
+    const auto [first, last] = claimedBy_.equal_range(&op);
+    for (auto claimed = first; claimed != last; ++claimed) {
+      const Buffer& it = buffer(claimed->second);
+      held_[claimed->second] = pointerAt(ir_, stateValue(it.place), offsetof(pirc_tensor, data));
+      callFrame(ir_, frame_, offsetof(pirc_frame, claim_state), ir_.getVoidTy(),
+                {ir_.getInt64(it.place)});
+    }
+  }
+
+  void writeState(const Operation& op) {
+    const StateSlot& slot = state_.at(op.attr("name").asString());
+    Dims shape = slot.read->operand(0)->type.shape;
+    for (const auto& [axis, symbol] : varyingSizes(*slot.read, host_.program.shapes)) {
+      shape[axis] = op.operand(0)->type.shape[axis];
+      check({atMost(shape[axis], kMaxDimension), "state " + inQuotes(slot.name)});
+    }
+    callFrame(ir_, frame_, offsetof(pirc_frame, write_state), ir_.getVoidTy(),
+              {ir_.getInt64(buffer(viewOf(slot.read->result()).buffer).place),
+               startOf(viewOf(op.operand(0))), asArray(shape)});
   }
 
   // ---- Control flow
@@ -401,7 +452,8 @@ class RunEmitter {
   std::unordered_map<const Operation*, size_t> steps_;
   // By step.
   std::map<size_t, size_t> sites_;
-  std::multimap<const Operation*, size_t> deadAfter_;
+  std::multimap<const Operation*, size_t> deadAfter_, claimedBy_;
+  std::map<std::string, StateSlot> state_;
   // The rules in force that wait for a size from data.
   std::vector<Rule> unchecked_;
 };

@@ -64,6 +64,14 @@ Tensors Declaration::decompose(const Operation& op, Builder& builder) const {
   return results;
 }
 
+bool Declaration::updatesStatistics(const Attributes& attributes) const {
+  return !statistics.empty() && isTraining([&](std::string_view name) {
+    const auto given = attributes.find(name);
+    return (given != attributes.end() ? given->second : signature.find(name)->defaultValue.value())
+        .asBool();
+  });
+}
+
 Declarer::Draft Declarer::defineEffect(std::string_view name, std::string_view signature) {
   return {dialect_.define(name, {}).attach(Effect{}), signature};
 }
@@ -87,6 +95,21 @@ Declarer::Draft& Declarer::Draft::legacy(std::string type, std::string_view rena
 
 Declarer::Draft& Declarer::Draft::inFloat32() {
   declaration_.widensHalves = true;
+  return *this;
+}
+
+Declarer::Draft& Declarer::Draft::updates(std::string_view statistics,
+                                          std::function<bool(const Flags&)> isTraining) {
+  const Signature& signature = declaration_.signature;
+  for (const std::string& entry : splitList(statistics)) {
+    const size_t equals = entry.find('=');
+    Statistic& added = declaration_.statistics.emplace_back(
+        Statistic{signature.resultIndex(entry.substr(0, equals)).value()});
+    if (equals != std::string::npos) {
+      added.operand = signature.find(entry.substr(equals + 1))->operandIndex;
+    }
+  }
+  declaration_.isTraining = std::move(isTraining);
   return *this;
 }
 

@@ -35,6 +35,15 @@ struct Results : Tensors {
   Results(std::initializer_list<Tensor> all) : Tensors(all) {}
 };
 
+// Gives an op's bool argument, by name.
+using Flags = std::function<bool(std::string_view)>;
+
+// A result that is the next value of a running statistic. Only training stores it.
+struct Statistic {
+  size_t result;
+  std::optional<size_t> operand;  // the one that an in-place op overwrites with it
+};
+
 // The interface that every Paddle op has.
 struct Declaration {
   Signature signature;
@@ -42,7 +51,11 @@ struct Declaration {
   // Sees only the operands' types, never the ops that made them.
   std::function<Results(const Call&)> decomposition;
   bool widensHalves = false;
+  std::vector<Statistic> statistics;
+  std::function<bool(const Flags&)> isTraining;
 
+  // Whether an op with these attributes stores its `statistics`.
+  bool updatesStatistics(const Attributes& attributes) const;
   // Builds primitives that compute the results of `op`.
   Tensors decompose(const Operation& op, Builder& builder) const;
 };
@@ -57,6 +70,8 @@ class Declarer {
     // For an op that computes with positions, counts or tiny numbers, which 16 bits cannot hold.
     // It sees half floats as float32, and its results are rounded to the first operand's type.
     Draft& inFloat32();
+    // `statistics` is a list such as "mean_out=mean, scale_out".
+    Draft& updates(std::string_view statistics, std::function<bool(const Flags&)> isTraining);
     void expands(std::function<Results(const Call&)> decomposition);
 
    private:
@@ -70,6 +85,10 @@ class Declarer {
   [[nodiscard]] Draft define(std::string_view name, std::string_view signature) {
     return {signature.ends_with("->") ? dialect_.define(name, {}) : dialect_.define(name),
             signature};
+  }
+  // One that prints or draws random numbers, so that two uses are never the same.
+  [[nodiscard]] Draft defineImpure(std::string_view name, std::string_view signature) {
+    return {dialect_.define(name, {}), signature};
   }
   // One that is seen from outside the program; see `Effect`.
   [[nodiscard]] Draft defineEffect(std::string_view name, std::string_view signature);

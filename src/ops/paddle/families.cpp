@@ -27,6 +27,7 @@ void declarePadding(Declarer& ops);
 void declarePatches(Declarer& ops);
 void declarePipelines(Declarer& ops);
 void declarePooling(Declarer& ops);
+void declarePrinting(Declarer& ops);
 void declareQuantization(Declarer& ops);
 void declareRagged(Declarer& ops);
 void declareRandom(Declarer& ops);
@@ -72,6 +73,7 @@ void declareOps(OpRegistry& registry) {
   declarePatches(ops);
   declarePipelines(ops);
   declarePooling(ops);
+  declarePrinting(ops);
   declareQuantization(ops);
   declareRandom(ops);
   declareRearrangement(ops);

@@ -116,14 +116,7 @@ void declareFlow(Declarer& ops) {
     return c.x();
   });
 
-  // A compiled model prints nothing, so all but the first argument of these two are without effect.
   ops.define("assert", "Tensor cond, Tensor[]? data, int summarize=-1 ->").expands(assertion);
-  ops.define("print",
-             "Tensor x, int? first_n, str? message, int? summarize, bool? print_tensor_name, "
-             "bool? print_tensor_type, bool? print_tensor_shape, bool? print_tensor_layout, "
-             "bool? print_tensor_lod, str? print_phase, bool? is_forward -> Tensor(out)")
-      .legacy("print", "In=x")
-      .expands(std::mem_fn(&Call::x));
 
   ops.define("assign_array", "Tensor x -> Tensor(out)").expands(std::mem_fn(&Call::x));
 

@@ -42,6 +42,10 @@ Tensor scaledByChannel(const Call& c, Tensor y, int64_t axis) {
   return cast(y, c.x().dtype());
 }
 
+bool usesBatchStatistics(const Flags& flag) {
+  return !flag("use_global_stats") && (!flag("is_test") || flag("trainable_statistics"));
+}
+
 Results batchNorm(const Call& c) {
   const Tensor x = widened(c.x());
   const int64_t channelAxis = channelAxisOf(c);
@@ -53,14 +57,19 @@ Results batchNorm(const Call& c) {
     const Tensor shift = c.has("bias") ? perChannel("bias") - moved : 0 - moved;
     return cast(x * factor + shift, c.x().dtype());
   };
-  if (c.flag("use_global_stats") || (c.flag("is_test") && !c.flag("trainable_statistics"))) {
+  if (!usesBatchStatistics(std::bind_front(&Call::flag, &c))) {
     const Tensor average = perChannel("mean");
     return {normalize(average, perChannel("variance")), c.tensor("mean"), c.tensor("variance")};
   }
   Ints others = sequence(0, x.rank());
   others.erase(others.begin() + channelAxis);
   const Moments moments = momentsOf(x, others);
-  return normalize(moments.mean, moments.variance);
+  const auto running = [&](std::string_view name, Tensor ofBatch) {
+    const Tensor next = perChannel(name) * c.real("momentum") + ofBatch * (1 - c.real("momentum"));
+    return cast(reshape(next, c.tensor(name).shape()), c.tensor(name).dtype());
+  };
+  return {normalize(moments.mean, moments.variance), running("mean", moments.mean),
+          running("variance", moments.variance)};
 }
 
 Results layerNorm(const Call& c) {
@@ -166,6 +175,7 @@ void declareNormalization(Declarer& ops) {
         .legacy(name,
                 "Y=out, MeanOut=mean_out, VarianceOut=variance_out, SavedMean=saved_mean, "
                 "SavedVariance=saved_variance, ReserveSpace=reserve_space, data_layout=data_format")
+        .updates("mean_out=mean, variance_out=variance", usesBatchStatistics)
         .expands(batchNorm);
   }
 

@@ -55,6 +55,16 @@ Results byStoredScale(Quantizer quantizer, const Call& c) {
   return {quantizer(c, reshape(c.tensor("in_scale"), {})), c.tensor("in_scale")};
 }
 
+bool updatesScale(const Flags& flag) { return !flag("is_test"); }
+
+Results observeScale(const Call& c) {
+  if (c.flag("is_test") || !c.has("in_state") || !c.has("in_accum")) return c.x();
+  const Tensor largest = reshape(reduce(abs(c.x()), ScalarOp::Max, sequence(0, c.x().rank())), {});
+  const Tensor weight = c.tensor("in_state") * c.real("moving_rate") + 1;
+  const Tensor sum = c.tensor("in_accum") * c.real("moving_rate") + cast(largest, weight.dtype());
+  return {c.x(), sum / weight, weight, sum};
+}
+
 Tensor perChannel(Tensor scales, Tensor x, int64_t axis) {
   return alongAxis(reshape(scales, {x.dim(axis)}), x.axis(axis), x.rank());
 }
@@ -94,6 +104,7 @@ constexpr std::string_view kResults = "Tensor(out), Tensor(scale_out)";
 constexpr std::string_view kAverageSlots =
     "InAccum=in_accum, InState=in_state, OutScale=scale_out, OutState=state_out, "
     "OutAccum=accum_out";
+constexpr std::string_view kStatistics = "scale_out, state_out, accum_out";
 
 void declareFakes(Declarer& ops, std::string_view verb, Quantizer quantizer) {
   std::string name = fmt::format("fake_{}_abs_max", verb);
@@ -106,6 +117,7 @@ void declareFakes(Declarer& ops, std::string_view verb, Quantizer quantizer) {
                                "-> {}, Tensor(state_out), Tensor(accum_out)",
                                kAverages, kRounding, kResults))
       .legacy(name, fmt::format("InScale=in_scale, {}", kAverageSlots))
+      .updates(kStatistics, updatesScale)
       .expands(std::bind_front(byStoredScale, quantizer));
 }
 
@@ -126,13 +138,15 @@ void declareQuantization(Declarer& ops) {
                          kRounding, kResults))
       .legacy("fake_quantize_range_abs_max",
               "InScale=in_scale, OutScale=scale_out, OutScales=scales_out")
+      .updates("scale_out, scales_out", updatesScale)
       .expands(std::bind_front(byStoredScale, quantize));
 
   ops.define("moving_average_abs_max_scale",
              fmt::format("Tensor x, {} -> {}, Tensor(state_out), Tensor(accum_out)", kAverages,
                          kResults))
       .legacy("moving_average_abs_max_scale", kAverageSlots)
-      .expands([](const Call& c) { return c.x(); });
+      .updates(kStatistics, updatesScale)
+      .expands(observeScale);
 
   ops.define("fake_dequantize_max_abs", "Tensor x, Tensor scale, float max_range -> Tensor(out)")
       .legacy("fake_dequantize_max_abs")
@@ -153,6 +167,9 @@ void declareQuantization(Declarer& ops) {
                "bool is_test=true, bool only_observer=false, float moving_rate=0.9 "
                "-> Tensor(y), Tensor(state_out), Tensor(accum_out), Tensor(scale_out)")
         .legacy(name, fmt::format("ZeroPoint=zero_point, {}", kAverageSlots))
+        .updates(
+            kStatistics,
+            [name](const Flags& flag) { return name == "quantize_linear" && updatesScale(flag); })
         .expands(std::bind_front(convertLinearly, name == "quantize_linear"));
   }
 }

@@ -1,5 +1,8 @@
-// Random ops. With a seed, `uniform` and `gaussian` draw the numbers that Paddle draws on a CPU. An
-// op without one is seeded by its place in the program, so every run of a model gives one answer.
+// Random ops. With a seed, they draw the numbers that Paddle draws on a CPU, the same in every run.
+// Without one, they draw new numbers from the context's generator.
+#include <cmath>
+#include <numbers>
+
 #include "ops/paddle/indexing.h"
 #include "ops/paddle/math.h"
 #include "ops/prim.h"
@@ -9,25 +12,38 @@ namespace {
 
 using namespace prim;
 
-int64_t seedOf(const Call& c, int64_t given) {
-  if (given != 0) return given;
-  uint32_t hash = 0;
-  for (const char letter : c.location().place) hash = hash * 131 + static_cast<uint8_t>(letter);
-  return hash;
-}
-
-// In float64 if that is `dtype`, and else in float32.
-Tensor draw(const Call& c, std::string kernel, const Dims& shape, DType dtype, int64_t seed = 0) {
+// As Paddle's generator draws them, in float64 if that is `dtype`, and else in float32.
+Tensor drawSeeded(const Call& c, std::string kernel, const Dims& shape, DType dtype, int64_t seed) {
   const bool isWide = dtype == DType::Float64;
-  const Tensor start = dims(c.builder(), DType::Int64, {1}, {seedOf(c, seed)});
+  const Tensor start = dims(c.builder(), DType::Int64, {1}, {seed});
   const CallSpec spec = {
       std::move(kernel), DType::Float64, shape, {product(shape), isWide ? 0 : 1}, 1};
   return cast(call(c.builder(), {start}, spec), isWide ? dtype : DType::Float32);
 }
 
-// From 0 up to 1.
+// From 0 up to 1, in float64 if that is `dtype`, and else in float32. 0 is no seed.
 Tensor fractions(const Call& c, const Dims& shape, DType dtype, int64_t seed = 0) {
-  return draw(c, "pirc_kernel_uniform", shape, dtype, seed);
+  if (seed != 0) return drawSeeded(c, "pirc_kernel_uniform", shape, dtype, seed);
+  const DimExpr count = product(shape);
+  const auto lowBits = [](Tensor words, int bits, DType type) {
+    return cast(apply(ScalarOp::And, {words, std::ldexp(1, bits) - 1}), type);
+  };
+  // As many bits as the type's significand holds.
+  if (dtype != DType::Float64) {
+    return reshape(lowBits(randomBits(c.builder(), count), 24, DType::Float32) * 0x1p-24, shape);
+  }
+  const Tensor words = randomBits(c.builder(), 2 * count);
+  const Tensor high = lowBits(slice(words, 0, 0, count, 2), 26, dtype);
+  const Tensor low = lowBits(slice(words, 0, 1, count, 2), 27, dtype);
+  return reshape(high * 0x1p-26 + low * 0x1p-53, shape);
+}
+
+// Without a seed, by the transform of Box and Muller, which rejects nothing and so is parallel.
+Tensor standardNormal(const Call& c, const Dims& shape, DType dtype, int64_t seed) {
+  if (seed != 0) return drawSeeded(c, "pirc_kernel_normal", shape, dtype, seed);
+  const Tensor radius = sqrt(log(1 - fractions(c, shape, dtype)) * -2);
+  const Tensor angle = fractions(c, shape, dtype) * (2 * std::numbers::pi);
+  return radius * apply(ScalarOp::Cos, {angle});
 }
 
 // Every `diag_step + 1`th of the first elements is `diag_val`, `diag_num` times.
@@ -49,7 +65,7 @@ Tensor uniform(const Call& c) {
 
 Tensor gaussian(const Call& c) {
   const DType dtype = c.dtype("dtype");
-  const Tensor unit = draw(c, "pirc_kernel_normal", c.sizes("shape"), dtype, c.integer("seed"));
+  const Tensor unit = standardNormal(c, c.sizes("shape"), dtype, c.integer("seed"));
   return cast(unit * c.real("std") + c.real("mean"), dtype);
 }
 
@@ -60,8 +76,9 @@ Tensor randint(const Call& c) {
   return cast(floor(unit * span) + c.real("low"), c.dtype("dtype"));
 }
 
+// Paddle's kernel does not read `seed`.
 Tensor randperm(const Call& c) {
-  const Tensor keys = fractions(c, {c.dim("n")}, DType::Float64, c.integer("seed"));
+  const Tensor keys = fractions(c, {c.dim("n")}, DType::Float64);
   return cast(argsort(keys, 0, false, keys.dim(0)), c.dtype("dtype"));
 }
 
@@ -100,39 +117,44 @@ Tensor gumbelSoftmax(const Call& c, Tensor x) {
 
 void declareRandom(Declarer& ops) {
   const std::string_view shape = "ShapeTensor=shape, ShapeTensorList=shape";
-  ops.define("uniform",
-             "IntArray shape=[], Scalar min=-1, Scalar max=1, DataType dtype=float32, int seed=0, "
-             "int diag_num=0, int diag_step=0, float diag_val=1 -> Tensor(out)")
+  ops.defineImpure(
+         "uniform",
+         "IntArray shape=[], Scalar min=-1, Scalar max=1, DataType dtype=float32, int seed=0, "
+         "int diag_num=0, int diag_step=0, float diag_val=1 -> Tensor(out)")
       .legacy("uniform_random", shape)
       .expands(uniform);
 
-  ops.define("gaussian",
-             "IntArray shape=[], float mean=0, float std=1, int seed=0, DataType dtype=float32 "
-             "-> Tensor(out)")
+  ops.defineImpure(
+         "gaussian",
+         "IntArray shape=[], float mean=0, float std=1, int seed=0, DataType dtype=float32 "
+         "-> Tensor(out)")
       .legacy("gaussian_random", shape)
       .expands(gaussian);
 
-  ops.define(
+  ops.defineImpure(
          "randint",
          "IntArray shape=[], int low, int high, DataType dtype=int64, int seed=0 -> Tensor(out)")
       .legacy("randint", shape)
       .expands(randint);
 
-  ops.define("randperm", "int n, DataType dtype=int64, int seed=0 -> Tensor(out)")
+  ops.defineImpure("randperm", "int n, DataType dtype=int64, int seed=0 -> Tensor(out)")
       .legacy("randperm")
       .expands(randperm);
 
-  ops.define("bernoulli", "Tensor x -> Tensor(out)").legacy("bernoulli").expands([](const Call& c) {
-    const Tensor unit = fractions(c, c.x().shape(), c.x().dtype());
-    return cast(isLess(unit, widened(c.x())), c.x().dtype());
-  });
+  ops.defineImpure("bernoulli", "Tensor x -> Tensor(out)")
+      .legacy("bernoulli")
+      .expands([](const Call& c) {
+        const Tensor unit = fractions(c, c.x().shape(), c.x().dtype());
+        return cast(isLess(unit, widened(c.x())), c.x().dtype());
+      });
 
-  ops.define("multinomial", "Tensor x, Scalar num_samples=1, bool replacement=false -> Tensor(out)")
+  ops.defineImpure("multinomial",
+                   "Tensor x, Scalar num_samples=1, bool replacement=false -> Tensor(out)")
       .legacy("multinomial")
       .expands(multinomial);
 
-  ops.define("gumbel_softmax",
-             "Tensor x, float temperature=1, bool hard=false, int axis=-1 -> Tensor(out)")
+  ops.defineImpure("gumbel_softmax",
+                   "Tensor x, float temperature=1, bool hard=false, int axis=-1 -> Tensor(out)")
       .legacy("gumbel_softmax")
       .expands([](const Call& c) { return roundedOnce(c.x(), std::bind_front(gumbelSoftmax, c)); });
 }

@@ -59,6 +59,7 @@ void registerPrimitives(OpRegistry& registry) {
   defineConcat(registry);
   defineIndexing(registry);
   defineCall(registry);
+  defineGenerator(registry);
   defineExternal(registry);
   defineCollectives(registry);
   defineReductions(registry);

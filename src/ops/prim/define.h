@@ -27,6 +27,7 @@ void defineIndexMaps(OpRegistry& registry);
 void defineConcat(OpRegistry& registry);
 void defineIndexing(OpRegistry& registry);
 void defineCall(OpRegistry& registry);
+void defineGenerator(OpRegistry& registry);
 void defineExternal(OpRegistry& registry);
 void defineCollectives(OpRegistry& registry);
 void defineReductions(OpRegistry& registry);

@@ -230,6 +230,11 @@ static pirc_status call_on_stream(pirc_device* device, pirc_callee function, pir
   return leave(device, status == PIRC_OK ? function(call) : status);
 }
 
+static pirc_status is_capturing(pirc_device* device, bool* answer) {
+  const pirc_status status = enter(device);
+  return status == PIRC_OK ? leave(device, pirc_cuda_is_capturing(device, answer)) : status;
+}
+
 const pirc_backend pirc_cuda_backend = {.open = open_device,
                                         .close = close_device,
                                         .architecture = architecture,
@@ -242,4 +247,5 @@ const pirc_backend pirc_cuda_backend = {.open = open_device,
                                         .submit = submit,
                                         .wait = wait_for_stream,
                                         .set_stream = set_stream,
-                                        .call = call_on_stream};
+                                        .call = call_on_stream,
+                                        .is_capturing = is_capturing};

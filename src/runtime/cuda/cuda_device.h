@@ -102,6 +102,7 @@ void pirc_cuda_unload_code(pirc_device* device);
 
 /* Makes no call of the driver. */
 pirc_status pirc_cuda_record(pirc_device* device, const pirc_launch* launch);
+pirc_status pirc_cuda_is_capturing(pirc_device* device, bool* answer);
 pirc_status pirc_cuda_flush(pirc_device* device);
 void pirc_cuda_close_queue(pirc_device* device);
 

@@ -154,14 +154,21 @@ static pirc_status make_graph(pirc_device* device, pirc_graph* slot, uint64_t ha
   return status;
 }
 
+pirc_status pirc_cuda_is_capturing(pirc_device* device, bool* answer) {
+  int capturing = PIRC_CU_STREAM_CAPTURE_STATUS_NONE;
+  const pirc_status status = PIRC_CUDA(device, cuStreamIsCapturing, device->stream, &capturing);
+  *answer = capturing != PIRC_CU_STREAM_CAPTURE_STATUS_NONE;
+  return status;
+}
+
 static pirc_status submit_batch(pirc_device* device) {
   pirc_queue* queue = &device->queue;
   if (queue->launches < SHORTEST_GRAPH) return issue_all(device, device->stream);
   /* The caller may be making a graph of its own. */
-  int capturing = PIRC_CU_STREAM_CAPTURE_STATUS_NONE;
-  pirc_status status = PIRC_CUDA(device, cuStreamIsCapturing, device->stream, &capturing);
+  bool is_capturing = false;
+  pirc_status status = pirc_cuda_is_capturing(device, &is_capturing);
   if (status != PIRC_OK) return status;
-  if (capturing != PIRC_CU_STREAM_CAPTURE_STATUS_NONE) return issue_all(device, device->stream);
+  if (is_capturing) return issue_all(device, device->stream);
 
   const uint64_t hash = hash_of(queue);
   pirc_graph* graph = find_graph(queue, hash);

@@ -30,6 +30,14 @@ pirc_status pirc_kernel_suppress(const int64_t* arguments, int64_t begin, int64_
 pirc_status pirc_kernel_uniform(const int64_t* arguments, int64_t begin, int64_t end);
 pirc_status pirc_kernel_normal(const int64_t* arguments, int64_t begin, int64_t end);
 
+/* (int64 generator[2], and the same again as the result), as one task: counts a draw. A generator
+ * is a seed, and the number of draws so far. */
+pirc_status pirc_kernel_next_draw(const int64_t* arguments, int64_t begin, int64_t end);
+
+/* (int64 generator[2], int32 result[count], count), with a task for each four words: the random
+ * bits of that draw. */
+pirc_status pirc_kernel_philox(const int64_t* arguments, int64_t begin, int64_t end);
+
 #pragma GCC visibility pop
 
 #endif

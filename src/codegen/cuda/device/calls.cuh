@@ -5,6 +5,7 @@
 
 namespace runtime {
 #include "overlap.h"
+#include "philox.h"
 #include "twister.h"
 }  // namespace runtime
 
@@ -108,5 +109,21 @@ __device__ void draw(const int64_t* seed, double* result, int64_t count, bool si
   for (int64_t i = 0; i < count; ++i) {
     store(result + i,
           IsNormal ? runtime::next_normal(&generator) : runtime::next_fraction(&generator));
+  }
+}
+
+__device__ inline void nextDraw(const int64_t*, int64_t* generator) {
+  store(generator + 1, plus(load(generator + 1), int64_t{1}));
+}
+
+// A thread for each block of words.
+__device__ inline void philox(const int64_t* generator, int* result, int64_t count) {
+  const int64_t block = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  const int64_t first = block * runtime::PHILOX_WORDS;
+  if (first >= count) return;
+  const runtime::philox_block bits = runtime::philox(load(generator), load(generator + 1), block);
+#pragma unroll
+  for (int i = 0; i < runtime::PHILOX_WORDS; ++i) {
+    if (first + i < count) store(result + first + i, int(bits.words[i]));
   }
 }

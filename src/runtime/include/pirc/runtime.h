@@ -36,7 +36,8 @@ enum {
   PIRC_SYSTEM_ERROR = 7,
   PIRC_INVALID_WEIGHTS = 8, /* the weights are missing, damaged, or those of another program */
   PIRC_TIMED_OUT = 9,       /* another rank or stage did not answer in time */
-  PIRC_PEER_ERROR = 10      /* another rank or stage failed, refused, or disagrees with this one */
+  PIRC_PEER_ERROR = 10,     /* another rank or stage failed, refused, or disagrees with this one */
+  PIRC_STATE_LOST = 11      /* an earlier call failed while it was changing the model's state */
 };
 
 typedef int32_t pirc_dtype;
@@ -72,7 +73,7 @@ typedef struct pirc_tensor {
   uint64_t reserved[3];
 } pirc_tensor;
 
-/* One input or output as the model declares it. */
+/* One input, output or slot of state as the model declares it. */
 typedef struct pirc_tensor_info {
   const char* name;
   int64_t dtype;
@@ -95,6 +96,13 @@ typedef struct pirc_thread_pool {
   void* user;
 } pirc_thread_pool;
 
+/* Receives what a model's `print` ops say, on the thread that runs it: whole lines of `text`, and
+ * the `value` that they describe, in host memory. Both last until it returns. */
+typedef struct pirc_printer {
+  void (*print)(void* user, const char* text, const pirc_tensor* value);
+  void* user;
+} pirc_printer;
+
 /* Start from PIRC_OPTIONS_INIT. Zero is the default of every field. */
 typedef struct pirc_options {
   uint32_t struct_size;
@@ -113,6 +121,7 @@ typedef struct pirc_options {
   const char* next_endpoints;
   const char* previous_endpoints;
   const char* stage_key; /* see <pirc/stage.h> */
+  pirc_printer printer;
 } pirc_options;
 
 #ifdef __cplusplus
@@ -151,6 +160,9 @@ size_t pirc_output_count(const pirc_model* model);
 /* NULL if the index is out of range. */
 const pirc_tensor_info* pirc_input_info(const pirc_model* model, size_t index);
 const pirc_tensor_info* pirc_output_info(const pirc_model* model, size_t index);
+/* The slots of the model's state: the values that a context keeps from one run to the next. */
+size_t pirc_state_count(const pirc_model* model);
+const pirc_tensor_info* pirc_state_info(const pirc_model* model, size_t index);
 
 /* `options` may be NULL. On failure `*context` is either NULL or good only for pirc_error and
  * pirc_context_destroy; both take NULL too, so treat the two cases alike. */
@@ -222,6 +234,21 @@ pirc_status pirc_wait(pirc_context* context);
  * primary context, and must last until it is replaced. NULL, as at first, is the default stream. */
 pirc_status pirc_set_stream(pirc_context* context, void* stream);
 
+/* Fills in the type and shape of what a slot holds now. Unless `data` is NULL, it also copies the
+ * value there, which takes `bytes` of at least pirc_tensor_bytes. */
+pirc_status pirc_get_state(pirc_context* context, size_t index, pirc_tensor* value);
+/* Copies `value`, which is given as an input is, into a slot. */
+pirc_status pirc_set_state(pirc_context* context, size_t index, const pirc_tensor* value);
+/* Gives every slot the value that was saved with the model. New weights do the same.
+ *
+ * After a run has failed, each slot is either as before that run, or lost. Runs then give
+ * PIRC_STATE_LOST until the lost ones are set, or all are reset. */
+pirc_status pirc_reset_state(pirc_context* context);
+
+/* Starts the numbers of the random ops that have no seed of their own again, from `seed`. Without
+ * this, a context takes its seed from the system. */
+pirc_status pirc_set_seed(pirc_context* context, uint64_t seed);
+
 /* Makes the run in progress return PIRC_CANCELLED after its current kernel; does nothing if there
  * is none. This function alone may be called from another thread while the context is in use. */
 void pirc_cancel(pirc_context* context);
@@ -232,7 +259,7 @@ void pirc_cancel(pirc_context* context);
  * model it is device memory. */
 pirc_status pirc_set_workspace(pirc_context* context, void* memory, uint64_t bytes);
 
-/* Gives back the scratch memory and the outputs that the context has allocated. */
+/* Gives back the scratch memory and the outputs that the context has allocated. State stays. */
 void pirc_release_memory(pirc_context* context);
 
 #ifdef __cplusplus

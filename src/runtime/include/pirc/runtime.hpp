@@ -179,6 +179,15 @@ class Context {
   void wait() { check(pirc_wait(get())); }
   void setStream(void* stream) { check(pirc_set_stream(get(), stream)); }
 
+  // With `value` left out, it gives the type and shape alone.
+  Tensor getState(size_t index, Tensor value = {}) {
+    check(pirc_get_state(get(), index, &value));
+    return value;
+  }
+  void setState(size_t index, const Tensor& value) { check(pirc_set_state(get(), index, &value)); }
+  void resetState() { check(pirc_reset_state(get())); }
+  void setSeed(uint64_t seed) { check(pirc_set_seed(get(), seed)); }
+
   void cancel() noexcept { pirc_cancel(get()); }
   void setWorkspace(Span<std::byte> memory) {
     check(pirc_set_workspace(get(), memory.data(), memory.size()));

@@ -1,0 +1,159 @@
+#include "ops/state.h"
+
+#include <utility>
+
+#include "ir/verifier.h"
+#include "ops/external.h"
+#include "ops/inference.h"
+#include "ops/prim/define.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+Ints varyingAxes(const Operation& read) {
+  const auto found = read.attributes.find(kVaryingAttribute);
+  return found == read.attributes.end() ? Ints() : found->second.asInts();
+}
+
+std::string sourceOfSize(const Operation& read, int64_t axis) {
+  return fmt::format("state {}: axis {}", inQuotes(read.attr("name").asString()), axis);
+}
+
+Type inferRead(const Operation& op, const ShapeRules& rules) {
+  const Type& initial = op.operand(0)->type;
+  if (op.attr("name").asString().empty()) fail("state needs a name");
+  if (!constantsOf(initial.shape)) {
+    fail("state must start from a constant, but this is {}", initial.str());
+  }
+  ShapeContext& shapes = rules.context();
+  Dims shape = initial.shape;
+  for (const int64_t axis : varyingAxes(op)) {
+    if (axis < 0 || axis >= initial.rank()) fail("{} has no axis {}", initial.str(), axis);
+    shape[axis] = shapes.simplify(shapes.declareOpaque(SymbolOrigin::Data, sourceOfSize(op, axis)));
+  }
+  return Type::tensor(initial.dtype, shape);
+}
+
+void verifyWrite(const Operation& op) {
+  expectOperands(op, 1);
+  if (!op.results().empty()) fail("has no result");
+}
+
+// Releases of Paddle disagree on whether a scalar has the shape [] or [1].
+bool fitsSlot(const Type& written, const Type& held) {
+  return written.isTensor() && written.dtype == held.dtype &&
+         (written.rank() == held.rank() || (written.count() == 1 && held.count() == 1));
+}
+
+// The axes that are taken to be fixed, and along which the written value has another size.
+Ints changedAxes(const StateSlot& slot, const ShapeContext& shapes) {
+  const Type& initial = slot.read->operand(0)->type;
+  if (slot.write == nullptr || slot.write->operand(0)->type.rank() != initial.rank()) return {};
+  const Ints varying = varyingAxes(*slot.read);
+  Ints axes = sequence(0, initial.rank());
+  std::erase_if(axes, [&](int64_t axis) {
+    return contains(varying, axis) ||
+           shapes.simplify(slot.write->operand(0)->type.shape[axis]) == initial.shape[axis];
+  });
+  return axes;
+}
+
+}  // namespace
+
+void registerStateOps(OpRegistry& registry) {
+  prim::define(registry, kReadStateOp, 1, inferRead, {});
+  registry.dialect("state")
+      .define("write", {})
+      .attach(Verify{verifyWrite})
+      .attach(InferSymbolicShape{[](Operation&, const ShapeRules&) { return std::vector<Type>(); }})
+      .attach(Effect{});
+}
+
+std::vector<StateSlot> stateOf(const Program& program) {
+  std::vector<StateSlot> slots;
+  std::map<std::string, size_t> positions;
+  const auto add = [&](Operation& op) {
+    if (&op.block() != &program.body()) fail("state cannot be used inside a branch or loop");
+    const std::string& name = op.attr("name").asString();
+    if (op.is(kReadStateOp)) {
+      if (!positions.emplace(name, slots.size()).second) {
+        fail("the state {} is read twice", inQuotes(name));
+      }
+      slots.push_back({name, &op, nullptr});
+    } else if (!positions.contains(name)) {
+      fail("there is no state called {}", inQuotes(name));
+    } else if (std::exchange(slots[positions[name]].write, &op) != nullptr) {
+      fail("the state {} is written twice", inQuotes(name));
+    }
+  };
+  if (program.body().empty()) return slots;
+  walk(program.body().back().block(), [&](Operation& op) {
+    if (!op.is(kReadStateOp) && !op.is(kWriteStateOp)) return;
+    withErrorContext([&] { return op.location.str(); }, [&] { add(op); });
+  });
+  return slots;
+}
+
+std::map<int64_t, DimExpr> varyingSizes(const Operation& read, const ShapeContext& shapes) {
+  std::map<int64_t, DimExpr> sizes;
+  for (const int64_t axis : varyingAxes(read)) {
+    const auto info =
+        std::ranges::find(shapes.symbols(), sourceOfSize(read, axis), &SymbolInfo::source);
+    invariant(info != shapes.symbols().end(), "the state's shape has not been inferred");
+    sizes.emplace(axis, info->symbol);
+  }
+  return sizes;
+}
+
+Type declaredType(const StateSlot& slot, const ShapeContext& shapes) {
+  const Type& initial = slot.read->operand(0)->type;
+  Dims shape = initial.shape;
+  for (const auto& [axis, symbol] : varyingSizes(*slot.read, shapes)) shape[axis] = symbol;
+  return Type::tensor(initial.dtype, shape);
+}
+
+void widenState(Program& program) {
+  const std::vector<StateSlot> slots = stateOf(program);
+  if (std::ranges::none_of(slots, &StateSlot::write)) return;
+  std::unordered_map<Value*, Type> declared;
+  for (Value* input : program.inputs()) declared.emplace(input, input->type);
+  walk(program.body(), [&](Operation& op) {
+    for (Value* result : op.results()) declared.emplace(result, result->type);
+  });
+  // Each round but the last gives up some size, so this ends.
+  for (bool changed = true; std::exchange(changed, false);) {
+    program.shapes.hypothetically([&] {
+      inferBlock(program, program.body());
+      for (const StateSlot& slot : slots) {
+        Ints axes = changedAxes(slot, program.shapes);
+        if (axes.empty()) continue;
+        std::ranges::copy(varyingAxes(*slot.read), std::back_inserter(axes));
+        std::ranges::sort(axes);
+        slot.read->attributes.insert_or_assign(std::string(kVaryingAttribute), axes);
+        changed = true;
+      }
+    });
+    for (const auto& [value, type] : declared) value->type = type;
+  }
+}
+
+void checkStateWrites(Program& program) {
+  for (const StateSlot& slot : stateOf(program)) {
+    if (slot.write == nullptr || !slot.write->obstacle.empty()) continue;
+    const Type& written = slot.write->operand(0)->type;
+    const Type held = declaredType(slot, program.shapes);
+    if (!fitsSlot(written, held)) {
+      slot.write->obstacle = fmt::format("state that starts as {} and becomes {} is not supported",
+                                         held.str(), written.str());
+      continue;
+    }
+    for (const int64_t axis : changedAxes(slot, program.shapes)) {
+      ShapeRules(program, slot.write->location)
+          .require(equal(written.shape[axis], held.shape[axis]),
+                   [&] { return fmt::format("{} does not fit {}", written.str(), held.str()); });
+    }
+  }
+}
+
+}  // namespace pirc

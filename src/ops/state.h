@@ -1,0 +1,43 @@
+// Values that last from one run to the next. Each has a slot in the context, known by its name.
+//
+//   state.read(initial) {name, varying}   the slot's value when the run began; `initial` is a
+//                                         constant, and gives it before the first run
+//   state.write(value) {name}             what the slot holds once the run has succeeded
+//
+// Both stand in the program's own block. A slot has one read, and at most one write. It is like a
+// loop value whose iterations are the runs: each size that a run can change is a data symbol, and
+// inference lists those axes in `varying`.
+#pragma once
+
+#include <map>
+
+#include "ops/builder.h"
+
+namespace pirc {
+
+inline constexpr std::string_view kReadStateOp = "state.read";
+inline constexpr std::string_view kWriteStateOp = "state.write";
+inline constexpr std::string_view kVaryingAttribute = "varying";
+
+void registerStateOps(OpRegistry& registry);
+
+struct StateSlot {
+  std::string name;
+  Operation* read;
+  Operation* write;  // null if only the caller changes it
+};
+
+// In the order of their reads. An InputError if the ops do not pair up.
+std::vector<StateSlot> stateOf(const Program& program);
+
+// By axis, the symbols to which a read gives their values.
+std::map<int64_t, DimExpr> varyingSizes(const Operation& read, const ShapeContext& shapes);
+// As the caller sees it: each size is a constant or one of those symbols.
+Type declaredType(const StateSlot& slot, const ShapeContext& shapes);
+
+// Before inference, finds the axes that vary.
+void widenState(Program& program);
+// After it, checks that each write fits its slot.
+void checkStateWrites(Program& program);
+
+}  // namespace pirc

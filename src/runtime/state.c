@@ -1,0 +1,206 @@
+/* The values that a model keeps from run to run.
+ *
+ * A slot holds one of the context's buffers. A run either computes the next value beside it, and
+ * the slot changes only if the run succeeds; or claims it, to update it in place, and a failure
+ * then loses the value. */
+#include <string.h>
+
+#include "context.h"
+
+static void claim_state(pirc_frame* frame, int64_t index) {
+  pirc_context* context = (pirc_context*)frame;
+  pirc_set_held(context, context->state.values[index].data, false);
+  context->state.slots[index].status = PIRC_SLOT_LOST;
+}
+
+static void write_state(pirc_frame* frame, int64_t index, void* memory, const int64_t* shape) {
+  pirc_context* context = (pirc_context*)frame;
+  pirc_open_slot* slot = &context->state.slots[index];
+  pirc_set_held(context, memory, true);
+  slot->has_next = true;
+  slot->next = memory;
+  memcpy(slot->next_shape, shape, context->state.values[index].rank * sizeof *shape);
+}
+
+pirc_status pirc_open_state(pirc_context* context) {
+  const size_t count = pirc_state_count(context->model);
+  if (count == 0) return PIRC_OK;
+  pirc_state* state = &context->state;
+  const size_t bytes = count * (sizeof(pirc_tensor) + sizeof(pirc_open_slot));
+  const pirc_status status =
+      pirc_reserve(context, &state->tables, bytes, _Alignof(pirc_tensor), "the context");
+  if (status != PIRC_OK) return status;
+  state->count = count;
+  state->values = memset(state->tables.memory, 0, bytes);
+  state->slots = (pirc_open_slot*)(state->values + count);
+  for (size_t i = 0; i < count; ++i) {
+    state->values[i].dtype = (pirc_dtype)context->model->slots[i].info.dtype;
+    state->values[i].rank = (int32_t)context->model->slots[i].info.rank;
+  }
+  context->frame.state = state->values;
+  context->frame.claim_state = claim_state;
+  context->frame.write_state = write_state;
+  return PIRC_OK;
+}
+
+static void empty_slot(pirc_context* context, size_t index, pirc_slot_status status) {
+  pirc_open_slot* slot = &context->state.slots[index];
+  if (slot->status == PIRC_SLOT_FULL) pirc_drop_held(context, context->state.values[index].data);
+  slot->status = status;
+}
+
+static void fill_slot(pirc_context* context, size_t index, void* memory, const int64_t* shape) {
+  pirc_tensor* value = &context->state.values[index];
+  empty_slot(context, index, PIRC_SLOT_FULL);
+  value->data = memory;
+  memcpy(value->shape, shape, value->rank * sizeof *shape);
+}
+
+void pirc_empty_state(pirc_context* context, pirc_slot_status status) {
+  for (size_t i = 0; i < context->state.count; ++i) empty_slot(context, i, status);
+}
+
+/* A value of the same size keeps the slot's memory, so that a GPU's graphs still serve. */
+static pirc_status store(pirc_context* context, size_t index, const pirc_tensor* given,
+                         pirc_direction direction) {
+  pirc_open_slot* slot = &context->state.slots[index];
+  const pirc_tensor* value = &context->state.values[index];
+  const uint64_t bytes = pirc_tensor_bytes(given);
+  void* memory = value->data;
+  if (slot->status == PIRC_SLOT_FULL && pirc_tensor_bytes(value) == bytes) {
+    slot->status = PIRC_SLOT_LOST;
+  } else {
+    const pirc_status status = pirc_add_held(context, bytes, &memory);
+    if (status != PIRC_OK) return status;
+  }
+  fill_slot(context, index, memory, given->shape);
+  const pirc_status status = pirc_copy(context, memory, given->data, bytes, direction);
+  if (status != PIRC_OK) empty_slot(context, index, PIRC_SLOT_LOST);
+  return status;
+}
+
+static pirc_status require_value(pirc_context* context, size_t index) {
+  const pirc_slot* declared = &context->model->slots[index];
+  const pirc_slot_status status = context->state.slots[index].status;
+  if (status == PIRC_SLOT_FULL) return PIRC_OK;
+  if (status == PIRC_SLOT_LOST) {
+    return PIRC_FAIL(
+        context, PIRC_STATE_LOST,
+        "state \"%s\" was lost when an earlier call failed; set it, or reset the state",
+        declared->info.name);
+  }
+  if (pirc_check_has_weights(context) != PIRC_OK) return PIRC_INVALID_WEIGHTS;
+  pirc_tensor initial = context->state.values[index];
+  initial.data = (char*)context->frame.weights + declared->initial_offset;
+  memcpy(initial.shape, declared->initial_shape, initial.rank * sizeof(int64_t));
+  return store(context, index, &initial, PIRC_WITHIN_DEVICE);
+}
+
+pirc_status pirc_prepare_state(pirc_context* context) {
+  pirc_status status = PIRC_OK;
+  for (size_t i = 0; i < context->state.count && status == PIRC_OK; ++i) {
+    status = require_value(context, i);
+  }
+  return status;
+}
+
+pirc_status pirc_check_replayable(pirc_context* context) {
+  for (size_t i = 0; i < context->state.count; ++i) {
+    const pirc_open_slot* slot = &context->state.slots[i];
+    if (!slot->has_next || slot->next == context->state.values[i].data) continue;
+    bool is_capturing = false;
+    const pirc_status status = context->backend->is_capturing(context->device, &is_capturing);
+    if (status != PIRC_OK || !is_capturing) return status;
+    return PIRC_FAIL(context, PIRC_UNSUPPORTED,
+                     "this run cannot be captured: state \"%s\" is not updated in place, so each "
+                     "replay of the graph would start from the same value",
+                     context->model->slots[i].info.name);
+  }
+  return PIRC_OK;
+}
+
+void pirc_end_state(pirc_context* context, pirc_status status) {
+  for (size_t i = 0; i < context->state.count; ++i) {
+    pirc_open_slot* slot = &context->state.slots[i];
+    if (!slot->has_next) continue;
+    slot->has_next = false;
+    if (status == PIRC_OK) {
+      fill_slot(context, i, slot->next, slot->next_shape);
+    } else {
+      pirc_drop_held(context, slot->next);
+    }
+  }
+}
+
+static pirc_status begin_slot_call(pirc_context* context, size_t index, const pirc_tensor* tensor) {
+  const pirc_status status = pirc_begin_call(context);
+  if (status != PIRC_OK) return status;
+  if (index >= context->state.count) {
+    return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT,
+                     "there is no state %zu: model \"%s\" has %zu slots", index,
+                     context->model->name, context->state.count);
+  }
+  if (tensor == NULL) return PIRC_FAIL(context, PIRC_INVALID_ARGUMENT, "the tensor is NULL");
+  /* A failure that a GPU has yet to report may have spoilt the state. */
+  return pirc_settle(context);
+}
+
+pirc_status pirc_get_state(pirc_context* context, size_t index, pirc_tensor* value) {
+  pirc_status status = begin_slot_call(context, index, value);
+  if (status == PIRC_OK) status = require_value(context, index);
+  if (status != PIRC_OK) return status;
+  const pirc_tensor* held = &context->state.values[index];
+  const char* name = context->model->slots[index].info.name;
+  value->dtype = held->dtype;
+  value->rank = held->rank;
+  memcpy(value->shape, held->shape, held->rank * sizeof(int64_t));
+  const uint64_t bytes = pirc_tensor_bytes(held);
+  status = pirc_check_fields(context, "state", name, value, value->data != NULL && bytes != 0);
+  if (status != PIRC_OK || value->data == NULL) return status;
+  if (value->bytes < bytes) {
+    return pirc_too_small(context, PIRC_OUTPUT_TOO_SMALL, "state", name, value);
+  }
+  status = pirc_copy(context, value->data, held->data, bytes,
+                     value->device == PIRC_DEVICE_HOST ? PIRC_TO_HOST : PIRC_WITHIN_DEVICE);
+  return status == PIRC_OK ? pirc_settle(context) : status;
+}
+
+static bool fits(const pirc_tensor* value, const pirc_tensor_info* info) {
+  uint64_t bytes;
+  if (value->dtype != info->dtype || value->rank != info->rank || !pirc_measure(value, &bytes)) {
+    return false;
+  }
+  for (int32_t axis = 0; axis < value->rank; ++axis) {
+    const int64_t size = value->shape[axis];
+    if (info->shape[axis] >= 0 ? size != info->shape[axis] : size > INT32_MAX) return false;
+  }
+  return true;
+}
+
+pirc_status pirc_set_state(pirc_context* context, size_t index, const pirc_tensor* value) {
+  pirc_status status = begin_slot_call(context, index, value);
+  if (status != PIRC_OK) return status;
+  const pirc_tensor_info* info = &context->model->slots[index].info;
+  if (!fits(value, info)) {
+    pirc_say(context, "state \"%s\" is %s", info->name, pirc_dtype_name((pirc_dtype)info->dtype));
+    pirc_say_declared_shape(context, info);
+    pirc_say(context, ", but the value is %s", pirc_dtype_name(value->dtype));
+    if (value->rank >= 0 && value->rank <= PIRC_MAX_RANK) {
+      pirc_say_shape(context, value->shape, value->rank);
+    }
+    return PIRC_INVALID_INPUT;
+  }
+  status = pirc_check_readable(context, "state", info->name, value);
+  if (status != PIRC_OK) return status;
+  status = store(context, index, value,
+                 value->device == PIRC_DEVICE_HOST ? PIRC_TO_DEVICE : PIRC_WITHIN_DEVICE);
+  return status == PIRC_OK ? pirc_settle(context) : status;
+}
+
+pirc_status pirc_reset_state(pirc_context* context) {
+  pirc_status status = pirc_begin_call(context);
+  if (status != PIRC_OK) return status;
+  status = pirc_settle(context);
+  pirc_empty_state(context, PIRC_SLOT_INITIAL);
+  return status;
+}
