@@ -47,8 +47,9 @@ int gradCommand(const GradientOptions& options, const std::optional<Path>& outpu
 
 int optCommand(const OptOptions& options) {
   const std::vector<Pass> passes = mapTo(options.passes, passNamed);
-  for (const Path& dump : passDumps(passes, options.dumpDirectory))
+  for (const Path& dump : passDumps(passes, options.dumpDirectory)) {
     options.model.files->writes(dump);
+  }
   OpRegistry registry;
   registerOps(registry);
   Program program = passes.empty() ? translateModel(options.model, registry)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native, _tensor
 from ._dim import Dim, Size, input_sizes
-from ._errors import UsageError
+from ._errors import InputError, UsageError
 from ._interface import Constraint, TensorInfo
 from ._options import FilePath, as_list
 
@@ -65,7 +65,12 @@ class Program:
 
     def save(self, path: FilePath) -> None:
         """Writes a `.pir` file, constants included. A failure leaves an earlier file whole."""
-        _native.replace_file(Path(path), str(self))
+        file = Path(path)
+        if file.suffix != ".pir":
+            raise UsageError(f"a program is saved under a name that ends in .pir, not as {file}")
+        if file.exists() and any(it.exists() and it.samefile(file) for it in self.op_libraries):
+            raise InputError(f"cannot write {file}: it is an op library of this program")
+        _native.replace_file(file, str(self))
 
     def _handle(self, value: object, what: str) -> int:
         if not isinstance(value, _tensor.Tensor):

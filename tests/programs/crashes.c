@@ -32,6 +32,7 @@ pirc_status crashing_op(const pirc_call* call) {
   return PIRC_OK;
 }
 
+/* NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's. */
 int nvrtcVersion(int* major, int* minor) {
   *major = 12;
   *minor = 0;
@@ -54,3 +55,4 @@ int nvrtcCreateProgram(void) {
   crash();
   return 1;
 }
+/* NOLINTEND(readability-identifier-naming) */

@@ -11,7 +11,7 @@ import pirc
 from building import assert_all_close, compiled, normal, program_of
 from harness import tool
 from harness.environment import PIRC
-from harness.toolchain import run
+from harness.toolchain import contents_of, run
 from pirc import ops
 
 
@@ -243,3 +243,23 @@ def test_threads_build_and_compile_programs_of_their_own():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(chain, [50, 60, 70, 80]))
     assert [result.tolist() for result in results] == [[n] * 3 for n in (50, 60, 70, 80)]
+
+
+def test_saving_and_exporting_keep_the_users_files(tmp_path):
+    library, header = tmp_path / "ops.pir", tmp_path / "app.h"
+    library.write_text("pir 1 op twice(%x) -> (%y) { %y = pd_op.add(%x, %x) }")
+    header.write_text("int mine(void);")
+    (tmp_path / "link.pir").symlink_to(library)
+    before = contents_of(tmp_path)
+    with pirc.Program(op_library=library) as program:
+        pirc.output("y", pirc.custom_ops.twice(pirc.data("x", [2])))
+
+    with pytest.raises(pirc.InputError, match="it is an op library of this program"):
+        program.save(tmp_path / "link.pir")
+    with pytest.raises(pirc.UsageError, match=r"ends in \.pir"):
+        program.save(tmp_path / "net.json")
+    with pytest.raises(pirc.InputError, match="pirc did not write the header"):
+        pirc.export(program, tmp_path / "app.so")
+    with pytest.raises(pirc.InputError, match="this command reads it"):
+        pirc.export(program, tmp_path / "net.so", flags=["--depfile", str(library)])
+    assert contents_of(tmp_path) == before
