@@ -4,7 +4,8 @@ pirc_library(codegen
     loop_indices.cpp loop_ir.cpp point.cpp scalar_body.cpp scalarize.cpp step.cpp
     cpu/blocking.cpp cpu/body_emitter.cpp cpu/body_reductions.cpp cpu/kept_terms.cpp
     cpu/schedule.cpp cpu/schedule_chain.cpp cpu/schedule_contraction.cpp cpu/schedule_map.cpp
-    cpu/schedule_winograd.cpp cpu/tile_emitter.cpp cpu/tile_shape.cpp
+    cpu/schedule_winograd.cpp cpu/tile_emitter.cpp cpu/tile_shape.cpp cpu/winograd_guard.cpp
+    cpu/winograd_transforms.cpp
     llvm/arithmetic.cpp llvm/host.cpp llvm/host_locals.cpp llvm/host_run.cpp llvm/kernels.cpp
     llvm/object.cpp llvm/size_emitter.cpp llvm/target.cpp llvm/transcendental.cpp
   USES passes)

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ops/prim.h"
-#include "ops/prim/winograd.h"
 #include "support/error.h"
 #include "symbolic/condition.h"
 
@@ -39,8 +38,7 @@ void describeConv(Contraction& it, const Operation& op, const View& input, const
   it.inputDepthStride = input.strides[1];
   const size_t firstTapAxis = it.isDepthwise ? 0 : 2;
   for (size_t i = 0; i < geometry.sizes.size(); ++i) {
-    const DimExpr taps =
-        op.is(prim::kWinogradConv) ? prim::kWinogradTaps : filter[firstTapAxis + i];
+    const DimExpr taps = filter[firstTapAxis + i];
     it.windows.push_back({taps.constant().value_or(1), geometry.strides[i], geometry.dilations[i],
                           geometry.pads[i], op.operand(0)->type.shape[i + 2],
                           it.pixelAxes[i + 1].extent, input.strides[i + 2],

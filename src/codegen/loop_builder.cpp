@@ -98,7 +98,7 @@ int Builder::addScratch(int64_t bytes) {
   scratches_.push_back(append({Opcode::Scratch, kPointerType, {}, bytes}, 0));
   int64_t total = 0;
   for (const Ref scratch : scratches_) total += kernel_.instructions[scratch].immediate;
-  invariant(total <= kMostScratchBytes, "a kernel takes too much of the stack");
+  invariant(total <= kMostScratchBytes, "a kernel takes too much scratch memory");
   return buffers_ + static_cast<int>(scratches_.size()) - 1;
 }
 

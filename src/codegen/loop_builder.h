@@ -12,7 +12,7 @@
 
 namespace pirc::loop {
 
-// All the scratch buffers of a kernel together. docs/c-api.md promises how much stack a run needs.
+// All the scratch buffers of a kernel together. docs/c-api.md states this size.
 inline constexpr int64_t kMostScratchBytes = int64_t{480} << 10;
 
 using Refs = std::vector<Ref>;

@@ -1,6 +1,7 @@
 #include "codegen/scalar_body.h"
 
 #include "codegen/index_symbols.h"
+#include "codegen/long_sums.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -30,6 +31,18 @@ bool runsOn(DimExpr expr, const Axis& outer, const Axis& inner) {
 }
 
 }  // namespace
+
+bool ScalarNode::isLongSum(int64_t accumulators) const {
+  if (kind != Kind::Reduce || op != ScalarOp::Add || !isFloat(dtype)) return false;
+  // In doubles, since an unknown size has a vast range.
+  double terms = 1;
+  for (const ReductionLoop& loop : loops) {
+    const DimExpr length = loop.end - loop.begin;
+    const DimExpr each = &loop == &loops.back() ? ceilDiv(length, accumulators) : length;
+    terms *= static_cast<double>(each.range().max);
+  }
+  return terms > kReductionBlock;
+}
 
 int ScalarBody::add(ScalarNode node) {
   node.indices = dependenciesOf(*this, node);

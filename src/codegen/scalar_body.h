@@ -42,6 +42,10 @@ struct ScalarNode {
   std::optional<DimExpr> termDestination;
   // The axes and enclosing reduction loops on which the value depends.
   Dims indices;
+
+  // Whether the node is a float sum that may be too long for one block, if so many accumulators
+  // share its innermost loop.
+  bool isLongSum(int64_t accumulators) const;
 };
 
 struct ScalarBody {

@@ -6,6 +6,7 @@
 #include "ops/builtin.h"
 #include "ops/prim.h"
 #include "ops/scalar_fold.h"
+#include "passes/exact_uses.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -16,7 +17,7 @@ using Kind = ScalarNode::Kind;
 class Scalarizer {
  public:
   Scalarizer(const Operation& kernel, std::span<const View> views)
-      : kernel_(kernel), views_(views) {}
+      : kernel_(kernel), views_(views), exact_(valuesNeededExactly(kernelBody(kernel))) {}
 
   ScalarBody build() {
     const Block& block = kernelBody(kernel_);
@@ -133,7 +134,9 @@ class Scalarizer {
   int apply(const Operation& op, ScalarOp scalarOp, const Dims& index) {
     const DType dtype = op.result()->type.dtype;
     Values operands = op.operands();
-    for (size_t side = 0; side < 2 && scalarOp == ScalarOp::Add && isFloat(dtype); ++side) {
+    // Paddle rounds the product, and a comparison or a rounding could show the difference.
+    const bool mayFuse = isFloat(dtype) && !exact_.contains(op.result());
+    for (size_t side = 0; side < 2 && scalarOp == ScalarOp::Add && mayFuse; ++side) {
       const Operation* product = operands[side]->definingOp();
       if (prim::scalarOpOf(product) == ScalarOp::Mul && operands[side]->users().size() == 1) {
         scalarOp = ScalarOp::MulAdd;
@@ -286,11 +289,38 @@ class Scalarizer {
       filter.push_back(addLoop(loops, taps.begin, taps.end, filterShape[i + 2]));
       input.push_back(first + filter.back() * geometry.dilations[i]);
     }
-    return sumOfProducts(op, input, filter, loops);
+    const int sum = sumOfProducts(op, input, filter, loops);
+    const DType dtype = op.result()->type.dtype;
+    return isFloat(dtype) ? combine(ScalarOp::Add, dtype, {sum, productsOfPadding(op, index)})
+                          : sum;
+  }
+
+  // What the taps outside the input add: 0, or NaN if a weight there is not finite.
+  int productsOfPadding(const Operation& op, const Dims& index) {
+    const prim::ConvGeometry geometry = prim::ConvGeometry::of(op);
+    const Type& type = op.operand(1)->type;
+    std::vector<ReductionLoop> loops;
+    Dims filter = {index[1]};
+    for (const DimExpr size : std::span(type.shape).subspan(1)) {
+      filter.push_back(addLoop(loops, 0, size, size));
+    }
+    const int zero = body_.add({.kind = Kind::Constant, .dtype = type.dtype});
+    const int product = combine(ScalarOp::Mul, type.dtype, {zero, valueAt(op.operand(1), filter)});
+    int term = zero;
+    for (size_t i = 0; i < geometry.sizes.size(); ++i) {
+      const DimExpr position = index[i + 2] * geometry.strides[i] - geometry.pads[i] +
+                               filter[i + 2] * geometry.dilations[i];
+      const DimExpr margin = min(position, op.operand(0)->type.shape[i + 2] - 1 - position);
+      const int outside = combine(ScalarOp::Less, DType::Bool,
+                                  {indexValue(DType::Int64, margin), indexValue(DType::Int64, 0)});
+      term = combine(ScalarOp::Select, type.dtype, {outside, product, term});
+    }
+    return reduction(ScalarOp::Add, term, loops);
   }
 
   const Operation& kernel_;
   std::span<const View> views_;
+  ExactValues exact_;
   ScalarBody body_;
   int symbols_ = 0;
   std::map<std::pair<const Value*, Dims>, int> known_;

@@ -3,6 +3,7 @@
 
 #include "ops/prim.h"
 #include "passes/blocks.h"
+#include "passes/exact_uses.h"
 #include "passes/passes.h"
 
 namespace pirc {
@@ -86,9 +87,11 @@ Value* absorb(Program& program, Operation& op, const Linear& linear, Value* cons
   return (linear.bias != nullptr ? scaled + perChannel(linear.bias) * given : scaled).value();
 }
 
-Value* foldScale(Program& program, Operation& op) {
+Value* foldScale(Program& program, const ExactValues& exact, Operation& op) {
   const std::optional<ScalarOp> scalarOp = scalarOpOf(&op);
   if (scalarOp != ScalarOp::Mul && scalarOp != ScalarOp::Add) return nullptr;
+  // Nine times a ninth is 1, but nine ninths need not add up to it.
+  if (exact.contains(op.result())) return nullptr;
   for (const size_t side : {0, 1}) {
     const std::optional<Linear> linear = asLinear(op.operand(side));
     if (!linear || (scalarOp == ScalarOp::Add && linear->bias == nullptr)) continue;
@@ -101,8 +104,11 @@ Value* foldScale(Program& program, Operation& op) {
 }  // namespace
 
 void foldScales(Program& program) {
-  rewriteEverywhere(program,
-                    {constantFolder(program), std::bind_front(foldScale, std::ref(program))});
+  // First alone, so that no value in the set is erased while it is in use.
+  rewriteEverywhere(program, {constantFolder(program)});
+  const ExactValues exact = valuesNeededExactly(program.body());
+  rewriteEverywhere(program, {constantFolder(program),
+                              std::bind_front(foldScale, std::ref(program), std::cref(exact))});
 }
 
 }  // namespace pirc

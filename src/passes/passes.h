@@ -32,6 +32,7 @@ void eliminateCommonSubexpressions(Program& program);
 void eliminateDeadCode(Program& program);
 
 // Moves constant per-channel factors into constant weights, which is how batch norms vanish.
+// A result that is needed exactly is left alone.
 //   (conv(x, w) + b) * s + t  ->  conv(x, w * s) + (b * s + t)
 void foldScales(Program& program);
 
@@ -50,9 +51,10 @@ void lowerConvTranspose(Program& program);
 //   conv(x, w)  ->  packed_conv(copy(x), pack(w)), or depthwise_conv
 void packWeights(Program& program);
 
-// Gives dense 3x3 convolutions to Winograd's algorithm where that is faster. A large filter is
-// stored transformed, at up to four times its size. Assumes folded weights. For the CPU alone.
-//   packed_conv(x, w)  ->  winograd_conv(x, transform(w))
+// Gives dense 3x3 convolutions to Winograd's algorithm where that is faster, unless the result is
+// needed exactly. A large filter is also stored transformed, at up to four times its size. Assumes
+// folded weights. For the CPU alone.
+//   packed_conv(x, w)  ->  winograd_conv(x, w, planes(w), scales(w))
 void useWinograd(Program& program);
 
 // Chooses the order of each value's axes in memory: channels last around convolutions, row-major

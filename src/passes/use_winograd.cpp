@@ -1,12 +1,13 @@
-#include <array>
 #include <cmath>
 
 #include "ops/prim.h"
 #include "ops/prim/winograd.h"
 #include "passes/blocks.h"
 #include "passes/cache_budget.h"
+#include "passes/exact_uses.h"
 #include "passes/passes.h"
 #include "passes/typical_sizes.h"
+#include "passes/winograd_filter.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
 
@@ -32,7 +33,8 @@ class ConvolutionCosts {
 
   int64_t addedBytes(int64_t patch) const {
     if (transformsInEachRun(patch)) return 0;
-    return (weights(patch + kWinogradTaps - 1) - weights(kWinogradTaps)) * int64_t{sizeof(float)};
+    return (weights(patch + kWinogradTaps - 1) + kGuardPlanes * weights(1)) *
+           int64_t{sizeof(float)};
   }
 
   double winograd(int64_t patch) const {
@@ -88,70 +90,6 @@ std::optional<Choice> choosePatch(const Operation& conv, const SymbolValues& siz
                 costs.transformsInEachRun(best)};
 }
 
-// For each point, what each tap counts in the filter's value there, over Lagrange's denominator.
-std::vector<std::array<double, kWinogradTaps>> filterTransform(int64_t patch) {
-  std::vector<double> points = {0};
-  for (const double root : winogradRoots(patch)) points.insert(points.end(), {root, -root});
-  auto rows = mapTo(points, [&](double point) {
-    double denominator = 1;
-    for (const double other : points) denominator *= other == point ? 1 : point - other;
-    return std::array{1 / denominator, point / denominator, point * point / denominator};
-  });
-  rows.push_back({0, 0, 1});
-  return rows;
-}
-
-// [outer, 3, inner] to [outer, patch + 2, inner].
-std::vector<double> transformAxis(const std::vector<double>& taps, size_t inner, int64_t patch) {
-  const auto rows = filterTransform(patch);
-  std::vector<double> values;
-  values.reserve(taps.size() / kWinogradTaps * rows.size());
-  for (size_t first = 0; first < taps.size(); first += kWinogradTaps * inner) {
-    for (const auto& [a, b, c] : rows) {
-      for (size_t i = first; i < first + inner; ++i) {
-        values.push_back(a * taps[i] + b * taps[i + inner] + c * taps[i + 2 * inner]);
-      }
-    }
-  }
-  return values;
-}
-
-Tensor transformNow(Builder& builder, const Operation& stored, int64_t patch) {
-  const Literal& filter = stored.attr("value").asLiteral();
-  Ints shape = filter.shape();
-  const size_t inner = shape[4] * shape[5];
-  shape[2] = shape[3] = patch + kWinogradTaps - 1;
-  std::string bytes;
-  bytes.reserve(elementCount(shape) * sizeOf(filter.dtype()));
-  // Panel by panel, since the doubles take up to 14 times the memory of the filter.
-  const int64_t panel = filter.count() / shape[1];
-  for (int64_t first = 0; first < filter.count(); first += panel) {
-    const std::vector<double> taps = filter.part(first, panel).reals();
-    const std::vector<double> values =
-        transformAxis(transformAxis(taps, kWinogradTaps * inner, patch), inner, patch);
-    bytes += Literal::ofReals(filter.dtype(), {std::ssize(values)}, values).bytes();
-  }
-  return (isLearned(stored) ? learned : constant)(builder,
-                                                  {filter.dtype(), shape, std::move(bytes)});
-}
-
-// No pass folds constants after this one.
-Tensor transformInEachRun(Tensor filter, int64_t patch) {
-  const auto rows = filterTransform(patch);
-  for (const int64_t axis : {2, 3}) {
-    const auto term = [&](int64_t tap) {
-      const std::vector<double> column = mapTo(rows, [&](const auto& row) { return row[tap]; });
-      const Tensor factors = constant(
-          filter.builder(), Literal::ofReals(filter.dtype(), {std::ssize(column)}, column));
-      return slice(filter, axis, tap, 1) * alongAxis(factors, axis, filter.rank());
-    };
-    Tensor sum = term(0);
-    for (int64_t tap = 1; tap < kWinogradTaps; ++tap) sum = sum + term(tap);
-    filter = sum;
-  }
-  return filter;
-}
-
 bool suitsWinograd(const Operation& op) {
   // With fewer, most lanes of the input's transform would be idle.
   constexpr int64_t kFewestInputs = 16;
@@ -171,9 +109,10 @@ bool suitsWinograd(const Operation& op) {
 std::vector<Choice> chooseConvolutions(const Program& program) {
   constexpr int64_t kMostAddedBytes = int64_t{128} << 20;
   const SymbolValues sizes = typicalSizes(program);
+  const ExactValues exact = valuesNeededExactly(program.body());
   std::vector<Choice> candidates;
   walk(program.body(), [&](const Operation& op) {
-    if (!suitsWinograd(op)) return;
+    if (!suitsWinograd(op) || exact.contains(op.result())) return;
     if (const std::optional<Choice> choice = choosePatch(op, sizes)) candidates.push_back(*choice);
   });
   std::ranges::stable_sort(candidates, {}, [](const Choice& it) {
@@ -189,16 +128,27 @@ std::vector<Choice> chooseConvolutions(const Program& program) {
   return chosen;
 }
 
+// A ReLU leaves many zeros, and they survive copies, a clip from above and some pooling.
+bool isLikelySparse(const Value* value) {
+  const auto keepsZeros = [](const Operation& op) {
+    return op.is(kWindowReduce) || op.is(kConcat) || op.find<IndexMap>() != nullptr ||
+           scalarOpOf(&op) == ScalarOp::Copy || scalarOpOf(&op) == ScalarOp::Min;
+  };
+  const Operation* op = value->definingOp();
+  while (op != nullptr && keepsZeros(*op)) op = op->operand(0)->definingOp();
+  return scalarOpOf(op) == ScalarOp::Max;
+}
+
 Value* toWinograd(Program& program, const std::vector<Choice>& choices, Operation& op) {
   if (!op.is(kPackedConv)) return nullptr;
   const auto choice = std::ranges::find(choices, &op, &Choice::conv);
   if (choice == choices.end()) return nullptr;
   Builder builder(program, op);
-  const Tensor transformed =
-      choice->transformsInEachRun
-          ? transformInEachRun(builder(op.operand(1)), choice->patch)
-          : transformNow(builder, *op.operand(1)->definingOp(), choice->patch);
-  return builder.create(kWinogradConv, {builder(op.operand(0)), transformed}, op.attributes)
+  const Tensor filter = builder(op.operand(1));
+  const auto [planes, scales] = transformFilter(filter, choice->patch, choice->transformsInEachRun);
+  Attributes attributes = op.attributes;
+  attributes.emplace("sparse", isLikelySparse(op.operand(0)));
+  return builder.create(kWinogradConv, {builder(op.operand(0)), filter, planes, scales}, attributes)
       .value();
 }
 

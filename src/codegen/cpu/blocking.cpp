@@ -92,12 +92,14 @@ std::vector<Sweep> sweepsOfBody(Scheduling& scheduling, const Axis& pixels, int6
   return sweeps;
 }
 
-loop::Refs ParkedSums::load(loop::Builder& builder, const Tile& tile) const {
-  loop::Refs sums;
+loop::Refs ParkedSums::plus(loop::Builder& builder, const Tile& tile,
+                            const loop::Refs& sums) const {
+  loop::Refs totals;
   forParked(builder, *this, tile, [&](loop::Address at, int lanes) {
-    sums.push_back(builder.load(at, dtype, lanes, lanes));
+    const loop::Ref parked = builder.load(at, dtype, lanes, lanes);
+    totals.push_back(builder.apply(ScalarOp::Add, {sums[totals.size()], parked}));
   });
-  return sums;
+  return totals;
 }
 
 void ParkedSums::store(loop::Builder& builder, const Tile& tile, const loop::Refs& sums) const {

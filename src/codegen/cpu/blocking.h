@@ -46,7 +46,8 @@ struct ParkedSums {
   DimExpr offset;
   int64_t pixelStride;
 
-  loop::Refs load(loop::Builder& builder, const Tile& tile) const;
+  // Each plus its own of `sums`.
+  loop::Refs plus(loop::Builder& builder, const Tile& tile, const loop::Refs& sums) const;
   void store(loop::Builder& builder, const Tile& tile, const loop::Refs& sums) const;
 };
 

@@ -2,6 +2,7 @@
 // where they would all be one result, the lanes share out its innermost loop.
 #include <limits>
 
+#include "codegen/cpu/accumulator.h"
 #include "codegen/cpu/body_emitter.h"
 #include "support/text.h"
 
@@ -20,6 +21,34 @@ int64_t extremeInteger(DType dtype, bool highest) {
   const int64_t largest = std::numeric_limits<int64_t>::max() >> (64 - 8 * sizeOf(dtype));
   return highest ? largest : -largest - 1;
 }
+
+// The accumulators that one loop nest fills.
+class Accumulators {
+ public:
+  Accumulators(loop::Builder& builder, const loop::Refs& initial, bool inBlocks)
+      : builder_(builder),
+        left_(inBlocks ? builder.variable(builder.index(kReductionBlock)) : loop::kNone) {
+    for (const Ref value : initial) each_.emplace_back(builder, value, inBlocks);
+  }
+
+  const Accumulator& operator[](size_t i) const { return each_[i]; }
+
+  // Counting, rather than a loop over blocks, serves any nest, and costs one branch.
+  void endIteration() const {
+    if (left_ == loop::kNone) return;
+    const Ref left = builder_.apply(ScalarOp::Sub, {builder_.get(left_), builder_.index(1)});
+    builder_.set(left_, left);
+    builder_.when(equal(builder_.name(left), 0), [&] {
+      for (const Accumulator& accumulator : each_) accumulator.carry();
+      builder_.set(left_, builder_.index(kReductionBlock));
+    });
+  }
+
+ private:
+  loop::Builder& builder_;
+  Ref left_;  // iterations until the block ends
+  std::vector<Accumulator> each_;
+};
 
 }  // namespace
 
@@ -81,25 +110,28 @@ Ref BodyEmitter::termOf(const ScalarNode& reduction, const Point& point) {
 
 void BodyEmitter::reduceAcrossLanes(int node, const std::vector<Point>& points) {
   const ScalarNode& it = body_.nodes[node];
-  const std::vector<Ref> totals = mapTo(points, [&](const Point& point) {
-    return builder_.variable(builder_.splat(identity(it), point.lanes));
-  });
+  const Accumulators totals(
+      builder_,
+      mapTo(points, [&](const Point& point) { return builder_.splat(identity(it), point.lanes); }),
+      it.isLongSum(1));
   forLoops(it.loops, points, [&](const std::vector<Point>& inside) {
     for (size_t i = 0; i < inside.size(); ++i) {
       const Ref term = termOf(it, inside[i]);
-      builder_.set(totals[i], combine(it, builder_.get(totals[i]), term));
+      totals[i].set(combine(it, totals[i].get(), term));
     }
+    totals.endIteration();
   });
   for (size_t i = 0; i < points.size(); ++i) {
-    reductions_[keyOf(node, points[i])] = builder_.get(totals[i]);
+    reductions_[keyOf(node, points[i])] = totals[i].result();
   }
 }
 
 Ref BodyEmitter::reduceAlongLanes(const ScalarNode& reduction, const Point& point) {
   const ReductionLoop& inner = reduction.loops.back();
   const int lanes = unit_.lanesFor(reduction.dtype, inner.end - inner.begin);
-  std::vector<Ref> partial(kPartialSums);
-  for (Ref& sum : partial) sum = builder_.variable(builder_.splat(identity(reduction), lanes));
+  const Accumulators partial(builder_,
+                             loop::Refs(kPartialSums, builder_.splat(identity(reduction), lanes)),
+                             reduction.isLongSum(int64_t{lanes} * kPartialSums));
   const Ref numbers = builder_.pack(mapTo(
       sequence(0, lanes), [&](int64_t lane) { return builder_.integer(DType::Int32, lane); }));
 
@@ -111,8 +143,9 @@ Ref BodyEmitter::reduceAlongLanes(const ScalarNode& reduction, const Point& poin
         const Ref inUse = builder_.apply(ScalarOp::Less, {numbers, count});
         term = builder_.apply(ScalarOp::Select, {inUse, term, identity(reduction)});
       }
-      builder_.set(partial[i], combine(reduction, builder_.get(partial[i]), term));
+      partial[i].set(combine(reduction, partial[i].get(), term));
     }
+    partial.endIteration();
   };
   const auto outerLoops = std::span(reduction.loops).first(reduction.loops.size() - 1);
   forLoops(outerLoops, {point}, [&](const std::vector<Point>& outside) {
@@ -121,10 +154,8 @@ Ref BodyEmitter::reduceAlongLanes(const ScalarNode& reduction, const Point& poin
                       std::bind_front(addSlots, outside[0]));
   });
 
-  Ref total = builder_.get(partial[0]);
-  for (const Ref sum : std::span(partial).subspan(1)) {
-    total = combine(reduction, total, builder_.get(sum));
-  }
+  Ref total = partial[0].result();
+  for (int i = 1; i < kPartialSums; ++i) total = combine(reduction, total, partial[i].result());
   for (int half = lanes / 2; half > 0; half /= 2) {
     const Ref low = builder_.extract(total, 0, half);
     total = combine(reduction, low, builder_.extract(total, half, half));

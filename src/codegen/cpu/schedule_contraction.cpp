@@ -242,15 +242,21 @@ class ContractionSchedule : public Stage {
 
   void coverBlock(const Work& work) {
     forBlock(work.block, [&](const std::vector<Slot>& channels) {
-      if (!slice_) return coverSlice(work, channels, 0, it_.depth);
-      forSlices(builder_, it_.depth, *slice_,
-                [&](DimExpr start, DimExpr depth) { coverSlice(work, channels, start, depth); });
+      // All tiles of the run skip the same taps.
+      const Tile first = {pixelsFrom(work.outer, 0, 1), runAxes_.size() == 1, work.group, channels};
+      const Refs padding = skippedProducts(builder_, it_, first);
+      // Here, so that the tiles need not add them up again.
+      if (!padding.empty()) startingSums(first.results(it_), padding);
+      const auto cover =
+          std::bind_front(&ContractionSchedule::coverSlice, this, work, channels, padding);
+      if (!slice_) return cover(0, it_.depth);
+      forSlices(builder_, it_.depth, *slice_, cover);
     });
   }
 
   // Adds the products of `depth` steps from `start` to the sums of all the tiles.
-  void coverSlice(const Work& work, const std::vector<Slot>& channels, DimExpr start,
-                  DimExpr depth) {
+  void coverSlice(const Work& work, const std::vector<Slot>& channels, const Refs& padding,
+                  DimExpr start, DimExpr depth) {
     // Half of the first-level cache.
     constexpr int64_t kNearWeightBytes = int64_t{16} << 10;
     const Contraction slice = sliceOf(it_, start, depth);
@@ -264,10 +270,14 @@ class ContractionSchedule : public Stage {
       const std::vector<Point> results = tile.results(it_);
       const ParkedSums parked = {parked_, it_.dtype, turn * pixels * shape_.channels(),
                                  shape_.channels()};
+      // Each slice is a block of a long sum.
+      const auto zeroFor = [&](const Point& at) { return builder_.zero({it_.dtype, at.lanes}); };
       const Refs before = builder_.choose(
-          equal(start, 0), [&] { return startingSums(results); },
-          [&] { return parked.load(builder_, tile); });
-      const Refs sums = addProducts(builder_, slice, tile, before);
+          equal(start, 0), [&] { return startingSums(results, padding); },
+          [&] { return mapTo(results, zeroFor); });
+      const Refs own = addProducts(builder_, slice, tile, before);
+      const Refs sums = builder_.choose(
+          equal(start, 0), [&] { return own; }, [&] { return parked.plus(builder_, tile, own); });
       const auto finish = [&] {
         for (size_t i = 0; i < sums.size(); ++i) tail_.store(results[i], sums[i]);
       };
@@ -277,11 +287,17 @@ class ContractionSchedule : public Stage {
     });
   }
 
-  Refs startingSums(const std::vector<Point>& results) {
-    return mapTo(results, [&](const Point& point) {
-      return builder_.splat(addend_ ? tail_.evaluate(*addend_, point) : builder_.zero({it_.dtype}),
-                            point.lanes);
-    });
+  // `padding` is empty, or has a term for each vector.
+  Refs startingSums(const std::vector<Point>& results, const Refs& padding) {
+    Refs sums;
+    for (const Point& point : results) {
+      Ref sum = addend_ ? tail_.evaluate(*addend_, point) : builder_.zero({it_.dtype});
+      if (!padding.empty()) {
+        sum = builder_.apply(ScalarOp::Add, {sum, padding[sums.size() % padding.size()]});
+      }
+      sums.push_back(builder_.splat(sum, point.lanes));
+    }
+    return sums;
   }
 
   void forBlock(DimExpr block, const std::function<void(const std::vector<Slot>&)>& body) {

@@ -3,11 +3,15 @@
 //   1. The input's transform gives each patch a vector of input channels at each point.
 //   2. At each point, a matmul with the patches for rows turns those into output channels.
 //   3. The inverse transform gives the patches' pixels, which go through the kernel's tail.
-// A deep input goes through the first two in slices.
+// A deep input goes through the first two in slices. The guard's factors ride along as further
+// points, and a patch that it refuses is computed directly before the tail.
 #include "codegen/cpu/blocking.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/cpu/tile_shape.h"
+#include "codegen/cpu/winograd_guard.h"
+#include "codegen/cpu/winograd_transforms.h"
 #include "codegen/index_symbols.h"
+#include "ops/builtin.h"
 #include "ops/prim.h"
 #include "ops/prim/winograd.h"
 #include "support/arithmetic.h"
@@ -21,82 +25,24 @@ using loop::Address;
 using loop::Ref;
 using loop::Refs;
 
-// Along one axis. A root and its negative share the even and the odd terms.
-class WinogradTransforms {
- public:
-  WinogradTransforms(loop::Builder& builder, int64_t patch)
-      : builder_(builder), patch_(patch), roots_(prim::winogradRoots(patch)) {}
-
-  // Each point weighs the inputs by the polynomial whose zeros are the other finite points.
-  Refs ofInput(const Refs& inputs) {
-    const auto terms = [&](size_t first, std::optional<double> leftOut) {
-      const std::vector<double> coefficients = evenPolynomial(leftOut);
-      Ref sum = inputs[first + 2 * (coefficients.size() - 1)];
-      for (size_t i = coefficients.size() - 1; i-- > 0;) {
-        sum = plus(sum, coefficients[i], inputs[first + 2 * i]);
-      }
-      return sum;
-    };
-    Refs values = {terms(0, std::nullopt)};
-    for (const double root : roots_) {
-      const Ref even = terms(2, root);
-      const Ref odd = terms(1, root);
-      values.insert(values.end(), {plus(even, root, odd), plus(even, -root, odd)});
-    }
-    values.push_back(terms(1, std::nullopt));
-    return values;
-  }
-
-  // Output `i` weighs each finite point by its `i`th power.
-  Refs toOutput(const Refs& values) {
-    Refs outputs(patch_, loop::kNone);
-    outputs.front() = values.front();
-    outputs.back() = values.back();
-    for (size_t pair = 0; pair < roots_.size(); ++pair) {
-      double power = 1;
-      for (size_t i = 0; i < outputs.size(); ++i, power *= roots_[pair]) {
-        const Ref both = plus(values[2 * pair + 1], i % 2 == 0 ? 1 : -1, values[2 * pair + 2]);
-        outputs[i] = plus(outputs[i], power, both);
-      }
-    }
-    return outputs;
-  }
-
- private:
-  // The product of x^2 - root^2, by rising powers of x^2.
-  std::vector<double> evenPolynomial(std::optional<double> leftOut) const {
-    std::vector<double> coefficients = {1};
-    for (const double root : roots_) {
-      if (root == leftOut) continue;
-      coefficients.insert(coefficients.begin(), 0);
-      for (size_t i = 0; i + 1 < coefficients.size(); ++i) {
-        coefficients[i] -= root * root * coefficients[i + 1];
-      }
-    }
-    return coefficients;
-  }
-
-  Ref plus(Ref sum, double factor, Ref term) {
-    const Ref number = builder_.real(DType::Float32, factor);
-    if (sum == loop::kNone) return builder_.apply(ScalarOp::Mul, {number, term});
-    if (std::abs(factor) != 1) return builder_.apply(ScalarOp::MulAdd, {number, term, sum});
-    return builder_.apply(factor > 0 ? ScalarOp::Add : ScalarOp::Sub, {sum, term});
-  }
-
-  loop::Builder& builder_;
-  int64_t patch_;
-  std::span<const double> roots_;
-};
-
 class WinogradSchedule {
  public:
   explicit WinogradSchedule(Scheduling& scheduling)
       : builder_(scheduling.builder),
         tail_(builder_, scheduling.body, scheduling.unit, scheduling.resultBuffer()),
         it_(scheduling.kernel, scheduling.body, scheduling.views),
-        side_(*scheduling.body.contraction->operand(1)->type.shape[2].constant()),
-        patch_(side_ + 1 - prim::kWinogradTaps),
+        addend_(scheduling.body.absorbAddend(it_.channelAxis)),
+        planes_(bufferOf(scheduling, 2)),
+        scales_(bufferOf(scheduling, 3)),
+        patch_(*prim::winogradPatch(
+            *scheduling.body.contraction->operand(2)->type.shape[1].constant())),
+        side_(patch_ + prim::kWinogradTaps - 1),
+        regions_(scheduling.body.contraction->attr("sparse").asBool() ? pairs() : 1),
+        planeStride_(scheduling.views[planes_].strides[1]),
+        panelStride_(scheduling.views[planes_].strides[0]),
         transforms_(builder_, patch_),
+        guard_(builder_),
+        directSums_(scheduling.unit.registers * 3 / 4 - (scheduling.unit.hasFma ? 0 : 1)),
         inputLanes_(scheduling.unit.lanesFor(it_.dtype, it_.depth)),
         grid_({it_.pixelAxes[0].extent, ceilDiv(it_.pixelAxes[1].extent, patch_),
                ceilDiv(it_.pixelAxes[2].extent, patch_)}),
@@ -116,6 +62,7 @@ class WinogradSchedule {
     const int64_t patches = tilesInChunk_ * shape_.pixels;
     inputs_ = builder_.addScratch(patches * patchStride(slice_) * kElementBytes);
     sums_ = builder_.addScratch(patches * patchStride(width_) * kElementBytes);
+    columns_ = builder_.addScratch(columnBytes());
   }
 
   DimExpr build() {
@@ -126,8 +73,18 @@ class WinogradSchedule {
       const DimExpr first = builder_.name(task[0] * length);
       const DimExpr count = builder_.name(builder_.index(min(patches - first, length)),
                                           {1, tilesInChunk_ * shape_.pixels});
-      // The last group moves back until it fits.
+      // The last group moves back until it fits. It leaves the channels that it shares to the one
+      // before, for which the guard may decide otherwise.
       const DimExpr panel = builder_.name(min(task[1] * groups_.size, panels_ - groups_.size));
+      const DimExpr firstChannel = panel * prim::kPanelWidth;
+      const ChannelGroup group = {
+          firstChannel,
+          mod(panels_, groups_.size) == 0
+              ? 0
+              : builder_.name(task[1] * groups_.size - panel) * prim::kPanelWidth,
+          mod(it_.channels, prim::kPanelWidth) == 0
+              ? width_
+              : builder_.name(min(it_.channels - firstChannel, width_))};
       forSlices(builder_, it_.depth, slice_, [&](DimExpr start, DimExpr depth) {
         const Contraction slice = sliceOf(it_, start, depth);
         forPatches(first, count, [&](DimExpr number, const Dims& corner) {
@@ -136,7 +93,7 @@ class WinogradSchedule {
         multiply(slice, start, panel, count, cornerOf(first + count));
       });
       forPatches(first, count, [&](DimExpr number, const Dims& corner) {
-        transformOutput(number, corner, panel * prim::kPanelWidth);
+        transformOutput({sums_, width_, number}, corner, group);
       });
     });
   }
@@ -147,14 +104,30 @@ class WinogradSchedule {
   static constexpr int64_t kPanelsInGroup = 4;
   static constexpr int64_t kPointsAhead = 2;
 
-  int64_t points() const { return side_ * side_; }
+  // Its channels are counted from `first`, and it stores those from `begin` up to `end`.
+  struct ChannelGroup {
+    DimExpr first, begin, end;
+  };
+
+  static int bufferOf(const Scheduling& scheduling, size_t operand) {
+    return operandPosition(scheduling.kernel, scheduling.body.contraction->operand(operand))
+        .value();
+  }
+
+  // Of outputs, along one side of a patch.
+  int64_t pairs() const { return patch_ / 2; }
+  // The transform's points come first, then the guard's energy, and then a bound for each region.
+  int64_t energyPoint() const { return side_ * side_; }
+  int64_t points() const { return energyPoint() + 1 + regions_ * regions_; }
+  int64_t columnBytes() const { return pairs() * side_ * slice_ * kElementBytes; }
   // An odd number of cache lines, so that a tile's rows fall into different sets.
   int64_t patchStride(int64_t channels) const {
     return (piecesOf(points() * channels, prim::kPanelWidth) | 1) * prim::kPanelWidth;
   }
 
   bool weightsComeFromAfar() const {
-    return *(it_.panelStride * panels_ * kElementBytes).constant() > kCachedWeightBytes;
+    return *(planeStride_ * side_ * side_ * panels_ * kElementBytes).constant() >
+           kCachedWeightBytes;
   }
 
   // Thin slices leave room for more patches, but each slice loads and stores all the sums.
@@ -167,8 +140,8 @@ class WinogradSchedule {
   // A chunk uses each weight once, so where those must be fetched it is as long as can be.
   int64_t chooseChunk() const {
     constexpr int64_t kShortChunk = 12;
-    const int64_t fitting =
-        loop::kMostScratchBytes / ((patchStride(slice_) + patchStride(width_)) * kElementBytes);
+    const int64_t fitting = (loop::kMostScratchBytes - columnBytes()) /
+                            ((patchStride(slice_) + patchStride(width_)) * kElementBytes);
     const int64_t wanted = weightsComeFromAfar() ? fitting : kShortChunk + shape_.pixels - 1;
     return std::min({wanted, fitting, (product(grid_) + shape_.pixels - 1).range().max}) /
            shape_.pixels;
@@ -196,22 +169,33 @@ class WinogradSchedule {
     DimExpr number;
   };
 
+  Address pointOf(const Parked& patch, DimExpr point, DimExpr channel) {
+    return builder_.address(
+        builder_.buffer(patch.buffer), it_.dtype,
+        patch.number * patchStride(patch.channels) + point * patch.channels + channel);
+  }
+
   Address pointOf(const Parked& patch, DimExpr row, DimExpr column, DimExpr channel) {
-    return builder_.address(builder_.buffer(patch.buffer), it_.dtype,
-                            patch.number * patchStride(patch.channels) +
-                                (row * side_ + column) * patch.channels + channel);
+    return pointOf(patch, row * side_ + column, channel);
+  }
+
+  Ref loadVector(Address address, int lanes) {
+    return builder_.load(address, it_.dtype, lanes, lanes);
+  }
+
+  void storeVector(Ref value, Address address) {
+    builder_.store(value, address, builder_.typeOf(value).lanes);
   }
 
   Refs loadLine(int lanes, const std::function<Address(int64_t)>& place) {
-    return mapTo(sequence(0, side_),
-                 [&](int64_t i) { return builder_.load(place(i), it_.dtype, lanes, lanes); });
+    return mapTo(sequence(0, side_), [&](int64_t i) { return loadVector(place(i), lanes); });
   }
 
   void storeLine(const Refs& values, const std::function<Address(int64_t)>& place) {
-    for (int64_t i = 0; i < std::ssize(values); ++i) {
-      builder_.store(values[i], place(i), builder_.typeOf(values[i]).lanes);
-    }
+    for (int64_t i = 0; i < std::ssize(values); ++i) storeVector(values[i], place(i));
   }
+
+  Ref magnitude(Ref value) { return builder_.apply(ScalarOp::Abs, {value}); }
 
   DimExpr inputOffset(const Contraction& slice, const Dims& corner, DimExpr row,
                       DimExpr column) const {
@@ -223,6 +207,7 @@ class WinogradSchedule {
   // Down the columns, and then along the rows in place. Scratch is filled by whole vectors.
   void transformInput(const Contraction& slice, DimExpr number, const Dims& corner) {
     const Parked patch = {inputs_, slice_, number};
+    const Parked columns = {columns_, slice_, 0};
     const WindowAxis& down = it_.windows[0];
     const WindowAxis& across = it_.windows[1];
     builder_.loop(0, side_, 1, [&](DimExpr column) {
@@ -244,14 +229,47 @@ class WinogradSchedule {
         });
         storeLine(transforms_.ofInput(inputs),
                   [&](int64_t row) { return pointOf(patch, row, column, slot.first); });
+        const Refs magnitudes = mapTo(inputs, [&](Ref input) { return magnitude(input); });
+        storeLine(leastOfRegions(magnitudes, corner, 1),
+                  [&](int64_t row) { return pointOf(columns, row, column, slot.first); });
       });
     });
-    builder_.loop(0, side_, 1, [&](DimExpr row) {
-      builder_.loop(0, slice.depth, inputLanes_, [&](DimExpr channel) {
+    builder_.loop(0, slice.depth, inputLanes_, [&](DimExpr channel) {
+      const Ref energy = builder_.variable(builder_.zero({it_.dtype, inputLanes_}));
+      builder_.loop(0, side_, 1, [&](DimExpr row) {
         const auto place = [&](int64_t column) { return pointOf(patch, row, column, channel); };
-        storeLine(transforms_.ofInput(loadLine(inputLanes_, place)), place);
+        const Refs values = transforms_.ofInput(loadLine(inputLanes_, place));
+        storeLine(values, place);
+        Ref squares = builder_.apply(ScalarOp::Mul, {values[0], values[0]});
+        for (const Ref value : std::span(values).subspan(1)) {
+          squares = builder_.apply(ScalarOp::MulAdd, {value, value, squares});
+        }
+        builder_.set(energy, builder_.apply(ScalarOp::Add, {builder_.get(energy), squares}));
       });
+      storeVector(builder_.get(energy), pointOf(patch, energyPoint(), channel));
+      for (int64_t row = 0; row < regions_; ++row) {
+        const Refs sums = loadLine(
+            inputLanes_, [&](int64_t column) { return pointOf(columns, row, column, channel); });
+        storeLine(leastOfRegions(sums, corner, 2), [&](int64_t column) {
+          return pointOf(patch, energyPoint() + 1 + row * regions_ + column, channel);
+        });
+      }
     });
+  }
+
+  // Along a pixel axis, the least sum of any window in each region. Outputs past the end of the
+  // image do not count.
+  Refs leastOfRegions(const Refs& magnitudes, const Dims& corner, size_t axis) {
+    Refs sums = guard_.leastOfPairs(magnitudes);
+    const DimExpr extent = it_.pixelAxes[axis].extent;
+    for (int64_t pair = 1; pair < pairs() && mod(extent, patch_) != 0; ++pair) {
+      const Ref exists = builder_.within(corner[axis] + 2 * pair, extent);
+      sums[pair] = builder_.apply(ScalarOp::Select, {exists, sums[pair], sums[0]});
+    }
+    for (; std::ssize(sums) > regions_; sums.pop_back()) {
+      sums[0] = builder_.apply(ScalarOp::Min, {sums[0], sums.back()});
+    }
+    return sums;
   }
 
   Dims cornerOf(DimExpr patch) {
@@ -264,6 +282,8 @@ class WinogradSchedule {
   std::vector<Stream> comingInput(const Dims& corner, DimExpr point, DimExpr turn, int64_t turns) {
     if (it_.depth.range().max > slice_ || it_.windows[1].inputStride != it_.depth) return {};
     const int64_t perStep = piecesOf(tilesInChunk_ * shape_.pixels * patch_, side_ * turns);
+    // The guard's points repeat the last.
+    point = builder_.name(min(point, energyPoint() - 1));
     const DimExpr row = builder_.name(floorDiv(point, side_));
     const DimExpr stepsBefore = ((point - row * side_) * turns + turn) * it_.depth;
     return {{builder_.address(builder_.buffer(it_.inputBuffer), it_.dtype,
@@ -275,15 +295,18 @@ class WinogradSchedule {
   void multiply(const Contraction& slice, DimExpr start, DimExpr panel, DimExpr count,
                 const Dims& nextCorner) {
     const DimExpr tiles = builder_.name(ceilDiv(count, shape_.pixels));
-    const DimExpr pointStride = it_.windows[1].weightStride;
     const int64_t turns = piecesOf(width_, shape_.channels()) * tilesInChunk_;
     builder_.loop(0, points(), 1, [&](DimExpr point) {
       Contraction matmul = slice;
       matmul.windows.clear();
       matmul.inputBuffer = inputs_;
       matmul.inputOffset = patchIndex_ * patchStride(slice_) + point * slice_;
-      matmul.weightOffset = slice.weightOffset + panel * it_.panelStride + point * pointStride;
-      const DimExpr comingWeights = matmul.weightOffset + kPointsAhead * pointStride;
+      // All regions share the last plane.
+      const DimExpr plane = builder_.name(min(point, energyPoint() + 1));
+      matmul.weightBuffer = planes_;
+      matmul.panelStride = panelStride_;
+      matmul.weightOffset = slice.weightOffset + panel * panelStride_ + plane * planeStride_;
+      const DimExpr comingWeights = matmul.weightOffset + kPointsAhead * planeStride_;
       const auto forBlock = [&](const std::vector<Slot>& channels) {
         builder_.loop(0, tiles, 1, [&](DimExpr number) {
           const DimExpr turn = floorDiv(channels[0].first, shape_.channels()) * tiles + number;
@@ -292,7 +315,7 @@ class WinogradSchedule {
                              ? shareOfWeights(builder_, matmul, comingWeights,
                                               *groups_.size.constant(), turn, turns)
                              : comingInput(nextCorner, point, turn, turns);
-          addToSums(matmul, tile, number * shape_.pixels, point, equal(start, 0));
+          addToSums(matmul, tile, number * shape_.pixels, point, start);
         });
       };
       builder_.forSlots(0, width_, shape_.lanes, shape_.vectors, forBlock);
@@ -300,59 +323,168 @@ class WinogradSchedule {
   }
 
   void addToSums(const Contraction& matmul, Tile tile, DimExpr firstPatch, DimExpr point,
-                 const Condition& isFirstSlice) {
+                 DimExpr start) {
     tile.pixels = mapTo(sequence(0, shape_.pixels),
                         [&](int64_t i) { return Point().at(patchIndex_, firstPatch + i); });
     const DimExpr offset =
         firstPatch * patchStride(width_) + point * width_ + tile.channels[0].first;
     const ParkedSums parked = {sums_, it_.dtype, offset, patchStride(width_)};
     const Ref zero = builder_.zero({it_.dtype, shape_.lanes});
-    const Refs before = builder_.choose(
-        isFirstSlice, [&] { return Refs(tile.channels.size() * tile.pixels.size(), zero); },
-        [&] { return parked.load(builder_, tile); });
-    parked.store(builder_, tile, addProducts(builder_, matmul, tile, before));
+    const Refs zeros(tile.channels.size() * tile.pixels.size(), zero);
+    forSlices(builder_, matmul.depth, kWinogradBlock, [&](DimExpr first, DimExpr depth) {
+      Tile block = tile;
+      for (Stream& stream : block.streams) {
+        stream.start = builder_.advance(stream.start, it_.dtype, first * stream.perStep);
+      }
+      const Refs sums = addProducts(builder_, sliceOf(matmul, first, depth), block, zeros);
+      builder_.when(
+          equal(start + first, 0), [&] { parked.store(builder_, tile, sums); },
+          [&] { parked.store(builder_, tile, parked.plus(builder_, tile, sums)); });
+    });
   }
 
-  void transformOutput(DimExpr number, const Dims& corner, DimExpr firstChannel) {
-    const Parked patch = {sums_, width_, number};
-    builder_.loop(0, side_, 1, [&](DimExpr column) {
-      builder_.loop(0, width_, shape_.lanes, [&](DimExpr channel) {
+  Ref addendOf(const ChannelGroup& group, Slot slot) {
+    slot.first = slot.first + group.first;
+    return tail_.evaluate(*addend_, Point().across(it_.channelAxis.index, slot));
+  }
+
+  // Transforms down the columns in place, and puts the guard's estimate where the energy was.
+  void transformColumns(const Parked& patch, const ChannelGroup& group) {
+    builder_.loop(0, width_, shape_.lanes, [&](DimExpr channel) {
+      const Ref zero = builder_.zero({it_.dtype, shape_.lanes});
+      const auto plusGained = [&](Ref sum, int64_t point, Ref term) {
+        const Ref gain = builder_.real(it_.dtype, transforms_.gainOf(point));
+        return builder_.apply(ScalarOp::MulAdd, {gain, term, sum});
+      };
+      Ref size = zero;
+      for (int64_t column = 0; column < side_; ++column) {
         const auto place = [&](int64_t row) { return pointOf(patch, row, column, channel); };
-        storeLine(transforms_.toOutput(loadLine(shape_.lanes, place)), place);
-      });
+        const Refs sums = loadLine(shape_.lanes, place);
+        Ref ofColumn = magnitude(sums[0]);
+        for (int64_t row = 1; row < side_; ++row) {
+          ofColumn = plusGained(ofColumn, row, magnitude(sums[row]));
+        }
+        size = plusGained(size, column, ofColumn);
+        storeLine(transforms_.toOutput(sums), place);
+      }
+      const Address energy = pointOf(patch, energyPoint(), channel);
+      const Address scale =
+          builder_.address(builder_.buffer(scales_), it_.dtype, group.first + channel);
+      storeVector(
+          guard_.error(loadVector(energy, shape_.lanes), loadVector(scale, shape_.lanes), size),
+          energy);
     });
+  }
+
+  // Whether the guard allows all of the group's channels.
+  Condition isAccurate(const Parked& patch, const ChannelGroup& group) {
+    const int lanes = shape_.lanes;
+    const Ref refusals = builder_.variable(builder_.zero({DType::Int32, lanes}));
+    builder_.forSlots(group.begin, group.end, lanes, 1, [&](const std::vector<Slot>& slots) {
+      const Slot& slot = slots[0];
+      // An idle lane has neither terms nor an error.
+      const auto load = [&](int64_t point) {
+        return builder_.load(pointOf(patch, point, slot.first), it_.dtype, lanes, slot.count);
+      };
+      Ref terms = load(energyPoint() + 1);
+      for (int64_t point = energyPoint() + 2; point < points(); ++point) {
+        terms = builder_.apply(ScalarOp::Min, {terms, load(point)});
+      }
+      if (addend_) terms = builder_.apply(ScalarOp::Add, {terms, magnitude(addendOf(group, slot))});
+      builder_.set(refusals,
+                   builder_.apply(ScalarOp::Select,
+                                  {guard_.allows(load(energyPoint()), terms),
+                                   builder_.get(refusals), builder_.integer(DType::Int32, 1)}));
+    });
+    Ref any = builder_.get(refusals);
+    for (int half = lanes / 2; half > 0; half /= 2) {
+      any = builder_.apply(ScalarOp::Or,
+                           {builder_.extract(any, 0, half), builder_.extract(any, half, half)});
+    }
+    return equal(builder_.name(builder_.cast(any, DType::Int64), {0, 1}), 0);
+  }
+
+  // Puts each output's sum at the point of its row and column. Those past the image repeat the
+  // last.
+  void convolveDirectly(const Parked& patch, const Dims& corner, const ChannelGroup& group) {
     const Axis& down = it_.pixelAxes[1];
     const Axis& across = it_.pixelAxes[2];
-    const bool wholeGroups = mod(it_.channels, prim::kPanelWidth) == 0;
-    const DimExpr channels =
-        wholeGroups ? width_ : builder_.name(min(it_.channels - firstChannel, width_));
+    const auto cover = [&](DimExpr row, const std::vector<Slot>& channels) {
+      Tile tile = {.isRow = false, .channels = channels, .weightsAreNear = false};
+      for (Slot& slot : tile.channels) slot.first = slot.first + group.first;
+      for (int64_t column = 0; column < patch_; ++column) {
+        const DimExpr x = builder_.name(min(corner[2] + column, across.extent - 1));
+        tile.pixels.push_back(Point()
+                                  .at(it_.pixelAxes[0].index, corner[0])
+                                  .at(down.index, corner[1] + row)
+                                  .at(across.index, x));
+      }
+      const Refs zeros(channels.size() * patch_, builder_.zero({it_.dtype, shape_.lanes}));
+      const DimExpr offset =
+          patch.number * patchStride(width_) + row * side_ * width_ + channels[0].first;
+      ParkedSums{sums_, it_.dtype, offset, width_}.store(builder_, tile,
+                                                         addProducts(builder_, it_, tile, zeros));
+    };
+    // One size of tile keeps this rare path small.
+    auto vectors = static_cast<int>(directSums_ / std::max<int64_t>(patch_, 3));
+    while (width_ / shape_.lanes % vectors != 0) --vectors;
+    const int64_t block = int64_t{vectors} * shape_.lanes;
+    builder_.loop(0, width_, block, [&](DimExpr first) {
+      builder_.loop(0, min(down.extent - corner[1], patch_), 1,
+                    [&](DimExpr row) { cover(row, loop::slotsFor(first, block, shape_.lanes)); });
+    });
+  }
+
+  void transformOutput(const Parked& patch, const Dims& corner, const ChannelGroup& group) {
+    transformColumns(patch, group);
+    const Condition accurate = isAccurate(patch, group);
+    builder_.when(accurate, {}, [&] { convolveDirectly(patch, corner, group); });
+    const Axis& down = it_.pixelAxes[1];
+    const Axis& across = it_.pixelAxes[2];
     builder_.loop(0, min(down.extent - corner[1], patch_), 1, [&](DimExpr row) {
       const Point line =
           Point().at(it_.pixelAxes[0].index, corner[0]).at(down.index, corner[1] + row);
-      builder_.forSlots(0, channels, shape_.lanes, 1, [&](const std::vector<Slot>& slots) {
-        Slot slot = slots[0];
-        const Refs outputs = transforms_.toOutput(loadLine(
-            slot.lanes, [&](int64_t column) { return pointOf(patch, row, column, slot.first); }));
-        slot.first = slot.first + firstChannel;
-        for (int64_t column = 0; column < patch_; ++column) {
-          const DimExpr x = corner[2] + column;
-          const auto store = [&] {
-            tail_.store(line.at(across.index, x).across(it_.channelAxis.index, slot),
-                        outputs[column]);
-          };
-          const bool exists = column == 0 || mod(across.extent, patch_) == 0;
-          builder_.when(exists ? allOf({}) : atMost(x + 1, across.extent), store);
-        }
-      });
+      builder_.forSlots(
+          group.begin, group.end, shape_.lanes, 1, [&](const std::vector<Slot>& slots) {
+            Slot slot = slots[0];
+            const Refs values = loadLine(slot.lanes, [&](int64_t column) {
+              return pointOf(patch, row, column, slot.first);
+            });
+            const Refs transformed = transforms_.toOutput(values);
+            Refs outputs = builder_.choose(
+                accurate, [&] { return transformed; },
+                [&] { return Refs(values.begin(), values.begin() + patch_); });
+            for (Ref& output : outputs) {
+              if (addend_) output = builder_.apply(ScalarOp::Add, {output, addendOf(group, slot)});
+            }
+            slot.first = slot.first + group.first;
+            for (int64_t column = 0; column < patch_; ++column) {
+              const DimExpr x = corner[2] + column;
+              const auto store = [&] {
+                tail_.store(line.at(across.index, x).across(it_.channelAxis.index, slot),
+                            outputs[column]);
+              };
+              const bool exists = column == 0 || mod(across.extent, patch_) == 0;
+              builder_.when(exists ? allOf({}) : atMost(x + 1, across.extent), store);
+            }
+          });
     });
   }
 
   loop::Builder& builder_;
   BodyEmitter tail_;
   Contraction it_;
-  // Of a patch's points, and of its pixels.
-  int64_t side_, patch_;
+  std::optional<int> addend_;
+  int planes_, scales_;  // buffers
+  // Of a patch's pixels, and of its points.
+  int64_t patch_, side_;
+  // Along each side, the parts of a patch for which the guard has a bound each. Among many zeros,
+  // few channels have inputs in all windows of a whole patch.
+  int64_t regions_;
+  DimExpr planeStride_, panelStride_;
   WinogradTransforms transforms_;
+  WinogradGuard guard_;
+  int directSums_;  // that the registers hold
   int inputLanes_;
   Dims grid_;  // of patches: images, rows and columns
   int64_t panels_;
@@ -362,7 +494,7 @@ class WinogradSchedule {
   TileShape shape_ = {};
   int64_t tilesInChunk_ = 0;
   DimExpr patchIndex_ = indexSymbol("patch", {0, Range::kNoMax});
-  int inputs_ = 0, sums_ = 0;  // scratch buffers
+  int inputs_ = 0, sums_ = 0, columns_ = 0;  // scratch buffers
 };
 
 }  // namespace

@@ -1,8 +1,9 @@
-// Padding costs no copy and no second version of the tile. Where all of its pixels agree on which
-// taps fall outside the input, those are skipped; otherwise the few pointers that could stray are
-// turned to a run of zeros.
+// Padding costs no copy and no second version of the tile. A row of pixels skips the rows of taps
+// that fall outside the input; otherwise the few pointers that could stray are turned to a run of
+// zeros.
 #include "codegen/cpu/tile_emitter.h"
 
+#include "codegen/cpu/accumulator.h"
 #include "codegen/index_symbols.h"
 #include "ops/prim.h"
 #include "support/text.h"
@@ -18,12 +19,32 @@ using loop::Refs;
 class TileEmitter {
  public:
   TileEmitter(loop::Builder& builder, const Contraction& contraction, const Tile& tile)
-      : builder_(builder), it_(contraction), tile_(tile) {}
+      : builder_(builder),
+        it_(contraction),
+        tile_(tile),
+        inBlocks_(isFloat(it_.dtype) && it_.products().range().max > kMostPlainProducts) {}
 
   Refs add(const Refs& sums) {
-    sums_ = mapTo(sums, [&](Ref sum) { return builder_.variable(sum); });
+    for (const Ref sum : sums) sums_.emplace_back(builder_, sum, inBlocks_);
     forTaps({});
-    return mapTo(sums_, [&](Ref sum) { return builder_.get(sum); });
+    return mapTo(sums_, std::mem_fn(&Accumulator::result));
+  }
+
+  Refs skipped() {
+    std::vector<Condition> clipped;
+    for (size_t axis = 0; axis < it_.windows.size(); ++axis) {
+      if (!skipsAlong(axis)) continue;
+      const WindowAxis& window = it_.windows[axis];
+      const DimExpr start = windowStart(tile_.pixels[0], axis);
+      clipped.insert(clipped.end(),
+                     {atMost(start + 1, 0), atLeast(start + window.reach(), window.inputSize)});
+    }
+    if (clipped.empty() || !isFloat(it_.dtype)) return {};
+    for (const Slot& slot : tile_.channels) {
+      sums_.emplace_back(builder_, builder_.zero({it_.dtype, slot.lanes}), false);
+    }
+    builder_.when(anyOf(clipped), [&] { addSkippedTaps({}); });
+    return mapTo(sums_, std::mem_fn(&Accumulator::result));
   }
 
  private:
@@ -35,8 +56,14 @@ class TileEmitter {
 
   int64_t pixelCount() const { return std::ssize(tile_.pixels); }
   bool isLast(size_t axis) const { return axis + 1 == it_.windows.size(); }
-  bool pixelsAgreeOn(size_t axis) const {
-    return pixelCount() == 1 || (tile_.isRow && !isLast(axis));
+  bool pixelsAgreeOn(size_t axis) const { return tile_.isRow && !isLast(axis); }
+  bool skipsAlong(size_t axis) const {
+    return pixelsAgreeOn(axis) && !it_.windows[axis].staysInside(1, 0, it_.windows[axis].reach());
+  }
+
+  static Dims extended(Dims taps, DimExpr tap) {
+    taps.push_back(tap);
+    return taps;
   }
 
   bool startsLine(size_t vector) const {
@@ -66,6 +93,11 @@ class TileEmitter {
     return builder_.address(builder_.buffer(it_.weightBuffer), it_.dtype, offset);
   }
 
+  Address panelAt(const Dims& taps, const Slot& slot) {
+    return weightsAt(taps, floorDiv(slot.first, prim::kPanelWidth) * it_.panelStride +
+                               mod(slot.first, prim::kPanelWidth));
+  }
+
   DimExpr weightsBefore(const Dims& taps) const {
     DimExpr offset = 0;
     for (size_t axis = 0; axis < taps.size(); ++axis) {
@@ -81,31 +113,81 @@ class TileEmitter {
   }
 
   void accumulate(size_t pixel, size_t vector, Ref input, Ref weights) {
-    const Ref sum = sums_[pixel * tile_.channels.size() + vector];
-    const Ref next = builder_.apply(ScalarOp::MulAdd, {input, weights, builder_.get(sum)});
-    builder_.set(sum, tile_.fillsRegisters ? builder_.pin(next) : next);
+    const Accumulator& sum = sums_[pixel * tile_.channels.size() + vector];
+    const Ref next = builder_.apply(ScalarOp::MulAdd, {input, weights, sum.get()});
+    sum.set(tile_.fillsRegisters ? builder_.pin(next) : next);
+  }
+
+  // The loop over the axis of taps after `taps`, or after all of them over the depth. The innermost
+  // of these loops that has too many products for one block is cut into blocks.
+  void forProducts(const Dims& taps, TapRange range, int64_t step,
+                   const std::function<void(DimExpr)>& body) {
+    DimExpr each = 1, all = it_.depth;
+    for (size_t axis = it_.windows.size(); axis-- > taps.size();) {
+      each = std::exchange(all, all * it_.windows[axis].taps);
+    }
+    const int64_t inOne = each.range().max;
+    if (!inBlocks_ || inOne > kMostPlainProducts || all.range().max <= kMostPlainProducts) {
+      return builder_.loop(range.begin, range.end, step, body);
+    }
+    const int64_t block = std::max<int64_t>(kProductBlock / (inOne * step), 1) * step;
+    builder_.loop(range.begin, range.end, block, [&](DimExpr first) {
+      // A depth that only the run knows is often just one block.
+      builder_.when(taps.empty() ? atLeast(first, 1) : allOf({}), [&] {
+        for (const Accumulator& sum : sums_) sum.carry();
+      });
+      if (block == step) return body(first);
+      const bool isWhole = mod(range.end - range.begin, block) == 0;
+      builder_.loop(first, isWhole ? first + block : min(first + block, range.end), step, body);
+    });
   }
 
   void forTaps(const Dims& taps) {
     const size_t axis = taps.size();
     if (axis == it_.windows.size()) return addDenseTap(taps);
     const WindowAxis& window = it_.windows[axis];
-    const auto extended = [&](DimExpr tap) {
-      Dims longer = taps;
-      longer.push_back(tap);
-      return longer;
-    };
+    TapRange range = {0, window.taps};
     if (it_.isDepthwise && isLast(axis)) {
       const int64_t together = window.taps <= kMostUnrolledTaps ? window.taps : 1;
-      return builder_.loop(0, window.taps, together,
-                           [&](DimExpr tap) { addDepthwiseTaps(extended(tap), together); });
+      return forProducts(taps, range, together,
+                         [&](DimExpr tap) { addDepthwiseTaps(extended(taps, tap), together); });
     }
-    TapRange range = {0, window.taps};
-    if (pixelsAgreeOn(axis) && !window.staysInside(1, 0, window.reach())) {
+    if (skipsAlong(axis)) {
       range = tapsInside(windowStart(tile_.pixels[0], axis), window.taps, window.dilation,
                          window.inputSize);
     }
-    builder_.loop(range.begin, range.end, 1, [&](DimExpr tap) { forTaps(extended(tap)); });
+    forProducts(taps, range, 1, [&](DimExpr tap) { forTaps(extended(taps, tap)); });
+  }
+
+  void addSkippedTaps(const Dims& taps) {
+    const size_t axis = taps.size();
+    if (!isLast(axis)) {
+      return builder_.loop(0, it_.windows[axis].taps, 1,
+                           [&](DimExpr tap) { addSkippedTaps(extended(taps, tap)); });
+    }
+    std::vector<Condition> outside;
+    for (size_t i = 0; i < axis; ++i) {
+      const DimExpr position = inputPosition(tile_.pixels[0], taps, i);
+      outside.insert(outside.end(),
+                     {atMost(position + 1, 0), atLeast(position, it_.windows[i].inputSize)});
+    }
+    builder_.when(anyOf(outside), [&] {
+      builder_.loop(0, it_.windows[axis].taps, 1,
+                    [&](DimExpr tap) { addZerosTimesWeights(extended(taps, tap)); });
+    });
+  }
+
+  void addZerosTimesWeights(const Dims& taps) {
+    builder_.loop(0, it_.depth, 1, [&](DimExpr step) {
+      for (size_t vector = 0; vector < tile_.channels.size(); ++vector) {
+        const Slot& slot = tile_.channels[vector];
+        const Address at = it_.isDepthwise ? weightsAt(taps, slot.first)
+                                           : builder_.advance(panelAt(taps, slot), it_.dtype,
+                                                              step * prim::kPanelWidth);
+        accumulate(0, vector, builder_.zero({it_.dtype}),
+                   builder_.load(at, it_.dtype, slot.lanes, slot.count));
+      }
+    });
   }
 
   // Whether a pixel's tap is inside the input; kNone if it is sure to be.
@@ -135,10 +217,8 @@ class TileEmitter {
       inputs.back() = orZeros(inputs.back(), guards.back(), it_.depth.range().max);
       guards.back() = kNone;
     }
-    const std::vector<Address> panels = mapTo(tile_.channels, [&](const Slot& slot) {
-      return weightsAt(taps, floorDiv(slot.first, prim::kPanelWidth) * it_.panelStride +
-                                 mod(slot.first, prim::kPanelWidth));
-    });
+    const std::vector<Address> panels =
+        mapTo(tile_.channels, [&](const Slot& slot) { return panelAt(taps, slot); });
     forDepth(taps, [&](DimExpr step) {
       std::vector<Ref> weights;
       for (size_t vector = 0; vector < panels.size(); ++vector) {
@@ -169,7 +249,7 @@ class TileEmitter {
     if (it_.depth.constant() && it_.depth.range().max <= kShallow) {
       unroll = std::max<int64_t>(it_.depth.range().max, 1);
     }
-    builder_.loop(0, it_.depth, unroll, [&](DimExpr first) {
+    forProducts(taps, {0, it_.depth}, unroll, [&](DimExpr first) {
       prefetchStreams(taps, first, unroll);
       for (int64_t i = 0; i < unroll; ++i) body(first + i);
     });
@@ -229,7 +309,8 @@ class TileEmitter {
   loop::Builder& builder_;
   const Contraction& it_;
   const Tile& tile_;
-  std::vector<Ref> sums_;  // by pixel, and then by vector
+  bool inBlocks_;
+  std::vector<Accumulator> sums_;  // by pixel, and then by vector
 };
 
 }  // namespace
@@ -248,6 +329,10 @@ std::vector<Point> Tile::results(const Contraction& contraction) const {
 Refs addProducts(loop::Builder& builder, const Contraction& contraction, const Tile& tile,
                  const Refs& sums) {
   return TileEmitter(builder, contraction, tile).add(sums);
+}
+
+Refs skippedProducts(loop::Builder& builder, const Contraction& contraction, const Tile& tile) {
+  return TileEmitter(builder, contraction, tile).skipped();
 }
 
 }  // namespace pirc::cpu

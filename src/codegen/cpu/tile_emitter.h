@@ -31,8 +31,13 @@ struct Tile {
   std::vector<Point> results(const Contraction& contraction) const;
 };
 
-// The sums, after all of the contraction's products have been added to them.
+// The sums, after the contraction's products have been added to them, but for the skipped ones.
 loop::Refs addProducts(loop::Builder& builder, const Contraction& contraction, const Tile& tile,
                        const loop::Refs& sums);
+
+// A row of pixels skips the rows of taps that lie in the padding. For each vector, this is what
+// those would add: 0, or NaN if a weight is not finite. It is empty if no tap is ever skipped.
+loop::Refs skippedProducts(loop::Builder& builder, const Contraction& contraction,
+                           const Tile& tile);
 
 }  // namespace pirc::cpu

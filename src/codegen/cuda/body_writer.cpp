@@ -2,6 +2,7 @@
 
 #include "codegen/cuda/spelling.h"
 #include "codegen/index_symbols.h"
+#include "codegen/long_sums.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -248,13 +249,18 @@ void BodyWriter::reduce(int node, const Point& point, const Team& team) {
   const bool forEachLane = point.varies(it.indices);
   const std::string combiner = combinerText(it.op, it.dtype);
   const Total total = declareTotal(combiner, forEachLane ? point.lanes : 1);
+  const bool inBlocks = !team.turns && it.isLongSum(team.members.range().min);
+  const std::string blocks = inBlocks ? out_.freshName("blocks") : "";
+  if (inBlocks) out_.line("BlockedSum<decltype({}), {}> {};", total.name, kReductionBlock, blocks);
   const auto addTerm = [&](const Point& inside, const std::string& isInside) {
     forLanes(it.operands[0], inside, [&](const std::string& term) {
       out_.line("{0}{1} = {2}::of({1}, {3});", isInside.empty() ? "" : "if (" + isInside + ") ",
                 total.element, combiner, term);
     });
+    if (inBlocks) out_.line("{}.endIteration({});", blocks, total.name);
   };
   spread(forEachLane ? point : withoutLanes(point), it.loops, team, addTerm);
+  if (inBlocks) out_.line("{}.addTo({});", blocks, total.name);
   if (team.members != 1) {
     out_.line("{0} = reduceTeam<{1}>({0}, {2}, {3});", total.name, combiner, team.spacing,
               out_.index(team.members));

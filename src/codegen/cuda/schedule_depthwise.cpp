@@ -29,7 +29,7 @@ class DepthwiseSchedule {
     first_ = Point().at(it_.pixelAxes, position);
 
     out_.line("{} sums[{}] = {{}};", vectorType(), pixels_);
-    addTaps(0, substitute(it_.inputOffset, first_.indices) + channel_, channel_);
+    addTaps(0, substitute(it_.inputOffset, first_.indices) + channel_, channel_, anyOf({}));
     out_.loop(0, pixels_, 1, 0, [&](DimExpr pixel) {
       out_.returnIf(atLeast(firstPixel + pixel, width));
       const Point point =
@@ -51,20 +51,22 @@ class DepthwiseSchedule {
     return it_.windows[axis].start(substitute(it_.pixelAxes[axis + 1].index, first_.indices));
   }
 
-  void addTaps(size_t axis, DimExpr input, DimExpr weight) {
-    if (axis + 1 == it_.windows.size()) return addRow(input, weight);
+  // Rows of the padding are multiplied too, since a weight may not be finite.
+  void addTaps(size_t axis, DimExpr input, DimExpr weight, const Condition& isPadding) {
+    if (axis + 1 == it_.windows.size()) return addRow(input, weight, isPadding);
     const WindowAxis& window = it_.windows[axis];
     out_.loop(0, window.taps, 1, 1, [&](DimExpr tap) {
       const DimExpr position = out_.name("position", windowStart(axis) + tap * window.dilation);
-      out_.when(out_.holds(allOf({atLeast(position, 0), atMost(position + 1, window.inputSize)})),
-                [&] {
-                  addTaps(axis + 1, input + position * window.inputStride,
-                          weight + tap * window.weightStride);
-                });
+      addTaps(axis + 1, input + position * window.inputStride, weight + tap * window.weightStride,
+              anyOf({isPadding, isOutside(position, window)}));
     });
   }
 
-  void addRow(DimExpr input, DimExpr weight) {
+  static Condition isOutside(DimExpr position, const WindowAxis& window) {
+    return anyOf({atMost(position + 1, 0), atLeast(position, window.inputSize)});
+  }
+
+  void addRow(DimExpr input, DimExpr weight, const Condition& isPadding) {
     const WindowAxis& window = it_.windows.back();
     const DimExpr column =
         out_.newSymbol("column", {0, (pixels_ - 1) * window.step + window.reach()});
@@ -73,8 +75,7 @@ class DepthwiseSchedule {
         [&] {
           const DimExpr position =
               out_.name("position", windowStart(it_.windows.size() - 1) + column);
-          out_.returnIf(anyOf({atMost(position + 1, 0), atLeast(position, window.inputSize)}),
-                        vectorType() + "()");
+          out_.returnIf(anyOf({isPadding, isOutside(position, window)}), vectorType() + "()");
           out_.line("return load<{}>({});", lanes_,
                     out_.address(it_.inputBuffer, input + position * window.inputStride));
         },

@@ -105,9 +105,20 @@ Type inferWinogradConv(const Operation& op, const ShapeRules& rules) {
   const ConvGeometry geometry = ConvGeometry::of(op);
   const Ints ones = {1, 1};
   if (geometry.strides != ones || geometry.dilations != ones || geometry.groups != 1 ||
-      filter[2] != filter[3] || !contains(kWinogradPatches, filter[2] + 1 - kWinogradTaps)) {
+      filter[2] != kWinogradTaps || filter[3] != kWinogradTaps) {
     fail("there is no Winograd convolution with this geometry and the filter {}", str(filter));
   }
+  const Type& planes = op.operand(2)->type;
+  const Type& scales = op.operand(3)->type;
+  const int64_t count = planes.rank() == 4 ? planes.shape[1].constant().value_or(0) : 0;
+  const auto isFloat32 = [](const Value* value) { return value->type.dtype == DType::Float32; };
+  if (!std::ranges::all_of(op.operands(), isFloat32) || !winogradPatch(count) ||
+      planes.shape != Dims{filter[1], count, filter[4], kPanelWidth} ||
+      scales.shape != Dims{filter[1] * kPanelWidth}) {
+    fail("{} and {} are not the float32 planes and scales of the filter {}", planes.str(),
+         scales.str(), str(filter));
+  }
+  op.attr("sparse").asBool();
   return inferPackedConv(op, rules);
 }
 
@@ -129,7 +140,7 @@ void defineContractions(OpRegistry& registry) {
     return convType(op, filter.back(), filter.back(), rules);
   });
   define(registry, kPackedConv, 2, inferPackedConv);
-  define(registry, kWinogradConv, 2, inferWinogradConv);
+  define(registry, kWinogradConv, 4, inferWinogradConv);
 }
 
 ConvGeometry ConvGeometry::of(const Operation& op) {

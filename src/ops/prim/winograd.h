@@ -3,16 +3,32 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
 namespace pirc::prim {
 
-// A packed_conv of 3 x 3 taps, without strides, dilations or groups, whose filter has been
-// evaluated at m + 2 points along both axes: [1, panels, m + 2, m + 2, C, kPanelWidth].
+// A packed_conv of 3 x 3 taps, without strides, dilations or groups, and with two more operands:
+//   planes  [panels, (m + 2)^2 + kGuardPlanes, C, kPanelWidth]. The filter's values at m + 2 points
+//           along both axes; the sum of its taps' squares over the square of the scale; and at most
+//           the least of their magnitudes.
+//   scales  [panels * kPanelWidth]. The largest magnitude in each output channel's filter.
+// A patch that would be inaccurate is computed from the filter itself. The attribute `sparse` says
+// that many inputs are likely to be 0.
 inline constexpr std::string_view kWinogradConv = "prim.winograd_conv";
 inline constexpr int64_t kWinogradTaps = 3;
 inline constexpr int64_t kWinogradPatches[] = {2, 4};
+inline constexpr int64_t kGuardPlanes = 2;
+
+// The m that goes with so many planes, if there is one.
+inline std::optional<int64_t> winogradPatch(int64_t planes) {
+  for (const int64_t patch : kWinogradPatches) {
+    const int64_t side = patch + kWinogradTaps - 1;
+    if (side * side + kGuardPlanes == planes) return patch;
+  }
+  return std::nullopt;
+}
 
 // The points are 0, each of these and its negative in turn, and infinity. For m = 4 they lie closer
 // to 1 than the textbook's 1 and 2, which makes the rounding errors smaller.

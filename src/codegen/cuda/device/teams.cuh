@@ -12,6 +12,43 @@ struct Partials {
   T ofThread[kMostThreads];
 };
 
+// Ends a block of a long sum: moves `partial` into `total`, and leaves in it what was rounded off.
+template <typename T>
+__device__ __forceinline__ void carry(T& partial, T& total) {
+  const T before = total;
+  total = plus(before, partial);
+  const T lost = kIsFloat<T> ? before - total + partial : 0;
+  partial = lost - lost == 0 ? lost : 0;  // nothing, beside a total that is not finite
+}
+
+// The total of the blocks before a thread's partial sum.
+template <typename T, int Block>
+struct BlockedSum {
+  T total = 0;
+  int left = Block;
+
+  __device__ __forceinline__ void endIteration(T& partial) {
+    if (--left > 0) return;
+    carry(partial, total);
+    left = Block;
+  }
+  __device__ __forceinline__ void addTo(T& partial) const { partial = plus(partial, total); }
+};
+
+template <typename T, int Lanes, int Block>
+struct BlockedSum<Vec<T, Lanes>, Block> {
+  BlockedSum<T, Block> ofLane[Lanes];
+
+  __device__ __forceinline__ void endIteration(Vec<T, Lanes>& partials) {
+#pragma unroll
+    for (int lane = 0; lane < Lanes; ++lane) ofLane[lane].endIteration(partials[lane]);
+  }
+  __device__ __forceinline__ void addTo(Vec<T, Lanes>& partials) const {
+#pragma unroll
+    for (int lane = 0; lane < Lanes; ++lane) ofLane[lane].addTo(partials[lane]);
+  }
+};
+
 // Shuffles move nothing narrower than an int.
 template <typename T>
 __device__ __forceinline__ T valueOfLane(T value, int lane) {

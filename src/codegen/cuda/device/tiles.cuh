@@ -9,6 +9,8 @@
 
 constexpr int kTileThreads = 256;
 constexpr int kPanel = 16;
+// A longer sum goes block by block, as on the CPU.
+constexpr int kMostPlainProducts = 1536, kDepthBlock = 1024;
 
 template <int Lanes, typename T>
 __device__ __forceinline__ Vec<T, Lanes>& vectorAt(T& first) {
@@ -60,6 +62,10 @@ struct PlainTile {
         }
       }
     }
+  }
+
+  __device__ __forceinline__ T& sum(int i) {
+    return sums[i / (16 * Groups)][i / (4 * Groups) % 4][i / 4 % Groups][i % 4];
   }
 
   template <typename Slab>
@@ -130,6 +136,10 @@ struct TensorTile {
     }
   }
 
+  __device__ __forceinline__ float& sum(int i) {
+    return sums[i / (kWarpColumns / 2)][i / 4 % (kWarpColumns / 8)][i % 4];
+  }
+
   template <typename Slab>
   __device__ __forceinline__ void putSums(Slab& to, int slab) {
 #pragma unroll
@@ -152,6 +162,28 @@ union alignas(16) TileMemory {
 // The part of the result that starts at this block's tile.
 struct Corner {
   int64_t row, rowsLeft, column, columnsLeft;
+};
+
+// The totals of a tile's earlier blocks of the depth. They are seldom touched, and `volatile` keeps
+// them out of the registers.
+template <typename Tile>
+struct TileTotals {
+  using T = typename Tile::Element;
+  static constexpr int kCount = Tile::kRows * Tile::kColumns / kTileThreads;
+  volatile T totals[kCount];
+
+  __device__ __forceinline__ void endBlock(Tile& tile, bool isFirst) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      T total = isFirst ? 0 : totals[i];
+      carry(tile.sum(i), total);
+      totals[i] = total;
+    }
+  }
+  __device__ __forceinline__ void addTo(Tile& tile) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) tile.sum(i) = plus<T>(tile.sum(i), totals[i]);
+  }
 };
 
 // While one step along the depth is multiplied, the next is on its way through registers into the
@@ -181,6 +213,8 @@ __device__ __forceinline__ void accumulateTile(Tile& tile, Corner corner, Depth 
 
   auto& operands = shared<TileMemory<Tile>>().operands;
   int side = 0;
+  const bool inBlocks = depth > kMostPlainProducts;
+  TileTotals<Tile> totals;
 #pragma unroll 1
   for (Depth next = 0; next - Tile::kDepth < depth; next += Tile::kDepth) {
     Vector lefts[kLeftTurns] = {}, rights[kRightTurns][Tile::kInWord] = {};
@@ -197,6 +231,7 @@ __device__ __forceinline__ void accumulateTile(Tile& tile, Corner corner, Depth 
     }
 
     if (next > 0) tile.accumulate(operands[side]);
+    if (inBlocks && next > 0 && next % kDepthBlock == 0) totals.endBlock(tile, next == kDepthBlock);
     side ^= 1;
 
 #pragma unroll
@@ -210,6 +245,7 @@ __device__ __forceinline__ void accumulateTile(Tile& tile, Corner corner, Depth 
     }
     __syncthreads();
   }
+  if (inBlocks) totals.addTo(tile);
 }
 
 // Neighbouring threads finish neighbouring columns, or rows if the result is stored `Downwards`.
@@ -248,17 +284,21 @@ template <typename T, typename Depth, typename Locate, typename Left, typename R
           typename Finish>
 __device__ __forceinline__ void multiplyRow(Corner corner, Depth depth, Locate locate, Left left,
                                             Right right, Finish finish) {
-  constexpr int kAcross = kPanel / 4, kMembers = kTileThreads / kAcross;
+  constexpr int kAcross = kPanel / 4, kMembers = kTileThreads / kAcross, kRowBlock = 256;
   const int member = threadIdx.x / kAcross, first = threadIdx.x % kAcross * 4;
   const auto row = locate(corner.row);
   Vec<T, 4> sums = {};
+  const bool inBlocks = depth > kMembers * kRowBlock;
+  BlockedSum<Vec<T, 4>, kRowBlock> blocks;
 #pragma unroll 4
   for (Depth k = member; k < depth; k += kMembers) {
     const T factor = left(row, k)[0];
     const Vec<T, 4> weights = right(k, corner.column + first);
 #pragma unroll
     for (int i = 0; i < 4; ++i) sums[i] = multiplyAdd(factor, weights[i], sums[i]);
+    if (inBlocks) blocks.endIteration(sums);
   }
+  if (inBlocks) blocks.addTo(sums);
   sums = reduceTeam<Sum<T>>(sums, kAcross, kMembers);
   if (member >= 4 || first + member >= corner.columnsLeft) return;
   const T sum = member == 0 ? sums[0] : member == 1 ? sums[1] : member == 2 ? sums[2] : sums[3];
