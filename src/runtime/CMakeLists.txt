@@ -13,7 +13,7 @@ add_library(pirc_runtime STATIC
   rings/mpi_start.c rings/mpi_transport.c
   rings/nccl_meeting.c rings/nccl_start.c rings/nccl_transport.c
   stages/stage_gate.c stages/stage_link.c stages/stage_sender.c stages/stage_server.c
-  stages/stage_transport.c stages/stage_wire.c stages/poll.c
+  stages/stage_transport.c stages/stage_wire.c
   cuda/cuda_blas.c cuda/cuda_device.c cuda/cuda_dnn.c cuda/cuda_loading.c cuda/cuda_queue.c)
 target_include_directories(pirc_runtime PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/include")
 target_link_libraries(pirc_runtime INTERFACE m pthread ${CMAKE_DL_LIBS})

@@ -76,6 +76,13 @@ void pirc_end_calls(pirc_context* context, pirc_status status) {
   }
 }
 
+void pirc_conclude_calls(pirc_context* context, pirc_status status) {
+  for (size_t i = 0; i < context->calls.part_count; ++i) {
+    const pirc_open_part* it = &context->calls.parts[i];
+    if (it->traits.conclude != NULL) it->traits.conclude(it->state.memory, status);
+  }
+}
+
 pirc_status pirc_await_calls(pirc_context* context, int64_t pending) {
   pirc_status status = PIRC_OK;
   for (size_t i = 0; i < context->calls.part_count && status == PIRC_OK; ++i) {
@@ -83,6 +90,15 @@ pirc_status pirc_await_calls(pirc_context* context, int64_t pending) {
     if (it->traits.wait != NULL) status = it->traits.wait(it->state.memory, pending);
   }
   return status;
+}
+
+int64_t pirc_poll_stages(pirc_context* context, int64_t timeout_ms) {
+  if (pirc_begin_call(context) != PIRC_OK) return 0;
+  for (size_t i = 0; i < context->calls.part_count; ++i) {
+    const pirc_open_part* it = &context->calls.parts[i];
+    if (it->traits.poll != NULL) return it->traits.poll(it->state.memory, timeout_ms);
+  }
+  return 0;
 }
 
 bool pirc_calls_survive_fork(const pirc_context* context) {

@@ -148,6 +148,8 @@ void pirc_close_calls(pirc_context* context);
 pirc_status pirc_call_out(pirc_context* context, const pirc_launch* launch);
 /* Tells the parts how a run has ended. */
 void pirc_end_calls(pirc_context* context, pirc_status status);
+/* And how it has ended for its caller, but for the wait below. */
+void pirc_conclude_calls(pirc_context* context, pirc_status status);
 /* For what the runs but the latest `pending` have left unfinished. */
 pirc_status pirc_await_calls(pirc_context* context, int64_t pending);
 void pirc_release_calls_memory(pirc_context* context);

@@ -16,8 +16,10 @@
  * such fields, so they are here. They start as zeros. */
 typedef struct pirc_part_traits {
   bool survives_fork; /* it is memory alone; if not, a child never touches it */
+  /* Told how each run has ended for its caller, which may be worse than for the model's code. */
+  void (*conclude)(void* state, pirc_status status);
   /* Waits for what the runs but the latest `pending` have left unfinished. Gives the first failure
-   * among them. A run counts once it has ended with PIRC_OK. */
+   * among them. A run counts once it has concluded with PIRC_OK. */
   pirc_status (*wait)(void* state, int64_t pending);
   /* See pirc_poll_stages. */
   int64_t (*poll)(void* state, int64_t timeout_ms);

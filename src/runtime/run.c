@@ -367,6 +367,7 @@ static pirc_status run(pirc_context* context, const pirc_tensor* inputs, size_t 
   status = pirc_infer_shapes(context, inputs, input_count, outputs, output_count, &workspace_bytes);
   if (status == PIRC_OK) status = pirc_check_has_weights(context);
   if (status == PIRC_OK) status = run_bound(context, inputs, outputs, workspace_bytes);
+  pirc_conclude_calls(context, status);
   if (status == PIRC_OK) status = pirc_await_calls(context, pending);
   pirc_end_state(context, status);
   context->activity = PIRC_IDLE;

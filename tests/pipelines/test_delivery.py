@@ -1,10 +1,14 @@
 """A sender learns of each message that was not run and stored, while the stages overlap."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
+from harness import c_api, tool
 from harness.digits import digit_images
 from harness.environment import PIRC
+from harness.ir_text import text_program
 from harness.toolchain import refusal, text_file
 from stages import CONFIRMED, FAILED, REFUSED, RELAY, STARTED, Client, Receiver, request
 
@@ -85,6 +89,29 @@ def test_a_refusal_spares_the_pending_runs(held):
     stage.answer(REFUSED, reason=b"odd")
     assert first.outcome().endswith("refused the message: odd")
     assert first.wait() == "ok"
+
+
+def test_a_run_that_fails_after_its_last_op_is_not_pending(closing, tmp_path):
+    text = text_program(
+        "%list = builtin.combine(%x)",
+        '%out = pd_op.send_and_recv(%list) {message_name = "m", send_var_name = ["x"]}',
+        "%y = pd_op.nonzero(%x)",
+        outputs="%y",
+    )
+    library = tool.compile_library(text_file(tmp_path / "m.pir", text), tmp_path)
+    stage = closing(Receiver())
+    x, too_small = np.ones((3, 4), np.float32), np.empty(1, np.int64)
+    options = {"next_endpoints": stage.endpoint.encode()}
+    with c_api.Context(library, 1, **options) as context, ThreadPoolExecutor(1) as pool:
+        first = pool.submit(context.run, c_api.describe([x]), c_api.describe([too_small]))
+        stage.take()
+        stage.answer(STARTED)
+        assert "has a buffer of 8 bytes" in str(first.exception())
+        second = pool.submit(context.run_on, [x])
+        stage.take()
+        stage.answer(FAILED)
+        stage.answer(CONFIRMED)
+        np.testing.assert_array_equal(second.result()[0], np.argwhere(x))
 
 
 def test_a_stage_that_dies_fails_what_it_had_not_finished(held):

@@ -114,7 +114,7 @@ static int64_t poll_runs(void* state, int64_t timeout_ms) {
   return self->current_run - run;
 }
 
-static void end_sending_run(void* state, pirc_status status) {
+static void conclude_run(void* state, pirc_status status) {
   sender* self = state;
   if (status == PIRC_OK) {
     ++self->current_run;
@@ -169,6 +169,7 @@ static pirc_status read_routes(sender* self) {
 static pirc_status open_sender(const pirc_host* host, void* state) {
   sender* self = state;
   self->host = host;
+  host->traits->conclude = conclude_run;
   host->traits->wait = wait_for_runs;
   host->traits->poll = poll_runs;
   pirc_status status = pirc_transport_open(&self->transport, host->options->stage_key);
@@ -187,10 +188,8 @@ static void close_sender(void* state) {
   allocator.release(allocator.user, self->routes, self->route_count * sizeof(route));
 }
 
-const pirc_part pirc_stage_part = {.state_bytes = sizeof(sender),
-                                   .open = open_sender,
-                                   .close = close_sender,
-                                   .end_run = end_sending_run};
+const pirc_part pirc_stage_part = {
+    .state_bytes = sizeof(sender), .open = open_sender, .close = close_sender};
 
 /* Paddle numbers the micro-batches of a mini-batch by the last digit, and keeps them together. */
 static route* choose_route(const sender* self, const pirc_call* call) {
@@ -211,10 +210,6 @@ static route* choose_route(const sender* self, const pirc_call* call) {
 
 pirc_status pirc_stage_send(const pirc_call* call) {
   sender* self = call->state;
-  /* A run that fails after the model's code, as for a small output, is pending but was not awaited.
-   */
-  pirc_status status = wait_for_runs(self, PIRC_MAX_PENDING_RUNS);
-  if (status != PIRC_OK) return status;
   const pirc_attributes* attributes = call->attributes;
   const pirc_parcel parcel = {{.message_name = pirc_bytes_of(attributes->strings[MESSAGE_NAME]),
                                .trainer_id = attributes->integers[TRAINER_ID],
@@ -223,7 +218,7 @@ pirc_status pirc_stage_send(const pirc_call* call) {
                               attributes->strings + VARIABLE_NAMES,
                               call->operands};
   const pirc_receipt receipt = {self->current_run, call->site, parcel.request.sequence};
-  status = pirc_link_send(&choose_route(self, call)->link, &parcel, receipt);
+  const pirc_status status = pirc_link_send(&choose_route(self, call)->link, &parcel, receipt);
   if (status != PIRC_OK) call->say(call->context, "%s", self->transport.problem);
   return status;
 }
