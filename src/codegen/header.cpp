@@ -82,8 +82,9 @@ std::string interfaceText(const Program& program) {
       late.push_back(fmt::format("{}    from {}", info.symbol.name(), info.source));
     }
     if (!info.derivation) continue;
-    derived.push_back(fmt::format("{} = ({}) * {}, in float32 and truncated", info.symbol.name(),
-                                  info.derivation->size.str(), info.derivation->scale));
+    derived.push_back(fmt::format("{} = ({}) * {}, in {} and truncated", info.symbol.name(),
+                                  info.derivation->size.str(), info.derivation->scale.str(),
+                                  nameOf(info.derivation->scale.dtype())));
   }
   for (const Rule& rule : program.shapes.rules()) {
     rules.push_back(fmt::format("{}    for {}", rule.condition.str(), rule.source));

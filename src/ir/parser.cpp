@@ -59,7 +59,9 @@ class ProgramParser : Parser {
       lexer_.expect('(');
       const DimExpr size = dim(",");
       lexer_.expect(',');
-      program_.shapes.declareDerived(name, {size, static_cast<float>(attribute().asReal())});
+      const double scale = attribute().asReal();
+      const std::string_view dtype = lexer_.accept(',') ? lexer_.word() : "float32";
+      program_.shapes.declareDerived(name, {size, {scale, dtype}});
       return lexer_.expect(')');
     }
     if (lexer_.acceptWord(nameOf(SymbolOrigin::Input))) {

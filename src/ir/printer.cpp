@@ -31,8 +31,9 @@ class Printer {
     for (const SymbolInfo& info : program.shapes.symbols()) {
       text_ += fmt::format("symbol {} {}", info.symbol.name(), nameOf(info.origin));
       if (info.derivation) {
-        text_ +=
-            fmt::format("({}, {})", info.derivation->size.str(), realText(info.derivation->scale));
+        const auto& [size, scale] = *info.derivation;
+        text_ += fmt::format("({}, {}{})", size.str(), realText(scale.value()),
+                             scale.dtype() == DType::Float64 ? ", float64" : "");
       }
       text_ += info.source.empty() ? "\n" : fmt::format(" for {}\n", inQuotes(info.source));
     }

@@ -18,7 +18,7 @@ SymbolValues typicalSizes(const Program& program) {
     const SymbolInfo* info = shapes.find(symbol.name());
     if (info != nullptr && info->derivation) {
       const int64_t size = evaluate(info->derivation->size, std::bind_front(self, self));
-      return static_cast<int64_t>(static_cast<float>(size) * info->derivation->scale);
+      return info->derivation->scale.times(size).value_or(kMaxDimension);
     }
     const int64_t wanted = likely.contains(symbol.name()) ? likely.at(symbol.name()) : 1;
     return std::clamp(wanted, symbol.range().min, symbol.range().max);

@@ -118,7 +118,8 @@ std::string typeText(const Type& type) {
 }
 
 std::string derivationText(const ScaledSize& derivation) {
-  return fmt::format("trunc(float32({}) * {})", derivation.size.str(), derivation.scale);
+  return fmt::format("trunc({}({}) * {})", nameOf(derivation.scale.dtype()), derivation.size.str(),
+                     derivation.scale.str());
 }
 
 }  // namespace pirc

@@ -25,7 +25,8 @@ Json symbolJson(const ShapeDump::Symbol& symbol) {
   Json json = {{"name", symbol.name}, {"origin", nameOf(symbol.origin)}};
   if (symbol.derivation) {
     json["size"] = symbol.derivation->size.str();
-    json["scale"] = symbol.derivation->scale;
+    json["scale"] = symbol.derivation->scale.value();
+    json["dtype"] = nameOf(symbol.derivation->scale.dtype());
   }
   return json;
 }
@@ -77,7 +78,8 @@ ShapeDump readDumpJson(const Json& json) {
   for (const Json& entry : json.at("symbols")) {
     ShapeDump::Symbol symbol = {textAt(entry, "name"), storedOrigin(textAt(entry, "origin"))};
     if (symbol.origin == SymbolOrigin::Derived) {
-      symbol.derivation = {readSize(entry.at("size")), entry.at("scale").get<float>()};
+      const Scale scale(entry.at("scale").get<double>(), entry.value("dtype", "float32"));
+      symbol.derivation = {readSize(entry.at("size")), scale};
     }
     dump.symbols.push_back(symbol);
   }

@@ -43,7 +43,9 @@ std::string formatAsText(const ShapeDump& dump) {
   for (const ShapeDump::Symbol& symbol : dump.symbols) {
     text += fmt::format("  {}: {}", symbol.name, nameOf(symbol.origin));
     if (symbol.derivation) {
-      text += fmt::format("({}, {})", symbol.derivation->size.str(), symbol.derivation->scale);
+      const auto& [size, scale] = *symbol.derivation;
+      text += fmt::format("({}, {}{})", size.str(), scale.str(),
+                          scale.dtype() == DType::Float64 ? ", float64" : "");
     }
     text += '\n';
   }

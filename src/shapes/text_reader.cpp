@@ -108,8 +108,9 @@ void readSymbol(Line& line, ShapeDump& dump) {
   if (symbol.origin == SymbolOrigin::Derived) {
     line.expect("(");
     const std::vector<std::string> parts = line.items(')');
-    if (parts.size() != 2) fail("expected a size and a scale");
-    symbol.derivation = {parseDimExpr(parts[0], storedSymbol), numberIn<float>(parts[1])};
+    if (parts.size() != 2 && parts.size() != 3) fail("expected a size and a scale");
+    const Scale scale(numberIn<double>(parts[1]), parts.size() == 3 ? parts[2] : "float32");
+    symbol.derivation = {parseDimExpr(parts[0], storedSymbol), scale};
   }
   dump.symbols.push_back(symbol);
 }

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <tuple>
 
+#include "support/text.h"
 #include "symbolic/facts.h"
 #include "symbolic/rules.h"
 
@@ -12,7 +13,7 @@ namespace pirc {
 namespace {
 
 // float32 holds every integer up to this one.
-constexpr int64_t kLargestExactFloat = int64_t{1} << 24U;
+int64_t largestExactIn(DType dtype) { return int64_t{1} << (dtype == DType::Float32 ? 24 : 53); }
 
 // A scale as `odd * 2^exponent`.
 struct Dyadic {
@@ -21,28 +22,27 @@ struct Dyadic {
 };
 
 // Every float is such a number, but few are exact for sizes of any use.
-std::optional<Dyadic> asSmallDyadic(float scale) {
+std::optional<Dyadic> asSmallDyadic(double scale) {
   constexpr int kOddBits = 8;
   constexpr int kMaxExponent = 24;
   int exponent = 0;
-  const float mantissa = std::ldexp(std::frexp(scale, &exponent), kOddBits);
+  const double mantissa = std::ldexp(std::frexp(scale, &exponent), kOddBits);
   if (mantissa != std::floor(mantissa) || std::abs(exponent) > kMaxExponent) return std::nullopt;
   Dyadic dyadic{static_cast<int64_t>(mantissa), exponent - kOddBits};
   for (; dyadic.odd % 2 == 0; dyadic.odd /= 2) ++dyadic.exponent;
   return dyadic;
 }
 
-std::optional<int64_t> scaleInFloat(int64_t size, float scale) {
-  const float product = static_cast<float>(size) * scale;
-  if (!(std::abs(product) < 0x1p63F)) return std::nullopt;
-  return static_cast<int64_t>(product);
+void expectUsable(Scale scale) {
+  if (!std::isfinite(scale.value()) || scale.value() < 0)
+    fail("cannot scale a size by {}", scale.str());
 }
 
 // Scaling is monotone, so the bounds of the size give those of the result.
-Range scaledRange(Range size, float scale) {
+Range scaledRange(Range size, Scale scale) {
   Range range;
-  if (size.min != Range::kNoMin) range.min = scaleInFloat(size.min, scale).value_or(range.min);
-  if (size.max != Range::kNoMax) range.max = scaleInFloat(size.max, scale).value_or(range.max);
+  if (size.min != Range::kNoMin) range.min = scale.times(size.min).value_or(range.min);
+  if (size.max != Range::kNoMax) range.max = scale.times(size.max).value_or(range.max);
   return range;
 }
 
@@ -68,6 +68,27 @@ void addOnce(std::vector<Rule>& rules, const Rule& rule) {
 }
 
 }  // namespace
+
+Scale::Scale(double value, std::string_view dtype) : Scale(value) {
+  if (dtype == nameOf(DType::Float32)) {
+    *this = static_cast<float>(value);
+  } else if (dtype != nameOf(DType::Float64)) {
+    fail("a size is scaled in float32 or float64, not in {}", inQuotes(dtype));
+  }
+}
+
+std::string Scale::str() const {
+  return dtype_ == DType::Float32 ? fmt::format("{}", static_cast<float>(value_))
+                                  : fmt::format("{}", value_);
+}
+
+std::optional<int64_t> Scale::times(int64_t size) const {
+  const double product = dtype_ == DType::Float32
+                             ? static_cast<float>(size) * static_cast<float>(value_)
+                             : static_cast<double>(size) * value_;
+  if (!(std::abs(product) < 0x1p63)) return std::nullopt;
+  return static_cast<int64_t>(product);
+}
 
 struct ShapeContext::State {
   std::vector<SymbolInfo> symbols;
@@ -121,9 +142,7 @@ DimExpr ShapeContext::declare(std::string_view name, SymbolOrigin origin, Range 
 
 DimExpr ShapeContext::declareDerived(std::string_view name, const ScaledSize& derivation) {
   if (const SymbolInfo* known = find(name)) return known->symbol;
-  if (!std::isfinite(derivation.scale) || derivation.scale < 0) {
-    fail("cannot scale a size by {}", derivation.scale);
-  }
+  expectUsable(derivation.scale);
   const Range range = scaledRange(derivation.size.range(), derivation.scale);
   return state_->add({symbolic::makeSymbol(name, range, {}), SymbolOrigin::Derived, derivation});
 }
@@ -154,18 +173,20 @@ const SymbolInfo* ShapeContext::find(std::string_view name) const {
 
 const std::vector<SymbolInfo>& ShapeContext::symbols() const { return state_->symbols; }
 
-DimExpr ShapeContext::scaled(DimExpr size, float scale) {
-  if (!std::isfinite(scale) || scale < 0) fail("cannot scale a size by {}", scale);
-  if (scale == 0) return 0;
+DimExpr ShapeContext::scaled(DimExpr size, Scale scale) {
+  expectUsable(scale);
+  if (scale.value() == 0) return 0;
   size = simplify(size);
   if (const auto value = size.constant()) {
-    if (const auto result = scaleInFloat(*value, scale)) return *result;
-    fail("the size {} scaled by {} overflows 64 bits", *value, scale);
+    if (const auto result = scale.times(*value)) return *result;
+    fail("the size {} scaled by {} overflows 64 bits", *value, scale.str());
   }
-  const auto dyadic = asSmallDyadic(scale);
-  if (dyadic && size.range().min <= kLargestExactFloat / dyadic->odd) {
-    addOnce(state_->exactnessLimits, {atMost(size, kLargestExactFloat / dyadic->odd),
-                                      fmt::format("scaling by {} in float32", scale)});
+  const auto dyadic = asSmallDyadic(scale.value());
+  const int64_t largest = largestExactIn(scale.dtype());
+  if (dyadic && size.range().min <= largest / dyadic->odd) {
+    addOnce(state_->exactnessLimits,
+            {atMost(size, largest / dyadic->odd),
+             fmt::format("scaling by {} in {}", scale.str(), nameOf(scale.dtype()))});
     const int64_t power = int64_t{1} << std::abs(dyadic->exponent);
     const DimExpr multiple = size * dyadic->odd;
     return simplify(dyadic->exponent >= 0 ? multiple * power : truncDiv(multiple, power));

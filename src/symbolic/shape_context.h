@@ -8,16 +8,37 @@
 #include <string_view>
 #include <vector>
 
+#include "support/dtype.h"
 #include "symbolic/condition.h"
 
 namespace pirc {
 
 enum class SymbolOrigin { Input, Derived, Data, Unknown };
 
-// `trunc(float32(size) * scale)`, multiplied in float32.
+// A factor, and the type of float in which a size is multiplied by it before it is truncated.
+class Scale {
+ public:
+  Scale(float value) : value_(value), dtype_(DType::Float32) {}
+  Scale(double value) : value_(value), dtype_(DType::Float64) {}
+  // An InputError unless `dtype` is "float32" or "float64".
+  Scale(double value, std::string_view dtype);
+
+  double value() const { return value_; }
+  DType dtype() const { return dtype_; }
+  // The shortest text that gives the same number in its type.
+  std::string str() const;
+  // Nothing if the product leaves int64.
+  std::optional<int64_t> times(int64_t size) const;
+  bool operator==(const Scale&) const = default;
+
+ private:
+  double value_;
+  DType dtype_;
+};
+
 struct ScaledSize {
   DimExpr size;
-  float scale = 1;
+  Scale scale = 1.0F;
 };
 
 struct SymbolInfo {
@@ -53,11 +74,11 @@ class ShapeContext {
   // In the order of declaration.
   const std::vector<SymbolInfo>& symbols() const;
 
-  // `trunc(float32(size) * scale)`. A scale that is a power of two times an odd number `p < 256`,
-  // such as 2, 3, 0.5 or 1.5, gives a formula. That is exact while `size * p <= 2^24`; past there,
-  // float32 rounds and the formula does not. Any other scale gives a derived symbol, the same one
+  // `trunc(size * scale)`. A scale that is a power of two times an odd number `p < 256`, such as 2,
+  // 3, 0.5 or 1.5, gives a formula. In float32 that is exact while `size * p <= 2^24`; past there,
+  // the float rounds and the formula does not. Any other scale gives a derived symbol, the same one
   // each time. A scale that is negative or not finite is an InputError.
-  DimExpr scaled(DimExpr size, float scale);
+  DimExpr scaled(DimExpr size, Scale scale);
   // The bounds within which all those formulas are exact. No real size comes near them, so they are
   // not among `rules()`; check them after the rules.
   std::vector<Rule> exactnessLimits() const;

@@ -21,7 +21,8 @@ class Formulas:
             self._bind(described["shape"], array.shape, "input")
         for symbol in dump["symbols"]:
             if symbol["origin"] == "derived":
-                product = np.float32(self._evaluate(symbol["size"])) * np.float32(symbol["scale"])
+                real = np.dtype(symbol["dtype"]).type
+                product = real(self._evaluate(symbol["size"])) * real(symbol["scale"])
                 self._scope[symbol["name"]] = int(product)
 
     def broken_constraints(self):

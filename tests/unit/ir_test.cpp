@@ -152,6 +152,7 @@ constexpr std::string_view kEverything = R"pir(pir 1
 source "模型.json"
 symbol N input
 symbol R0 derived(N, 1.2999999523162842)
+symbol R1 derived(N, 0.7, float64)
 symbol D0 data for "op 3 (nonzero): its length"
 require (N % 2 == 0) for "--assume"
 program(%x: float32[N, 3], %"two words": int64[]) {

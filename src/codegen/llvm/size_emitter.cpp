@@ -129,9 +129,10 @@ Value* SizeEmitter::valueOfSymbol(DimExpr symbol) {
          info.source.empty() ? symbol.name() : info.source);
   }
   if (!info.derivation) return ir_.CreateLoad(ir_.getInt64Ty(), slotOf(symbol));
-  Value* before = convert(ir_, size(info.derivation->size), DType::Int64, DType::Float32);
-  Value* scale = llvm::ConstantFP::get(ir_.getFloatTy(), info.derivation->scale);
-  Value* result = convert(ir_, ir_.CreateFMul(before, scale), DType::Float32, DType::Int64);
+  const Scale scale = info.derivation->scale;
+  Value* before = convert(ir_, size(info.derivation->size), DType::Int64, scale.dtype());
+  Value* after = ir_.CreateFMul(before, llvm::ConstantFP::get(before->getType(), scale.value()));
+  Value* result = convert(ir_, after, scale.dtype(), DType::Int64);
   rejection_.takeIf(ir_, ir_.CreateICmpUGT(result, ir_.getInt64(info.symbol.range().max)),
                     ir_.getInt64(PIRC_PLAN_OVERFLOW));
   ir_.CreateStore(result, slotOf(symbol));

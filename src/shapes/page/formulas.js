@@ -89,13 +89,14 @@ function evaluate(text, sizes) {
   }
 }
 
-// The given sizes, and those that follow from them in float32.
+// The given sizes, and those that follow from them by a scale.
 function withDerived(symbols, given) {
   const sizes = new Map(given);
   for (const symbol of symbols.filter(({ origin }) => origin === "derived")) {
     const size = evaluate(symbol.size, sizes);
     if (size === null) continue;
-    const scaled = Math.fround(Math.fround(Number(size)) * Math.fround(symbol.scale));
+    const round = symbol.dtype === "float64" ? Number : Math.fround;
+    const scaled = round(round(Number(size)) * round(symbol.scale));
     sizes.set(symbol.name, BigInt(Math.trunc(scaled)));
   }
   return sizes;

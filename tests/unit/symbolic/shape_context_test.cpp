@@ -217,14 +217,17 @@ TEST_CASE_FIXTURE(Model, "symbolic: a scale gives a formula where float32 is exa
   CHECK(rules().empty());
   CHECK(listed(context.exactnessLimits()) == "H <= 5592405");
   CHECK(context.scaled(10, 0.7F) == 7);
+  CHECK(context.scaled(90, 0.7F) == 63);
+  CHECK(context.scaled(90, 0.7) == 62);
   CHECK_THROWS_AS(context.scaled(size("H"), NAN), InputError);
-  CHECK_THROWS_AS(context.scaled(size("H"), -2), InputError);
+  CHECK_THROWS_AS(context.scaled(size("H"), -2.0), InputError);
 }
 
 TEST_CASE_FIXTURE(Model, "symbolic: any other scale gives one derived symbol") {
   const DimExpr derived = context.scaled(size("H"), 1.3F);
   CHECK(context.find(derived.name())->origin == SymbolOrigin::Derived);
   CHECK(context.scaled(size("H"), 1.7F) != derived);
+  CHECK(context.scaled(size("H"), double{1.3F}) != derived);
   REQUIRE(require("H >= 8 and W == H"));
   CHECK(context.scaled(size("W"), 1.3F).name() == derived.name());
 }
