@@ -19,9 +19,9 @@ bool liesWithin(const Path& file, const Path& folder) {
 // Their shape rules cover every access. A new primitive is refused until it is listed here.
 bool isCheckedPrimitive(const Operation& op) {
   using namespace prim;
-  constexpr std::string_view kChecked[] = {kConstant,    kDims,   kIota,   kBroadcast, kReshape,
-                                           kTranspose,   kSlice,  kConcat, kGather,    kScatter,
-                                           kUpdateSlice, kReduce, kScan,   kMatmul,    kReplicated};
+  constexpr std::string_view kChecked[] = {
+      kConstant, kDims,    kIota,        kBroadcast, kReshape, kTranspose, kSlice,      kConcat,
+      kGather,   kScatter, kUpdateSlice, kReduce,    kScan,    kMatmul,    kReplicated, kRequire};
   return scalarOpOf(&op) || usesRing(op) || contains(kChecked, op.name());
 }
 

@@ -4,7 +4,7 @@ pirc_library(ops
     registry.cpp scalar_fold.cpp
     scalar_op.cpp stack.cpp state.cpp
     prim/call.cpp prim/collectives.cpp prim/concat.cpp prim/external.cpp prim/indexing.cpp
-    prim/contractions.cpp prim/define.cpp prim/elementwise.cpp
+    prim/contractions.cpp prim/define.cpp prim/elementwise.cpp prim/require.cpp
     prim/float_sizes.cpp prim/index_maps.cpp prim/random.cpp prim/reductions.cpp prim/sources.cpp
     paddle/activations.cpp
     paddle/arithmetic.cpp

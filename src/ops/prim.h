@@ -41,6 +41,15 @@ DimExpr sizeFrom(Tensor value, std::string_view what);
 // The same for a number that may be negative, and is clamped to kMaxDimension either way.
 DimExpr signedSizeFrom(Tensor value, std::string_view what);
 
+// ---- Checks on data
+
+// Fails the run with the attribute `problem` unless its operand, a bool[], is true. It is never
+// dropped or moved. The host decides, so a GPU is waited for.
+inline constexpr std::string_view kRequire = "prim.require";
+
+// The run fails unless every element of a bool tensor is true. Builds nothing if that is known.
+void requireAll(Tensor condition, const std::string& problem);
+
 // ---- Elementwise. These functions broadcast as NumPy does; the ops themselves do not.
 
 // A tensor, or a number that takes the type of the tensors beside it.
@@ -72,10 +81,12 @@ inline Tensor atMost(Tensor x, Operand high) { return apply(ScalarOp::Min, {x, h
 inline Tensor clamp(Tensor x, Operand low, Operand high) { return atMost(atLeast(x, low), high); }
 inline Tensor isEqual(Tensor a, Operand b) { return apply(ScalarOp::Equal, {a, b}); }
 inline Tensor isLess(Operand a, Operand b) { return apply(ScalarOp::Less, {a, b}); }
+inline Tensor isAtMost(Operand a, Operand b) { return apply(ScalarOp::LessEqual, {a, b}); }
 inline Tensor isNan(Tensor x) { return apply(ScalarOp::NotEqual, {x, x}); }
 inline Tensor select(Tensor condition, Operand ifTrue, Operand ifFalse) {
   return apply(ScalarOp::Select, {condition, ifTrue, ifFalse});
 }
+// For an index, whose kernel then reports that it is out of range. See also requireAll.
 inline Tensor checked(Tensor condition, Tensor x) {
   return apply(ScalarOp::Checked, {condition, x});
 }

@@ -54,7 +54,7 @@ Number computeAny(ScalarOp op, Number a, Number b, Number c) {
     case ScalarOp::LessEqual: return a <= b;
     case ScalarOp::Select: return a != 0 ? b : c;
     case ScalarOp::Checked:
-      if (a == 0) fail("an index is out of range, or a divisor is 0");
+      if (a == 0) fail("an index is out of range");
       return b;
     case ScalarOp::Cast:
     case ScalarOp::Copy: return a;

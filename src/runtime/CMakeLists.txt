@@ -5,7 +5,7 @@ project(pirc_runtime LANGUAGES C)
 
 add_library(pirc_runtime STATIC
   calls.c context.c cpu.c describe.c generator.c inputs.c linux.c memory.c message.c pool.c process.c
-  rules.c run.c staging.c state.c weights.c
+  require.c rules.c run.c staging.c state.c weights.c
   kernels/philox.c kernels/random.c kernels/sort.c kernels/suppress.c
   # A file named PART_anything.c belongs to a part, which only the programs that use it link.
   part_support.c print_calls.c stack_calls.c

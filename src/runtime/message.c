@@ -52,9 +52,8 @@ void pirc_say_declared_shape(pirc_context* context, const pirc_tensor_info* info
 
 void pirc_explain_step(pirc_context* context, int64_t step, pirc_status status) {
   pirc_say(context, "%s: %s", context->model->steps[step].source,
-           status == PIRC_INVALID_INPUT
-               ? "the inputs' contents lead to an index out of range or a division by zero"
-               : pirc_status_text(status));
+           status == PIRC_INVALID_INPUT ? "the inputs' contents lead to an index out of range"
+                                        : pirc_status_text(status));
 }
 
 const char* pirc_error(const pirc_context* context) {

@@ -134,6 +134,26 @@ def psroi_pool(x, regions):
     return raw_op("psroi_pool", inputs, **options)
 
 
+def of_all_sizes(random, shape):
+    """Around the feature map, and from a few pixels to many times its size."""
+    reach = random.choice([4, 60, 400], shape) * random.uniform(0.5, 1, shape)
+    return random.uniform(0, 6, [shape[0], 1]) + reach * [-1, -1, 1, 1]
+
+
+@cases.case("3,12,H,W", Input("M,4", values=of_all_sizes), sizes={"M": (7, 1, 13)})
+def vast_regions(x, regions):
+    """The means are scaled up, since most samples lie outside."""
+    counts = in_three_images(regions)
+    inputs = {"X": x, "ROIs": regions, "RoisNum": counts}
+    options = {"pooled_height": 2, "pooled_width": 3, "output_channels": 2, "spatial_scale": 1.0}
+    sides = regions[:, 2:] - regions[:, :2]
+    return [
+        ops.roi_align(x + 3, regions, counts, (2, 3)) * sides.prod(1).reshape([-1, 1, 1, 1]),
+        ops.roi_pool(x, regions, counts, (2, 3)),
+        *raw_op("psroi_pool", inputs, **options),
+    ]
+
+
 @cases.case(boxes("M", 400), sizes={"M": (7, 3, 13, 50)})
 def distribute_fpn_proposals(regions):
     first, _, last = paddle.split(in_three_images(regions), 3)

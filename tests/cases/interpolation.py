@@ -121,6 +121,41 @@ cases.add("bicubic_doubled", lambda x: resize("bicubic", x, scale=[2.0, 2.0]), "
 cases.add("nearest_volume", lambda x: resize("nearest", x, scale=[2.0, 1.5, 3.0]), "N,3,4,H,W")
 
 
+def by_seven_tenths(method, x, scale):
+    """90 times 0.7 is whole only in float32, and so is 10 times the float32 nearest to 0.7."""
+    count = len(x.shape) - 2
+    return [
+        resize(method, x, scale=[0.7] * count),
+        resize(method, x, scale_tensor=paddle.full([1], 0.7)),
+        resize(method, x, scale_tensor=scale),
+    ]
+
+
+for name, (method, shape) in {
+    "linear": ("linear", "1,2,W"),
+    "nearest": ("nearest", "1,2,H,W"),
+    "nearest_fixed": ("nearest", "1,2,10,90"),
+    "nearest_volume": ("nearest", "1,1,10,H,W"),
+    "bilinear": ("bilinear", "1,2,H,W"),
+    "bicubic": ("bicubic", "1,2,H,W"),
+    "trilinear": ("trilinear", "1,1,10,H,W"),
+}.items():
+    cases.add(
+        f"{name}_by_seven_tenths",
+        partial(by_seven_tenths, method),
+        shape,
+        Input("1", by_run=(0.7, 0.7, 0.9, 1.3)),
+        sizes={"H": (10, 20), "W": (90, 170, 10, 30)},
+    )
+
+# The step is rounded from the scale's own type, which decides the pixels that lie on an edge.
+cases.add(
+    "nearest_steps",
+    lambda x: [resize("nearest", x, scale=[1.0, it]) for it in (0.3, 0.6, 0.9, 1.1, 1.2, 1.7, 2.3)],
+    "1,1,2,900",
+)
+
+
 def first_generation(method, x):
     def op(**options):
         return legacy_op(f"{method}_interp", {"X": x}, interp_method=method, **options)

@@ -41,6 +41,20 @@ def test_the_callback_gets_the_text_and_the_value(library_for):
         np.testing.assert_array_equal(silent.run_on([x])[0], x)
 
 
+def test_a_false_assertion_prints_its_data(tmp_path):
+    ops = ("%data = builtin.combine(%x)", "pd_op.assert(%claim, %data) {summarize = 2}")
+    text = text_program(*ops, inputs="%x: float32[3], %claim: bool[1]", outputs="%x")
+    np.save(tmp_path / "x.npy", np.float32([4, 5, 6]))
+    command = [PIRC, "run", text_file(tmp_path / "m.pir", text), "--output-dir", tmp_path / "out"]
+    command += [f"--input={name}={tmp_path / name}.npy" for name in ("x", "claim")]
+    for claim in (True, False):
+        np.save(tmp_path / "claim.npy", [claim])
+        result = attempt(*command)
+        assert result.returncode == (0 if claim else 1)
+        assert ("data: [4 5]" in result.stdout + result.stderr) != claim
+    assert "assert): the assertion fails" in result.stderr
+
+
 def test_every_type_is_printed_in_full(tmp_path):
     values = {
         "bool": ([True, False], "1 0"),

@@ -30,11 +30,18 @@ def test_no_integer_division_traps(tmp_path, configuration):
         lowest = np.iinfo(dtype).min
         # Past the widest vector, with a tail. The true quotient of `lowest` and -1 wraps around.
         a, b, quotient, rest = np.tile(
-            np.array([[7, 0, 0, 7], [0, 0, 0, 0], [lowest, -1, lowest, 0]]).T.astype(dtype), 23
+            np.array([[7, 2, 3, 1], [0, 5, 0, 0], [lowest, -1, lowest, 0]]).T.astype(dtype), 23
         )
         arrays += [a, b]
         expected += [quotient, quotient, rest]
-    (results,) = run_guarded(tool.compile_library(program, tmp_path, configuration), [arrays])
+    # The last divisor of each type is 0 in turn.
+    runs = [[array.copy() for array in arrays] for _ in INTEGERS]
+    for position, run in enumerate(runs):
+        run[2 * position + 1][-1] = 0
+    library = tool.compile_library(program, tmp_path, configuration)
+    *refusals, results = run_guarded(library, [*runs, arrays])
+    for refusal in refusals:
+        assert "divide): an integer is divided by zero" in refusal.message
     for name, actual, wanted in zip(ops, results, expected, strict=True):
         assert actual.tolist() == wanted.tolist(), name
 

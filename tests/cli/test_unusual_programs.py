@@ -25,7 +25,7 @@ program(%x: float32[1, 1, H, W]) {
 def test_a_derived_size_does_not_follow_the_callers_rounding_mode(tmp_path):
     library = tool.compile_library(text_file(tmp_path / "m.pir", RESIZE), tmp_path)
     image = np.ones((1, 1, 10, 10), np.float32)
-    side = int(np.float32(10) * np.float32(0.7))
+    side = int(10 * 0.7)
     fesetround, downward = ctypes.CDLL("libm.so.6").fesetround, 0x400
     with c_api.Context(library, 1) as context:
         assert fesetround(downward) == 0

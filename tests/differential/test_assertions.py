@@ -13,5 +13,5 @@ def test_a_false_assertion_fails_the_run(exporter, tmp_path):
     runs = [[x, np.array([taken]), np.array([False])] for taken in (True, False)]
     refusal, (doubled,) = run_guarded(tool.compile_library(batch.path, tmp_path), runs)
     assert isinstance(refusal, Refusal)
-    assert "(assert)" in refusal.message
+    assert "(assert): the assertion fails" in refusal.message
     assert (doubled == 2).all()

@@ -222,6 +222,6 @@ def accepts(path, runs):
 def _completes(program, inputs):
     try:
         program.run(inputs)
-    except ValueError:  # how Paddle's InvalidArgument reaches Python
+    except (ValueError, IndexError, RuntimeError, paddle.base.core.EnforceNotMet):
         return False
     return True

@@ -161,8 +161,7 @@ TEST_CASE("a kernel's failure names its ops, and does not reach the next run") {
     return end == 100 ? PIRC_INVALID_INPUT : PIRC_OK;
   };
   CHECK_FAILS(launcher.launch(100, kHeavy, failLast), PIRC_INVALID_INPUT,
-              "op 2 (add): the inputs' contents lead to an index out of range or a division by "
-              "zero");
+              "op 2 (add): the inputs' contents lead to an index out of range");
   CHECK(launcher.covers(100, kHeavy));
 }
 

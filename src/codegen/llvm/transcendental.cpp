@@ -86,8 +86,8 @@ class FloatMath {
 
   // An odd function that is `nearZero` up to `limit`, and then `gap` short of 1.
   Value* sigmoidal(Value* x, double limit, Value* nearZero, Value* gap) {
-    Value* far = ir_.CreateCopySign(ir_.CreateFSub(real(1), gap), x);
-    return ir_.CreateSelect(ir_.CreateFCmpOLT(op(ScalarOp::Abs, {x}), real(limit)), nearZero, far);
+    Value* isNear = ir_.CreateFCmpOLT(op(ScalarOp::Abs, {x}), real(limit));
+    return ir_.CreateCopySign(ir_.CreateSelect(isNear, nearZero, ir_.CreateFSub(real(1), gap)), x);
   }
 
   IrBuilder& ir_;

@@ -1,6 +1,8 @@
+#include "ops/inference.h"
 #include "ops/paddle/binary.h"
 #include "ops/paddle/math.h"
 #include "ops/prim.h"
+#include "support/text.h"
 
 namespace pirc::paddle {
 namespace {
@@ -19,19 +21,52 @@ Tensor numericExtremum(ScalarOp op, Tensor x, Tensor y) {
   return isFloat(x.dtype()) ? select(isNan(x), y, chosen) : chosen;
 }
 
+// Whether the contents are sizes or constants, and the program's rules prove `condition` of each.
+bool provesOfEach(Tensor x, const std::function<Condition(DimExpr)>& condition) {
+  return x.type().data && std::ranges::all_of(*x.type().data, [&](DimExpr element) {
+           return x.builder().rules().context().proves(condition(element));
+         });
+}
+
+// An integer 0 fails the run, unless there is nothing to divide by it.
+void requireDivisor(Tensor x, Tensor y) {
+  const auto isPositive = [](DimExpr divisor) { return pirc::atLeast(divisor, 1); };
+  if (!isInteger(y.dtype()) || provesOfEach(y, isPositive)) return;
+  Tensor isFine = cast(y, DType::Bool);
+  const DimExpr count = product(x.builder().rules().broadcast(x.shape(), y.shape()));
+  const std::optional<Literal> known = knownContents(y.type());
+  if (count.range().min < 1 && (!known || contains(known->ints(), 0))) {
+    isFine = either(isFine, isEqual(sizeAs(x.builder(), DType::Int64, count), 0));
+  }
+  requireAll(isFine, "an integer is divided by zero");
+}
+
+Tensor quotientOf(Tensor x, Tensor y) {
+  requireDivisor(x, y);
+  return x / y;
+}
+
+Tensor differInSign(Tensor rest, Tensor divisor) {
+  return select(isLess(divisor, 0), isLess(0, rest), isLess(rest, 0));
+}
+
 // It has the sign of the divisor.
 Tensor remainderOf(Tensor x, Tensor y) {
+  requireDivisor(x, y);
   if (!isFloat(x.dtype())) return x - floorDivide(x, y) * y;
   const Tensor rest = apply(ScalarOp::Fmod, {x, y});
-  const Tensor isOpposite = select(isLess(y, 0), isLess(0, rest), isLess(rest, 0));
-  return select(isOpposite, rest + y, rest);
+  return select(differInSign(rest, y), rest + y, rest);
 }
 
 // `x / y` may round up to a whole number, so the remainder is taken off first.
 Tensor floorQuotient(Tensor x, Tensor y) {
+  requireDivisor(x, y);
   if (!isFloat(x.dtype())) return floorDivide(x, y);
-  const Tensor whole = apply(ScalarOp::RoundEven, {(x - remainderOf(x, y)) / y});
-  return select(isEqual(y, 0), x / y, whole);
+  const Tensor rest = apply(ScalarOp::Fmod, {x, y});
+  const Tensor towardsZero = apply(ScalarOp::RoundEven, {(x - rest) / y});
+  const Tensor whole = select(differInSign(rest, y), towardsZero - 1, towardsZero);
+  // The plain quotient has the right infinity, and the right sign of a zero.
+  return select(either(isEqual(y, 0), isEqual(whole, 0)), floor(x / y), whole);
 }
 
 Tensor raised(Tensor x, Tensor y) {
@@ -71,6 +106,16 @@ Tensor scale(const Call& c, Tensor x) {
   return c.flag("bias_after_scale") ? x * factor + bias : (x + bias) * factor;
 }
 
+Tensor clip(const Call& c) {
+  const Tensor low = c.scalar("min", c.x().dtype());
+  const Tensor high = c.scalar("max", c.x().dtype());
+  const auto isAboveLow = [&](DimExpr size) { return pirc::atLeast(size, low.type().data->at(0)); };
+  if (!low.type().data || !provesOfEach(high, isAboveLow)) {
+    requireAll(isAtMost(low, high), "min is greater than max, or one of them is NaN");
+  }
+  return clamp(c.x(), low, high);
+}
+
 }  // namespace
 
 void declareArithmetic(Declarer& ops) {
@@ -80,7 +125,7 @@ void declareArithmetic(Declarer& ops) {
   binary("multiply", "elementwise_mul", [](Tensor x, Tensor y) {
     return apply(x.dtype() == DType::Bool ? ScalarOp::And : ScalarOp::Mul, {x, y});
   });
-  binary("divide", "elementwise_div", [](Tensor x, Tensor y) { return x / y; });
+  binary("divide", "elementwise_div", quotientOf);
   binary("floor_divide", "elementwise_floordiv", floorQuotient);
   binary("remainder", "elementwise_mod", remainderOf);
   binary("maximum", "elementwise_max", std::bind_front(extremum, ScalarOp::Max));
@@ -101,7 +146,7 @@ void declareArithmetic(Declarer& ops) {
   ops.define("atan2", pair).legacy("atan2", "X1=x, X2=y").expands(ofBoth(angleOf));
   ops.define("copysign", pair).expands(ofBoth(withSignOf));
   ops.define("trunc_divide", pair).expands(ofBoth([](Tensor x, Tensor y) {
-    return truncated(x / y);
+    return truncated(quotientOf(x, y));
   }));
 
   ops.define("lerp", "Tensor x, Tensor y, Tensor weight -> Tensor(out)")
@@ -126,10 +171,7 @@ void declareArithmetic(Declarer& ops) {
 
   ops.define("clip", "Tensor x, Scalar min, Scalar max -> Tensor(out)")
       .legacy("clip")
-      .expands([](const Call& c) {
-        const Tensor low = c.scalar("min", c.x().dtype());
-        return clamp(c.x(), low, c.scalar("max", c.x().dtype()));
-      });
+      .expands(clip);
 
   ops.define("cast", "Tensor x, DataType dtype, DataType? in_dtype -> Tensor(out)")
       .legacy("cast", "out_dtype=dtype")

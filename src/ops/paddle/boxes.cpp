@@ -275,7 +275,11 @@ Boxes Boxes::movedBy(Tensor deltas, std::optional<double> mostGrowth) const {
 Tensor imageOfEachBox(const Call& call, std::string_view counts, DimExpr rows) {
   if (!call.has(counts)) unsupported(fmt::format("a LoD list of boxes, without {},", counts));
   expectRank(call.tensor(counts), 1, counts);
-  const Tensor ends = scan(cast(call.tensor(counts), DType::Int64), ScalarOp::Add, 0);
+  const Tensor each = cast(call.tensor(counts), DType::Int64);
+  const Tensor ends = scan(each, ScalarOp::Add, 0);
+  const Tensor fits = isAtMost(ends, sizeAs(call.builder(), DType::Int64, rows));
+  requireAll(both(isAtMost(0, each), fits),
+             fmt::format("{} is negative, or counts more boxes than there are", counts));
   const Tensor passed = apply(ScalarOp::LessEqual, {ends, iotaAlong(call.builder(), rows, 0, 2)});
   return reshape(reduce(cast(passed, DType::Int64), ScalarOp::Add, {1}), {rows});
 }

@@ -91,6 +91,12 @@ Tensors Call::tensors(std::string_view name) const {
   return elementsOf(builder_(value));
 }
 
+Tensors Call::tensorsIfAny(std::string_view name) const {
+  const Value* list = operand(name);
+  const bool isEmpty = list == nullptr || (list->type.isList() && list->type.elements.empty());
+  return isEmpty ? Tensors() : tensors(name);
+}
+
 Tensor Call::scalar(std::string_view name, DType dtype) const {
   if (operand(name) != nullptr) return prim::cast(prim::reshape(tensor(name), {}), dtype);
   return readAttribute(name, [&](const Attribute& value) {

@@ -22,6 +22,8 @@ class Call {
   Tensor tensor(std::string_view name) const;
   Tensor x() const { return tensor("x"); }
   Tensors tensors(std::string_view name) const;
+  // The same for a list that may be absent or empty.
+  Tensors tensorsIfAny(std::string_view name) const;
   // A Scalar as a tensor of rank 0, so its value may be left to the run.
   Tensor scalar(std::string_view name, DType dtype) const;
 

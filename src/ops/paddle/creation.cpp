@@ -32,8 +32,10 @@ DimExpr rangeLengthInRun(const Call& c, DType dtype) {
   const Tensor start = c.scalar("start", wide);
   const Tensor back = start - c.scalar("end", wide);
   const Tensor step = c.scalar("step", wide);
+  requireAll(cast(step, DType::Bool), "the step is 0");
+  if (isFloat(wide)) requireAll(isFinite(back), "the start or the end is not finite");
   const Tensor count = 0 - (isFloat(wide) ? floor(back / step) : floorDivide(back, step));
-  return sizeFrom(checked(cast(step, DType::Bool), atLeast(count, 0)), "its length");
+  return sizeFrom(atLeast(count, 0), "its length");
 }
 
 DimExpr rangeLength(const Call& c, DType dtype) {
@@ -166,7 +168,10 @@ void declareCreation(Declarer& ops) {
       .legacy("logspace")
       .expands([](const Call& c) {
         const Tensor base = cast(c.scalar("base", c.dtype("dtype")), DType::Float64);
-        return cast(power(base, evenlySpaced(c)), c.dtype("dtype"));
+        const Tensor exponents = evenlySpaced(c);
+        c.rules().require(pirc::atLeast(exponents.dim(0), 1),
+                          [] { return "num must be positive"; });
+        return cast(power(base, exponents), c.dtype("dtype"));
       });
 
   ops.define("sequence_mask", "Tensor x, Scalar max_len=-1, DataType out_dtype -> Tensor(y)")

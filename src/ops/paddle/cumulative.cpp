@@ -42,7 +42,8 @@ Tensor runningLogSumExp(Tensor x, int64_t axis) {
     const Tensor next = gather(x, flattened(turn), axis);
     const Tensor high = atLeast(next, state[0]);
     const Tensor gain = apply(ScalarOp::Log1p, {exp(atMost(state[0], next) - high)});
-    const Tensor total = select(isFinite(high), high + gain, high);
+    const Tensor sum = select(isFinite(high), high + gain, high);
+    const Tensor total = select(isNan(state[0]), state[0], sum);
     const Tensor place = alongAxis(turn, axis, x.rank());
     return Tensors{total, scatter(state[1], total, {place}, {axis}, ScalarOp::Copy)};
   };

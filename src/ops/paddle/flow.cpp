@@ -44,6 +44,16 @@ Tensor selectInput(const Call& c) {
 
 Dims elementShape(Tensor array) { return {array.shape().begin() + 1, array.shape().end()}; }
 
+// Where only the run can tell, the rule's source must say what the sizes have to do with each
+// other.
+void requireShapeOf(const Call& c, Tensor array) {
+  const std::string source = c.location().str() + ": an array, whose tensors must have one shape,";
+  for (int64_t axis = 0; axis < c.x().rank(); ++axis) {
+    if (!c.rules().context().require(equal(array.dim(axis + 1), c.x().dim(axis)), source)) break;
+  }
+  c.rules().unify(elementShape(array), c.x().shape(), "the shapes of an array's elements");
+}
+
 Tensor writeElement(const Call& c) {
   Dims shape = c.x().shape();
   shape.insert(shape.begin(), 1);
@@ -56,7 +66,7 @@ Tensor writeElement(const Call& c) {
   if (array.rank() != element.rank() || array.dtype() != element.dtype()) {
     unsupported("an array of tensors that differ in rank or type");
   }
-  c.rules().unify(elementShape(array), c.x().shape(), "the shapes of an array's elements");
+  requireShapeOf(c, array);
   const DimExpr length = array.dim(0);
   const DimExpr index = sizeFrom(c.tensor("i"), "the index");
   if (index == length) return length == 0 ? element : concat({array, element}, 0);
@@ -67,10 +77,9 @@ Tensor writeElement(const Call& c) {
                      Ints(shape.size(), 1));
 }
 
-Tensor readElement(const Call& c) {
+Tensor readElement(Negatives negatives, const Call& c) {
   const Tensor array = c.tensor("array");
-  const Tensor index =
-      checkedIndices(reshape(c.tensor("i"), Dims(1, 1)), array.dim(0), Negatives::CountFromEnd);
+  const Tensor index = checkedIndices(reshape(c.tensor("i"), Dims(1, 1)), array.dim(0), negatives);
   return reshape(gather(array, index, 0), elementShape(array));
 }
 
@@ -98,10 +107,18 @@ Results joinElements(const Call& c) {
   return {reshape(moveAxis(array, 0, axis), shape), lengths};
 }
 
-// As a rule on a size, which the entry point checks if the inputs' shapes decide it.
+// A false one prints its data first.
 Results assertion(const Call& c) {
-  const DimExpr truth = sizeFrom(cast(c.tensor("cond"), DType::Int64), "the asserted condition");
-  c.rules().require(pirc::atLeast(truth, 1), [] { return "the assertion fails"; });
+  const Tensor holds = cast(reshape(c.tensor("cond"), {}), DType::Bool);
+  const Tensors data = c.tensorsIfAny("data");
+  const auto printData = [&] {
+    for (const Tensor& each : data) {
+      c.builder().create("pd_op.print", {each}, {{"summarize", c.integer("summarize")}});
+    }
+    return Tensors();
+  };
+  if (!data.empty()) branch(holds, [] { return Tensors(); }, printData);
+  requireAll(holds, "the assertion fails");
   return {};
 }
 
@@ -130,9 +147,10 @@ void declareFlow(Declarer& ops) {
 
   ops.define("array_read", "Tensor array, Tensor i -> Tensor(out)")
       .legacy("read_from_array", "X=array")
-      .expands(readElement);
+      .expands(std::bind_front(readElement, Negatives::Fail));
 
-  ops.define("slice_array_dense", "Tensor array, Tensor i -> Tensor(out)").expands(readElement);
+  ops.define("slice_array_dense", "Tensor array, Tensor i -> Tensor(out)")
+      .expands(std::bind_front(readElement, Negatives::CountFromEnd));
 
   ops.define("array_pop", "Tensor array, int index -> Tensor(rest), Tensor(out)")
       .expands(popElement);

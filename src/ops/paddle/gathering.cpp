@@ -16,10 +16,10 @@ Tensor gatherAlongAxis(const Call& c) {
   if (index.rank() == 2) index = dropAxes(index, {1});
   if (index.rank() > 1) fail("the indices must be a vector, but are {}", index.type().str());
   const int64_t axis = c.integer("axis");
-  return pick(c.x(), indicesInto(index, c.x().dim(axis)), axis);
+  return pick(c.x(), checkedIndices(index, c.x().dim(axis), negativesOf(c)), axis);
 }
 
-Tensor takeAlongAxis(Tensor x, Tensor index, int64_t chosen) {
+Tensor takeAlongAxis(Tensor x, Tensor index, int64_t chosen, Negatives negatives) {
   const auto complaint = [&] {
     return fmt::format("the indices {} do not fit {}", str(index.shape()), str(x.shape()));
   };
@@ -29,7 +29,7 @@ Tensor takeAlongAxis(Tensor x, Tensor index, int64_t chosen) {
     x.builder().rules().require(pirc::atMost(index.dim(axis), x.dim(axis)), complaint);
     x = slice(x, axis, 0, index.dim(axis));
   }
-  return gather(x, Tensors{indicesInto(index, x.dim(chosen))}, Ints{chosen});
+  return gather(x, Tensors{checkedIndices(index, x.dim(chosen), negatives)}, Ints{chosen});
 }
 
 // The first generation of these ops takes ids with a last axis of size 1.
@@ -91,29 +91,35 @@ Tensor gatherTree(const Call& c) {
 }  // namespace
 
 void declareGathering(Declarer& ops) {
-  ops.define("gather", "Tensor x, Tensor index, Scalar axis=0, bool overwrite=true -> Tensor(out)")
-      .legacy("gather")
+  ops.define("gather",
+             "Tensor x, Tensor index, Scalar axis=0, bool overwrite=true, bool "
+             "counts_from_end=true -> Tensor(out)")
+      .legacy("gather", "", withoutNegatives())
       .expands(gatherAlongAxis);
 
-  ops.define("index_select", "Tensor x, Tensor index, int axis=0 -> Tensor(out)")
-      .legacy("index_select", "dim=axis")
+  ops.define("index_select",
+             "Tensor x, Tensor index, int axis=0, bool counts_from_end=true -> Tensor(out)")
+      .legacy("index_select", "dim=axis", withoutNegatives())
       .expands(gatherAlongAxis);
 
-  ops.define("gather_nd", "Tensor x, Tensor index -> Tensor(out)")
-      .legacy("gather_nd")
+  ops.define("gather_nd", "Tensor x, Tensor index, bool counts_from_end=true -> Tensor(out)")
+      .legacy("gather_nd", "", withoutNegatives())
       .expands([](const Call& c) {
-        const Places places = Places::inRowsOf(c.x(), c.tensor("index"));
+        const Places places = Places::inRowsOf(c.x(), c.tensor("index"), negativesOf(c));
         return reshape(gather(c.x(), places.indices, places.axes), places.shape);
       });
 
   ops.define("take_along_axis", "Tensor x, Tensor index, int axis -> Tensor(out)")
       .legacy("take_along_axis", "Input=x, Axis=axis, Result=out")
-      .expands(
-          [](const Call& c) { return takeAlongAxis(c.x(), c.tensor("index"), c.integer("axis")); });
+      .expands([](const Call& c) {
+        return takeAlongAxis(c.x(), c.tensor("index"), c.integer("axis"), Negatives::CountFromEnd);
+      });
 
   ops.define("index_sample", "Tensor x, Tensor index -> Tensor(out)")
       .legacy("index_sample")
-      .expands([](const Call& c) { return takeAlongAxis(c.x(), c.tensor("index"), 1); });
+      .expands([](const Call& c) {
+        return takeAlongAxis(c.x(), c.tensor("index"), 1, Negatives::Fail);
+      });
 
   ops.define("embedding",
              "Tensor x, Tensor weight, int padding_idx=-1, bool sparse=false, "

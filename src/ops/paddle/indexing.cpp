@@ -33,6 +33,12 @@ Tensor indicesInto(Tensor given, DimExpr size) {
   return checkedIndices(given, size, Negatives::CountFromEnd);
 }
 
+Negatives negativesOf(const Call& call) {
+  return call.flag("counts_from_end") ? Negatives::CountFromEnd : Negatives::Fail;
+}
+
+Attributes withoutNegatives() { return {{"counts_from_end", false}}; }
+
 Tensor pick(Tensor x, Tensor indices, int64_t axis) {
   Dims shape = x.shape();
   const auto place = shape.erase(shape.begin() + x.axis(axis));
@@ -40,26 +46,28 @@ Tensor pick(Tensor x, Tensor indices, int64_t axis) {
   return reshape(gather(x, flattened(indices), axis), shape);
 }
 
-Places::Places(Tensor x, const Tensors& coordinates)
+Places::Places(Tensor x, const Tensors& coordinates, Negatives negatives)
     : axes(sequence(0, std::ssize(coordinates))), flatShape(x.shape()) {
   if (axes.empty()) unsupported("indexing by no coordinates");
   if (std::ssize(axes) > x.rank()) fail("{} has fewer than {} axes", x.type().str(), axes.size());
   for (const Tensor& each : coordinates) shape = x.builder().rules().broadcast(shape, each.shape());
   for (const int64_t axis : axes) {
-    const Tensor spread = broadcastTo(indicesInto(coordinates[axis], x.dim(axis)), shape);
-    indices.push_back(alongAxis(spread, 0, x.rank()));
+    const Tensor index = checkedIndices(coordinates[axis], x.dim(axis), negatives);
+    indices.push_back(alongAxis(broadcastTo(index, shape), 0, x.rank()));
     flatShape[axis] = axis == 0 ? product(shape) : 1;
   }
   shape.insert(shape.end(), x.shape().begin() + std::ssize(axes), x.shape().end());
 }
 
-Places Places::inRowsOf(Tensor x, Tensor index) {
+Places Places::inRowsOf(Tensor x, Tensor index, Negatives negatives) {
   const std::optional<int64_t> depth = index.dim(-1).constant();
   if (!depth) unsupported("a dynamic number of coordinates");
   if (*depth > x.rank()) fail("{} has fewer than {} axes", x.type().str(), *depth);
-  return {x, mapTo(sequence(0, *depth), [&](int64_t axis) {
-            return dropAxes(slice(index, -1, axis, 1), {index.rank() - 1});
-          })};
+  return {
+      x,
+      mapTo(sequence(0, *depth),
+            [&](int64_t axis) { return dropAxes(slice(index, -1, axis, 1), {index.rank() - 1}); }),
+      negatives};
 }
 
 Tensors coordinatesOfTrue(Tensor mask) {

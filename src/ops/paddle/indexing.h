@@ -1,7 +1,8 @@
 // What the ops that index by the contents of a tensor share.
 #pragma once
 
-#include "ops/builder.h"
+#include "ops/paddle/declaration.h"
+#include "ops/prim.h"
 
 namespace pirc::paddle {
 
@@ -15,15 +16,19 @@ Tensor positionsAlong(Tensor x, int64_t axis);
 
 // As indices along an axis of `size`. A negative one counts from the end.
 Tensor indicesInto(Tensor given, DimExpr size);
+// For an op with the argument `counts_from_end`: only Paddle 3 takes negative indices there.
+prim::Negatives negativesOf(const Call& call);
+// What the legacy forms of such an op imply.
+Attributes withoutNegatives();
 // `x`, with `axis` replaced by the shape of `indices`.
 Tensor pick(Tensor x, Tensor indices, int64_t axis);
 
 // Places in the first axes of a tensor, as a gather or scatter takes them.
 struct Places {
   // `coordinates` has a tensor for each of those axes. They broadcast to one shape.
-  Places(Tensor x, const Tensors& coordinates);
+  Places(Tensor x, const Tensors& coordinates, prim::Negatives negatives);
   // The last axis of `index` holds the coordinates.
-  static Places inRowsOf(Tensor x, Tensor index);
+  static Places inRowsOf(Tensor x, Tensor index, prim::Negatives negatives);
 
   Tensors indices;
   Ints axes;

@@ -15,20 +15,22 @@ using namespace prim;
 struct ResizedAxis {
   int64_t axis;
   DimExpr from, to;
-  std::optional<Tensor> scale;  // float32[], if it, and not the two sizes, sets the sampling step
+  std::optional<Tensor> scale;  // of rank 0, if it, and not the two sizes, sets the sampling step
 };
 
-std::optional<float> knownScale(Tensor scale) {
+std::optional<Scale> knownScale(Tensor scale) {
   const std::optional<std::vector<double>>& known = scale.type().reals;
-  return known ? std::optional(static_cast<float>(known->front())) : std::nullopt;
+  return known ? std::optional(Scale(known->front(), nameOf(scale.dtype()))) : std::nullopt;
 }
 
 // One for each of `count` axes, or none.
 Tensors scalesOf(const Call& c, size_t count) {
   if (c.has("size_tensor")) return {};
+  const DType dtype = c.flag("scales_in_float64") ? DType::Float64 : DType::Float32;
   Tensors scales;
   if (c.has("scale_tensor") && !knownContents(c.tensor("scale_tensor").type())) {
-    const Tensor given = cast(c.tensor("scale_tensor"), DType::Float32);
+    const Tensor given = cast(c.tensor("scale_tensor"), dtype);
+    requireAll(isLess(0, given), "a scale is not positive");
     const int64_t length = given.type().count() == 1 ? 1 : static_cast<int64_t>(count);
     scales = mapTo(sequence(0, length), [&](int64_t i) {
       return reshape(slice(reshape(given, {length}), 0, i, 1), {});
@@ -41,7 +43,7 @@ Tensors scalesOf(const Call& c, size_t count) {
     if ((known.size() != 1 && known.size() != count) || !(std::ranges::min(known) > 0)) {
       fail("the scale must be {} positive numbers", count);
     }
-    scales = mapTo(known, std::bind_front(scalar, std::ref(c.builder()), DType::Float32));
+    scales = mapTo(known, std::bind_front(scalar, std::ref(c.builder()), dtype));
   }
   scales.resize(count, Tensor(scales[0]));
   return scales;
@@ -49,10 +51,10 @@ Tensors scalesOf(const Call& c, size_t count) {
 
 DimExpr scaledSize(Tensor x, int64_t axis, Tensor scale) {
   Builder& builder = x.builder();
-  if (const std::optional<float> known = knownScale(scale)) {
+  if (const std::optional<Scale> known = knownScale(scale)) {
     return builder.rules().context().scaled(x.dim(axis), *known);
   }
-  const Tensor size = sizeAs(builder, DType::Float32, x.dim(axis)) * scale;
+  const Tensor size = sizeAs(builder, scale.dtype(), x.dim(axis)) * scale;
   return sizeFrom(cast(size, DType::Int64), fmt::format("the new size of axis {}", axis));
 }
 
@@ -93,7 +95,7 @@ Tensor samplingStep(const Call& c, const ResizedAxis& a, const std::vector<Resiz
     return span / real(max(a.to - 1, 1));
   }
   const Tensor size = real(a.to);
-  Tensor step = a.scale ? 1 / *a.scale : real(a.from) / size;
+  Tensor step = a.scale ? cast(1 / *a.scale, DType::Float32) : real(a.from) / size;
   if (a.scale) {
     // A scale that changes no size is a copy.
     DimExpr change = 0;
@@ -108,7 +110,8 @@ std::optional<int64_t> exactFactor(const ResizedAxis& a) {
   const std::optional<DimExpr> ratio = exactDiv(a.to, a.from);
   const int64_t factor = ratio ? ratio->constant().value_or(0) : 0;
   if (factor < 1 || !std::has_single_bit(static_cast<uint64_t>(factor))) return std::nullopt;
-  if (a.scale && knownScale(*a.scale) != static_cast<float>(factor)) return std::nullopt;
+  if (a.scale && a.scale->type().reals != std::vector{static_cast<double>(factor)})
+    return std::nullopt;
   return factor;
 }
 
@@ -195,20 +198,25 @@ Tensor resize(const Call& c, Tensor x) {
 void declareInterpolation(Declarer& ops) {
   constexpr std::string_view kRenames =
       "OutSize=out_size, SizeTensor=size_tensor, Scale=scale_tensor, data_layout=data_format";
+  // 90 times 0.7 is 63 in Paddle 2's float32, and just short of that in Paddle 3's float64.
+  const Attributes inPaddle2 = {{"centres_lone_sample", false}, {"scales_in_float64", false}};
+  Attributes inFirstGeneration = inPaddle2;
+  inFirstGeneration.emplace("first_generation", true);
   for (const Method& method : kMethods) {
     const std::string name = fmt::format("{}_interp", method.name);
     // A new size of 1 is sampled at the start of the axis, except by these two in Paddle 3.
     const bool centres = method.name == "linear" || method.name == "trilinear";
     // In the first generation, the scale is one number, and sets the size but not the step.
-    ops.define(name, fmt::format(
-                         "Tensor x, Tensor? out_size, Tensor[]? size_tensor, "
-                         "Tensor? scale_tensor, str data_format='NCHW', int out_d=0, "
-                         "int out_h=0, int out_w=0, float[] scale=[], str interp_method='{}', "
-                         "bool align_corners=true, int align_mode=1, "
-                         "bool first_generation=false, bool centres_lone_sample={} -> Tensor(out)",
-                         method.name, centres))
-        .legacy(name + "_v2", kRenames, {{"centres_lone_sample", false}})
-        .legacy(name, kRenames, {{"first_generation", true}, {"centres_lone_sample", false}})
+    ops.define(name,
+               fmt::format("Tensor x, Tensor? out_size, Tensor[]? size_tensor, "
+                           "Tensor? scale_tensor, str data_format='NCHW', int out_d=0, "
+                           "int out_h=0, int out_w=0, float[] scale=[], str interp_method='{}', "
+                           "bool align_corners=true, int align_mode=1, "
+                           "bool first_generation=false, bool centres_lone_sample={}, "
+                           "bool scales_in_float64=true -> Tensor(out)",
+                           method.name, centres))
+        .legacy(name + "_v2", kRenames, inPaddle2)
+        .legacy(name, kRenames, inFirstGeneration)
         .expands([](const Call& c) {
           return inChannelsFirst(c, c.x(), [&](Tensor x) { return resize(c, x); });
         });

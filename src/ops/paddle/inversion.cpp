@@ -1,6 +1,7 @@
 // Inverting small matrices, such as that of a thin-plate spline.
 #include "ops/control_flow.h"
 #include "ops/paddle/declaration.h"
+#include "ops/paddle/math.h"
 #include "ops/prim.h"
 
 namespace pirc::paddle {
@@ -24,7 +25,17 @@ Tensors clearColumn(Tensor turn, const Tensors& state) {
   return {select(isTurn, unitRow, swapped - gather(swapped, column, 2) * unitRow)};
 }
 
-// A singular matrix gives infinities and NaNs.
+// Rounding seldom leaves a singular matrix a pivot of just 0, but then the products of its elements
+// and its inverse's are about 1 / epsilon. No scaling of rows or columns changes those. A matrix
+// that is not finite is not judged.
+void requireRegular(Tensor matrices, Tensor inverses) {
+  constexpr double kSingular = 0x1p50;
+  const Tensor products = abs(matrices * transpose(inverses, {0, 2, 1}));
+  const Tensor isRegular = isLess(reduce(products, ScalarOp::Add, {1, 2}), kSingular);
+  const Tensor isJudged = reduce(isFinite(matrices), ScalarOp::Min, {1, 2});
+  requireAll(either(isRegular, isFalse(isJudged)), "a matrix is singular");
+}
+
 Tensor inverse(const Call& c) {
   const Tensor x = c.x();
   const DimExpr size = c.rules().unify({x.dim(-2)}, {x.dim(-1)}, "the rows and the columns")[0];
@@ -34,6 +45,7 @@ Tensor inverse(const Call& c) {
   const Tensor identity = cast(isEqual(row, iota(c.builder(), size)), DType::Float64);
   const Tensor both = concat({matrices, broadcastTo(identity, shape)}, 2);
   const Tensor solved = slice(repeat(size, {both}, clearColumn)[0], 2, size, size);
+  requireRegular(matrices, solved);
   return reshape(cast(solved, x.dtype()), x.shape());
 }
 

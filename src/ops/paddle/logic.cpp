@@ -15,10 +15,8 @@ Tensor areEqual(const Call& c) {
   const auto [x, y] = alignedOperands(c);
   const Tensor same = isEqual(x, y);
   if (!isFloat(x.dtype()) || c.real("tolerance") == 0) return same;
-  return either(same, isLess(abs(x - y), c.real("tolerance")));
+  return either(same, isLess(abs(widened(x) - widened(y)), c.real("tolerance")));
 }
-
-Tensor isAtMost(Tensor x, Tensor y) { return apply(ScalarOp::LessEqual, {x, y}); }
 
 Tensor allAreTrue(Tensor x) { return reshape(reduce(flattened(x), ScalarOp::Min, {0}), {}); }
 
@@ -27,8 +25,8 @@ Tensor areClose(const Call& c) {
   const Tensor y = widened(c.tensor("y"));
   const Tensor relative = scalarOrText(c, "rtol", "rtol_text", x.dtype()) * abs(y);
   const Tensor margin = relative + scalarOrText(c, "atol", "atol_text", x.dtype());
-  const Tensor isNear = both(isAtMost(abs(x - y), margin), isFinite(y));
-  const Tensor close = either(isNear, isEqual(x, y));
+  // As in Paddle, the margin around an infinite `y` takes in every number.
+  const Tensor close = either(isAtMost(abs(x - y), margin), isEqual(x, y));
   return c.flag("equal_nan") ? either(close, both(isNan(x), isNan(y))) : close;
 }
 
@@ -83,15 +81,15 @@ void declareLogic(Declarer& ops) {
     declareBinary(ops, name, name, function);
   };
   const auto equality = [&](const std::string& name, Tensor (*function)(const Call&)) {
-    // Paddle 2 takes floats within 1e-8 of each other to be equal.
-    ops.define(name, "Tensor x, Tensor y, int axis=-1, float tolerance=0 -> Tensor(out)")
+    // Paddle 3 takes floats within 1e-15 of each other to be equal, and Paddle 2 within 1e-8.
+    ops.define(name, "Tensor x, Tensor y, int axis=-1, float tolerance=1e-15 -> Tensor(out)")
         .legacy(name, "", {{"tolerance", 1e-8}})
         .expands(function);
   };
   equality("equal", areEqual);
   equality("not_equal", [](const Call& c) { return isFalse(areEqual(c)); });
   binary("less_than", [](Tensor x, Tensor y) { return isLess(x, y); });
-  binary("less_equal", isAtMost);
+  binary("less_equal", [](Tensor x, Tensor y) { return isAtMost(x, y); });
   binary("greater_than", [](Tensor x, Tensor y) { return isLess(y, x); });
   binary("greater_equal", [](Tensor x, Tensor y) { return isAtMost(y, x); });
 

@@ -17,7 +17,15 @@ Tensor floorOf(Tensor x) { return isFloat(x.dtype()) ? floor(x) : x; }
 
 Tensor signOf(Tensor x) {
   const Tensor positive = cast(isLess(0, x), x.dtype());
-  return positive - cast(isLess(x, 0), x.dtype());
+  const Tensor sign = positive - cast(isLess(x, 0), x.dtype());
+  return isFloat(x.dtype()) ? select(isNan(x), std::numeric_limits<double>::quiet_NaN(), sign)
+                            : sign;
+}
+
+// Unlike a square root, the power 0.5 is not negative at -0, nor NaN at minus infinity.
+Tensor powerOfHalf(Tensor x) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  return select(isEqual(x, -kInfinity), kInfinity, 0 - (0 - sqrt(x)));
 }
 
 Tensor rounded(const Call& c, Tensor x) {
@@ -85,15 +93,15 @@ Tensor truncated(Tensor x) {
 }
 
 Tensor power(Tensor x, double exponent) {
-  // Each product adds its rounding error.
-  constexpr double kMostFactors = 8;
+  // Each product of floats adds its rounding error. Those of integers are exact, and wrap around.
+  const double mostFactors = isFloat(x.dtype()) ? 8 : 0x1p63;
   if (exponent == 1) return x;
   if (exponent == 0) return filled(x.builder(), x.dtype(), x.shape(), 1);
-  if (isFloat(x.dtype()) && exponent == 0.5) return sqrt(x);
+  if (isFloat(x.dtype()) && exponent == 0.5) return powerOfHalf(x);
   if (isFloat(x.dtype()) && (exponent == -0.5 || exponent == -1 || exponent == -2)) {
     return 1 / power(x, -exponent);
   }
-  if (exponent < 0 || exponent > kMostFactors || exponent != std::trunc(exponent)) {
+  if (exponent < 0 || exponent > mostFactors || exponent != std::trunc(exponent)) {
     return power(x, scalar(x.builder(), x.dtype(), exponent));
   }
   const Tensor root = power(x, std::trunc(exponent / 2));
@@ -103,7 +111,9 @@ Tensor power(Tensor x, double exponent) {
 Tensor power(Tensor x, Tensor exponent) {
   if (isFloat(x.dtype())) return apply(ScalarOp::Pow, {x, exponent});
   const Tensor base = cast(x, DType::Float64);
-  return cast(power(base, cast(exponent, DType::Float64)), x.dtype());
+  const Tensor whole = cast(power(base, cast(exponent, DType::Float64)), x.dtype());
+  // Paddle defines a negative power of the integer 0 to be 0.
+  return select(both(isEqual(x, 0), isLess(exponent, 0)), 0, whole);
 }
 
 Tensor both(Tensor a, Tensor b) { return apply(ScalarOp::And, {a, b}); }

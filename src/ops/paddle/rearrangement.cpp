@@ -46,10 +46,18 @@ Tensor expandAs(const Call& c) {
 Tensor repeatInterleave(const Call& c) {
   const Tensor x = c.x();
   const int64_t axis = x.axis(c.integer("axis"));
-  if (!c.has("counts")) return repeatAlong(x, axis, c.dim("repeats"), Repeated::EachElement);
-  const Tensor given = broadcastTo(cast(c.tensor("counts"), DType::Int64), {x.dim(axis)});
-  const Tensor counts = checked(isLess(-1, given), given);
+  const auto expectTotal = [&](DimExpr total) {
+    if (c.integer("output_size") <= 0) return;
+    c.rules().unify({total}, {c.dim("output_size")}, "the sum of the repeats and output_size");
+  };
+  if (!c.has("counts")) {
+    expectTotal(x.dim(axis) * c.dim("repeats"));
+    return repeatAlong(x, axis, c.dim("repeats"), Repeated::EachElement);
+  }
+  const Tensor counts = broadcastTo(cast(c.tensor("counts"), DType::Int64), {x.dim(axis)});
+  requireAll(isAtMost(0, counts), "a number of repeats is negative");
   const DimExpr total = sizeFrom(reduce(counts, ScalarOp::Add, {0}), "the sum of the repeats");
+  expectTotal(total);
   const Tensor ends = scan(counts, ScalarOp::Add, 0);
   return gather(x, countBelow(ends, iota(c.builder(), total), Ties::Included), axis);
 }
@@ -124,7 +132,6 @@ void declareRearrangement(Declarer& ops) {
       .legacy("expand_as", "target_tensor=y", {{"tiles", true}})
       .expands(expandAs);
 
-  // `output_size` only repeats what the counts add up to.
   ops.define("repeat_interleave",
              "Tensor x, Tensor? counts, int repeats=0, int axis=0, int output_size=-1 "
              "-> Tensor(out)")

@@ -1,4 +1,6 @@
 // Ops that write elements where the contents of a tensor say. An index out of range fails the run.
+#include <limits>
+
 #include "ops/paddle/declaration.h"
 #include "ops/paddle/indexing.h"
 #include "ops/paddle/math.h"
@@ -29,7 +31,7 @@ Tensor cornerOf(Tensor x, const Dims& shape) {
 // Rows that are added to start from zero.
 Tensor scatterRows(const Call& c) {
   const Tensor index = c.tensor("index");
-  const Places rows(c.x(), {index.rank() == 2 ? dropAxes(index, {1}) : index});
+  const Places rows(c.x(), {index.rank() == 2 ? dropAxes(index, {1}) : index}, negativesOf(c));
   const Tensor updates = cornerOf(c.tensor("updates"), rows.shape);
   if (c.flag("overwrite")) return scatterTo(c.x(), rows, updates, ScalarOp::Copy);
   const Tensor zero = scalar(c.builder(), updates.dtype(), 0);
@@ -55,7 +57,8 @@ Tensor indexPut(const Call& c) {
     const Tensors more = isMask(index) ? coordinatesOfTrue(index) : Tensors{index};
     coordinates.insert(coordinates.end(), more.begin(), more.end());
   }
-  return scatterTo(x, {x, coordinates}, value, adds ? ScalarOp::Add : ScalarOp::Copy);
+  return scatterTo(x, {x, coordinates, Negatives::CountFromEnd}, value,
+                   adds ? ScalarOp::Add : ScalarOp::Copy);
 }
 
 Tensor putAlongAxis(const Call& c) {
@@ -92,7 +95,8 @@ Tensor putAlongAxis(const Call& c) {
 Tensor indexAdd(const Call& c) {
   const Tensor x = c.x();
   const int64_t axis = x.axis(c.integer("axis"));
-  const Tensor index = alongAxis(indicesInto(c.tensor("index"), x.dim(axis)), axis, x.rank());
+  const Tensor given = checkedIndices(c.tensor("index"), x.dim(axis), negativesOf(c));
+  const Tensor index = alongAxis(given, axis, x.rank());
   const Tensor updates = c.tensor("add_value");
   c.rules().unify({updates.dim(axis)}, {index.dim(axis)}, "the numbers of values and of indices");
   return scatter(x, updates, {index}, {axis}, ScalarOp::Add);
@@ -101,16 +105,24 @@ Tensor indexAdd(const Call& c) {
 Tensor bincount(const Call& c) {
   const Tensor x = cast(flattened(c.x()), DType::Int64);
   const Tensor needed = atLeast(reduce(x, ScalarOp::Max, {0}), -1) + 1;
-  const DimExpr bins =
-      sizeFrom(atLeast(needed, c.scalar("minlength", DType::Int64)), "the number of bins");
+  const Tensor fewest = c.scalar("minlength", DType::Int64);
+  requireAll(isAtMost(0, fewest), "minlength is negative");
+  requireAll(isAtMost(0, x), "an element is negative");
+  const DimExpr bins = sizeFrom(atLeast(needed, fewest), "the number of bins");
   Tensor weights = scalar(c.builder(), DType::Int64, 1);
   if (c.has("weights")) {
     weights = c.tensor("weights");
     if (weights.dtype() != DType::Float32) weights = cast(weights, DType::Float64);
   }
   const Tensor empty = filled(c.builder(), weights.dtype(), {bins}, 0);
-  const Tensor index = checkedIndices(x, bins, Negatives::Fail);
-  return scatter(empty, broadcastTo(weights, x.shape()), {index}, {0}, ScalarOp::Add);
+  return scatter(empty, broadcastTo(weights, x.shape()), {x}, {0}, ScalarOp::Add);
+}
+
+// Of the elements that are not NaN.
+Tensor extremeOf(Tensor x, ScalarOp combiner) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const double neutral = combiner == ScalarOp::Min ? kInfinity : -kInfinity;
+  return reduce(isFloat(x.dtype()) ? select(isNan(x), neutral, x) : x, combiner, {0});
 }
 
 // Where `min` is `max`, the range is that of the values. The last bin includes its upper edge.
@@ -119,12 +131,16 @@ Tensor histogram(const Call& c) {
   const double bins = c.real("bins");
   if (bins < 1 || c.real("max") < c.real("min")) fail("needs a bin, and a max of at least min");
   const bool isGiven = c.real("min") != c.real("max");
-  const Tensor least = isGiven ? c.scalar("min", x.dtype()) : reduce(x, ScalarOp::Min, {0});
-  const Tensor most = isGiven ? c.scalar("max", x.dtype()) : reduce(x, ScalarOp::Max, {0});
+  const Tensor least = isGiven ? c.scalar("min", x.dtype()) : extremeOf(x, ScalarOp::Min);
+  const Tensor most = isGiven ? c.scalar("max", x.dtype()) : extremeOf(x, ScalarOp::Max);
   const Tensor margin = cast(isEqual(least, most), x.dtype());
   const Tensor low = least - margin;
   const Tensor high = most + margin;
   const Tensor span = high - low;
+  if (!isGiven && isFloat(x.dtype())) {
+    requireAll(isLess(span, std::numeric_limits<double>::infinity()),
+               "the range of the values is not finite");
+  }
   const Tensor bin = cast((x - low) * bins / span, DType::Int64);
   const Tensor isAbove = apply(ScalarOp::LessEqual, {low, x});
   const Tensor inside = both(isAbove, apply(ScalarOp::LessEqual, {x, high}));
@@ -143,14 +159,16 @@ Tensor histogram(const Call& c) {
 
 void declareScattering(Declarer& ops) {
   ops.define("scatter",
-             "Tensor x, Tensor index, Tensor updates, bool overwrite=true -> Tensor(out)")
-      .legacy("scatter", "Ids=index")
+             "Tensor x, Tensor index, Tensor updates, bool overwrite=true, bool "
+             "counts_from_end=true -> Tensor(out)")
+      .legacy("scatter", "Ids=index", withoutNegatives())
       .expands(scatterRows);
 
-  ops.define("scatter_nd_add", "Tensor x, Tensor index, Tensor updates -> Tensor(out)")
-      .legacy("scatter_nd_add")
+  ops.define("scatter_nd_add",
+             "Tensor x, Tensor index, Tensor updates, bool counts_from_end=true -> Tensor(out)")
+      .legacy("scatter_nd_add", "", withoutNegatives())
       .expands([](const Call& c) {
-        const Places places = Places::inRowsOf(c.x(), c.tensor("index"));
+        const Places places = Places::inRowsOf(c.x(), c.tensor("index"), negativesOf(c));
         return scatterTo(c.x(), places, c.tensor("updates"), ScalarOp::Add);
       });
 
@@ -159,8 +177,10 @@ void declareScattering(Declarer& ops) {
       .legacy("index_put")
       .expands(indexPut);
 
-  ops.define("index_add", "Tensor x, Tensor index, Tensor add_value, int axis=0 -> Tensor(out)")
-      .legacy("index_add", "AddValue=add_value")
+  ops.define("index_add",
+             "Tensor x, Tensor index, Tensor add_value, int axis=0, bool counts_from_end=true -> "
+             "Tensor(out)")
+      .legacy("index_add", "AddValue=add_value", withoutNegatives())
       .expands(indexAdd);
 
   ops.define("put_along_axis",

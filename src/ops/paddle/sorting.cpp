@@ -79,7 +79,10 @@ Results median(bool skipsNans, const Call& c) {
   const Tensor lower = halfWay(count - 1);
   const Tensor value = takeAlong(rows, lower, 1);
   if (c.oneOf("mode", {"avg", "min"}) == "avg") {
-    return reshape((value + takeAlong(rows, halfWay(count), 1)) / 2, shape);
+    // A lone middle element is not added to itself, which could overflow.
+    const Tensor upper = halfWay(count);
+    const Tensor between = (value + takeAlong(rows, upper, 1)) / 2;
+    return reshape(select(isEqual(lower, upper), value, between), shape);
   }
   const Tensor index = skipsNans ? select(isEqual(count, 0), -1, lower) : lower;
   return {reshape(value, shape), reshape(index, shape)};

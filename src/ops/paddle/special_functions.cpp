@@ -41,7 +41,8 @@ Tensor digamma(Tensor given) {
   Tensor result = logarithm - 0.5 / far - series;
   for (int i = 0; i < kShift; ++i) result = result - 1 / (x + i);
 
-  const Tensor fraction = given - floor(given);
+  // From the nearest pole, since the distance to the one below is lost in rounding just under 0.
+  const Tensor fraction = given - apply(ScalarOp::RoundEven, {given});
   const Tensor turn = std::numbers::pi / apply(ScalarOp::Tan, {fraction * std::numbers::pi});
   const Tensor reflected =
       select(isEqual(fraction, 0), std::numeric_limits<double>::quiet_NaN(), result - turn);

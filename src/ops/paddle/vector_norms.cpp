@@ -110,7 +110,9 @@ void declareVectorNorms(Declarer& ops) {
       .expands([](const Call& c) {
         Ints others = allAxes(c.x());
         std::erase(others, c.x().axis(c.integer("axis")));
-        return c.x() * atMost(c.real("max_norm") / lengthOf(c.x(), c.real("p"), others), 1);
+        // With the 1 first, a part whose length is NaN stays as it is, as it does in Paddle.
+        const Tensor length = lengthOf(c.x(), c.real("p"), others);
+        return c.x() * apply(ScalarOp::Min, {1, c.real("max_norm") / length});
       });
 }
 

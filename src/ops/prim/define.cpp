@@ -64,6 +64,7 @@ void registerPrimitives(OpRegistry& registry) {
   defineCollectives(registry);
   defineReductions(registry);
   defineContractions(registry);
+  defineRequire(registry);
 }
 
 Ints fixedShape(const Operation& op) { return constantsOf(op.result()->type.shape).value(); }
