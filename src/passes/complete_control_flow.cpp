@@ -83,6 +83,8 @@ class Completer {
       }
       Dims shape = type.shape;
       std::ranges::replace_if(shape, [&](DimExpr size) { return !known.has(size); }, 0);
+      // An empty array stays empty, whatever length later ops need it to reach.
+      if (given != nullptr && given->type.shape == Dims(1, 0) && !shape.empty()) shape[0] = 0;
       op.setOperand(first + i, prim::filled(builder, type.dtype, shape, 0).value());
     }
   }

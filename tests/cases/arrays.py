@@ -6,7 +6,7 @@ from paddle.tensor import array_length, array_read, array_write, create_array
 from paddle.tensor.manipulation import tensor_array_to_tensor
 
 from cases.control_flow import EITHER, by_run
-from harness.building import integers
+from harness.building import integers, size
 from harness.case import Family
 from harness.saved_program import LEGACY
 
@@ -75,6 +75,17 @@ def append_in_a_loop(x, turns):
 
     start = [index(0), x + 1, create_array("float32")]
     return contents(while_loop(lambda i, y, array: i < turns, step, start)[2])
+
+
+@cases.case("H,W")
+def final_length_follows_from_a_later_op(x):
+    def step(i, array):
+        array_write(x[0] * i.astype("float32"), array_length(array), array)
+        return [i + 1, array]
+
+    rows = size(x, 0).astype("int64")
+    array = while_loop(lambda i, array: i < rows, step, [index(0), create_array("float32")])[1]
+    return paddle.concat([contents(array)[0], x], 1)
 
 
 @cases.case("H,W", by_run(0, 1, 4, 3))
