@@ -31,6 +31,12 @@ def usual_data(random, shape, dtype):
     return np.array(random.integers(0, 3, shape), dtype)
 
 
+def data_without_zeros(random, shape, dtype):
+    """For a division, which would otherwise fail nearly every run on integers."""
+    array = usual_data(random, shape, dtype)
+    return np.where(array == 0, np.array(3, array.dtype), array)
+
+
 def wild_data(random, shape, dtype):
     """With the extremes of its type in it."""
     array = usual_data(random, shape, dtype)
@@ -69,7 +75,8 @@ def test_a_random_call(tmp_path, seed, configuration):
     program = text_file(tmp_path / "call.pir", text)
     dump = tool.shapes(program)
     random = np.random.default_rng(seed)
-    usual = runs_of(dump, usual_data, random)
+    divides = re.search("divide|remainder", text)
+    usual = runs_of(dump, data_without_zeros if divides else usual_data, random)
     runs = usual + runs_of(dump, wild_data, random)
 
     try:

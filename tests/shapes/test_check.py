@@ -68,7 +68,7 @@ def test_an_added_op_is_the_only_difference(store, tmp_path):
     [
         ((r"%x\b", "%image"), "the name of input 0\n  - x\n  + image"),
         (("float32", "float64"), "input 0 (x)\n  - float32 shape[N, 8, H, W], data[NULL]\n  + f"),
-        (("1.3", "1.7"), "* 1.3)\n  + trunc(float32("),
+        (("1.3", "1.7"), "* 1.3)\n  + trunc(float64("),
         (("program", "require (N <= 64) program"), "is new\n  + N <= 64"),
         ((r'\(%zoomed\) \{names = \["y"', '(%zoomed, %sum) {names = ["y", "z"'), "1 (z) is new"),
     ],
