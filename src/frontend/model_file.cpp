@@ -1,6 +1,7 @@
 #include "frontend/model_file.h"
 
 #include "frontend/file_kind.h"
+#include "frontend/migration.h"
 #include "frontend/ragged_arrays.h"
 #include "frontend/translate.h"
 #include "ir/text.h"
@@ -113,6 +114,7 @@ Program readProgram(std::string_view bytes, const Path& file, OpRegistry& regist
   if (kind == FileKind::ProgramText) {
     Program program = parseProgram(bytes, file.filename(), registry);
     makeLocationsUnique(program);
+    migrateText(program);
     return program;
   }
 

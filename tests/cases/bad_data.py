@@ -222,3 +222,27 @@ def array_of_two(x, y):
     for position, element in enumerate((x, y)):
         array_write(element, integers(position, dtype="int64"), array)
     return array_read(array, integers(1, dtype="int64"))
+
+
+add(
+    "bernoulli",
+    paddle.bernoulli,
+    [0.0, 1.0, 1.0],
+    bad=[[0, 1.5, 1], [-0.1, 0, 1], [0, 0, np.nan]],
+    message="a probability is not from 0 to 1",
+)
+for replacement in (False, True):
+    add(
+        f"multinomial_{'with' if replacement else 'without'}_replacement",
+        lambda weights, again=replacement: paddle.multinomial(weights, 1, again),
+        [[0.0, 2.0, 0.0], [0.0, 0.0, 0.5]],
+        bad=[[[0, 1, 0], row] for row in ([0, 0, 0], [1, -1, 1], [1, np.nan, 1])],
+        message="a weight is negative or NaN|too few weights above 0",
+    )
+add(
+    "multinomial_of_every_class",
+    lambda weights: paddle.sort(paddle.multinomial(weights, 2)),
+    [1.0, 0.0, 3.0],
+    bad=[[1, 0, 0]],
+    message="too few weights above 0",
+)

@@ -7,7 +7,7 @@ import paddle
 import paddle.nn.functional as F
 
 from harness.building import legacy_op
-from harness.case import Family, Input, one_of
+from harness.case import RUN_COUNT, Family, Input, one_of
 
 cases = Family(__name__)
 
@@ -68,6 +68,11 @@ for name, draw in DISTRIBUTIONS.items():
     cases.add(name, moments(draw), "1", tolerance=0.04)
 
 cases.add("bernoulli_of_certainties", paddle.bernoulli, Input("H,W", values=one_of(0, 1)))
+
+
+@cases.case(Input("3", by_run=([1, np.inf, 2],) * RUN_COUNT))
+def multinomial_of_an_infinite_weight(weights):
+    return [paddle.multinomial(weights, 1, replacement) for replacement in (False, True)]
 
 
 @cases.case("1")

@@ -84,7 +84,7 @@ def test_errors_have_the_commands_messages(digits, library, tmp_path):
         assert found == refusal(PIRC, "compile", model, *out)
     found = message_of(pirc.UsageError, lambda: pirc.compile(DIGITS / "json", assume="Q > 1"))
     assert found == refusal(PIRC, "compile", DIGITS / "json", *out, "--assume=Q > 1", status=2)
-    for wrong in (normal(2, 1, 8, 9), np.zeros((2, 1, 8, 8))):
+    for wrong in (normal(2, 1, 8, 9), normal(2, 8, 8)):
         np.save(tmp_path / "x.npy", wrong)
         flags = [f"--input={digits.inputs[0].name}={tmp_path}/x.npy", "--output-dir", tmp_path]
         found = message_of(pirc.InputError, lambda wrong=wrong: digits(wrong))

@@ -87,12 +87,24 @@ Tensor waitingTimes(const Call& c, const Dims& shape) {
   return 0 - log(1 - fractions(c, shape, DType::Float64));
 }
 
+Tensor bernoulli(const Call& c) {
+  const Tensor chance = widened(c.x());
+  requireAll(both(isAtMost(0, chance), isAtMost(chance, 1)), "a probability is not from 0 to 1");
+  return cast(isLess(fractions(c, chance.shape(), chance.dtype()), chance), c.x().dtype());
+}
+
 Tensor multinomial(const Call& c) {
   const Tensor given = cast(c.x(), DType::Float64);
-  const Tensor weights = checked(apply(ScalarOp::LessEqual, {0, given}), given);
-  Dims shape = weights.shape();
+  Dims shape = given.shape();
   const Dims count = c.sizes("num_samples");
   if (count.size() != 1) fail("num_samples must be one number");
+  requireAll(isAtMost(0, given), "a weight is negative or NaN");
+  const Tensor possible = reduce(cast(isLess(0, given), DType::Int64), ScalarOp::Add, {-1});
+  const DimExpr needed = c.flag("replacement") ? 1 : max(count[0], 1);
+  requireAll(isAtMost(sizeAs(c.builder(), DType::Int64, needed), possible),
+             "a row has too few weights above 0 for its samples");
+  // So that an infinite weight wins, and the sums stay finite.
+  const Tensor weights = atMost(given, 1e290);
   // The first arrivals in a race, in which each class has its weight for a rate.
   if (!c.flag("replacement")) return argsort(weights / waitingTimes(c, shape), -1, true, count[0]);
   shape[weights.axis(-1)] = count[0];
@@ -103,6 +115,7 @@ Tensor multinomial(const Call& c) {
 
 Tensor gumbelSoftmax(const Call& c, Tensor x) {
   const int64_t axis = x.axis(c.integer("axis"));
+  if (!(c.real("temperature") > 0)) fail("the temperature must be above 0");
   const Tensor noise = cast(log(waitingTimes(c, x.shape())), x.dtype());
   const Tensor scores = (x - noise) / c.real("temperature");
   if (c.flag("hard")) {
@@ -141,12 +154,7 @@ void declareRandom(Declarer& ops) {
       .legacy("randperm")
       .expands(randperm);
 
-  ops.defineImpure("bernoulli", "Tensor x -> Tensor(out)")
-      .legacy("bernoulli")
-      .expands([](const Call& c) {
-        const Tensor unit = fractions(c, c.x().shape(), c.x().dtype());
-        return cast(isLess(unit, widened(c.x())), c.x().dtype());
-      });
+  ops.defineImpure("bernoulli", "Tensor x -> Tensor(out)").legacy("bernoulli").expands(bernoulli);
 
   ops.defineImpure("multinomial",
                    "Tensor x, Scalar num_samples=1, bool replacement=false -> Tensor(out)")
