@@ -85,9 +85,10 @@ Samples evenSamples(const Call& c, const Bins& bins) {
   const Tensor step = (c.flag("aligned") ? length : atLeast(length, 1)) / bins.count;
   const bool isFixed = c.integer("sampling_ratio") > 0;
   const Tensor count = isFixed ? c.scalar("sampling_ratio", step.dtype()) : ceilingOf(step);
-  // Otherwise samples are more than half a pixel apart, so few of a vast bin's can be inside.
-  constexpr double kMargin = 2;
-  const Tensor needed = isFixed ? count : atMost(count, (bins.limit + kMargin) * 2);
+  // Few of a vast bin's samples can be inside. For an infinite one this is NaN, and none is taken.
+  constexpr double kMargin = 4;
+  const Tensor needed =
+      isFixed ? count : atMost(floor(count / step * (bins.limit + 1)) + kMargin, count);
   const Tensor toEdge = (-1 - start) / step - bins.index;
   const Tensor skipped = select(isLess(needed, count), atLeast(floor(toEdge * count) - 1, 0), 0);
   return {count, needed, [=](Tensor turn) {
@@ -95,7 +96,7 @@ Samples evenSamples(const Call& c, const Bins& bins) {
             const Tensor exact = start + step * (bins.index + (number + 0.5) / count);
             const Tensor beyond = either(isLess(exact, -1), isLess(bins.limit, exact));
             const Tensor position = select(beyond, kOutside, clamp(exact, 0, bins.limit - 1));
-            return select(isLess(number, count), position, kOutside);
+            return select(both(isLess(number, count), isLess(turn, needed)), position, kOutside);
           }};
 }
 
