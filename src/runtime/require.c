@@ -2,7 +2,7 @@
  * false. */
 #include <pirc/call.h>
 
-pirc_status pirc_require(const pirc_call* call) {
+__attribute__((visibility("hidden"))) pirc_status pirc_require(const pirc_call* call) {
   if (*(const uint8_t*)call->operands[0].data != 0) return PIRC_OK;
   call->say(call->context, "%s", call->attributes->strings[0]);
   return PIRC_INVALID_INPUT;
