@@ -27,7 +27,7 @@ CPUS = [name for name in tool.CONFIGURATIONS if name not in ("O0", "unplanned")]
 # The declared input, an image, the filters, the side of a patch, and whether they are stored so.
 WINOGRAD = {
     "4x4": ((-1, 40, -1, -1), (40, 13, 10), 20, 4, False),
-    "4x4_rectified": ((-1, 40, -1, -1), (40, 10, 13), 20, 4, False),
+    "4x4_rectified": ((-1, 16, -1, -1), (16, 10, 13), 20, 4, False),
     "4x4_stored": ((-1, 104, -1, -1), (104, 6, 7), 80, 4, True),
     "2x2": ((-1, 48, 2, -1), (48, 2, 23), 64, 2, False),
     "2x2_stored": ((1, 128, 9, 10), (128, 9, 10), 80, 2, True),

@@ -41,7 +41,7 @@ class WinogradSchedule {
         planeStride_(scheduling.views[planes_].strides[1]),
         panelStride_(scheduling.views[planes_].strides[0]),
         transforms_(builder_, patch_),
-        guard_(builder_),
+        guard_(builder_, *it_.depth.constant()),
         directSums_(scheduling.unit.registers * 3 / 4 - (scheduling.unit.hasFma ? 0 : 1)),
         inputLanes_(scheduling.unit.lanesFor(it_.dtype, it_.depth)),
         grid_({it_.pixelAxes[0].extent, ceilDiv(it_.pixelAxes[1].extent, patch_),

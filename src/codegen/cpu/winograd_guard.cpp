@@ -1,5 +1,7 @@
 #include "codegen/cpu/winograd_guard.h"
 
+#include <algorithm>
+
 namespace pirc::cpu {
 
 loop::Refs WinogradGuard::leastOfPairs(const loop::Refs& magnitudes) {
@@ -15,15 +17,19 @@ loop::Refs WinogradGuard::leastOfPairs(const loop::Refs& magnitudes) {
 loop::Ref WinogradGuard::error(loop::Ref energy, loop::Ref scale, loop::Ref size) {
   using enum ScalarOp;
   // A bound for the worst case, in which every rounding goes the same way, would refuse all
-  // patches. These factors are twice the most seen on spikes and noise through random filters.
-  constexpr double kForProducts = 10, kForSums = 2.5;
+  // patches, so these are measured. A spike through random filters errs by at most 6 times the root
+  // of the energy. The worst is a spike on a mask, with all channels alike and a small tap: that
+  // reaches two thirds of the tolerance.
+  constexpr double kForProducts = 9, kForSums = 4.5;
+  // Less than a block of channels makes fewer roundings.
+  const double share = std::clamp(static_cast<double>(inputChannels_) / kWinogradBlock, 0.5, 1.0);
   // What squares that underflowed may have added. A patch of zeros is exact, though.
   constexpr double kUnderflow = 1e-15;
   const loop::Ref lost =
       builder_.apply(Select, {builder_.apply(Equal, {size, real(0)}), real(0), real(kUnderflow)});
   const loop::Ref norm = builder_.apply(Add, {builder_.apply(Sqrt, {energy}), lost});
-  return builder_.apply(MulAdd, {norm, builder_.apply(Mul, {scale, real(kForProducts)}),
-                                 builder_.apply(Mul, {size, real(kForSums)})});
+  return builder_.apply(MulAdd, {norm, builder_.apply(Mul, {scale, real(share * kForProducts)}),
+                                 builder_.apply(Mul, {size, real(share * kForSums)})});
 }
 
 loop::Ref WinogradGuard::allows(loop::Ref error, loop::Ref magnitudes) {

@@ -19,7 +19,8 @@ namespace pirc::cpu {
 
 class WinogradGuard {
  public:
-  explicit WinogradGuard(loop::Builder& builder) : builder_(builder) {}
+  WinogradGuard(loop::Builder& builder, int64_t inputChannels)
+      : builder_(builder), inputChannels_(inputChannels) {}
 
   // For each pair of neighbouring outputs along a line, the lesser of their windows' sums.
   loop::Refs leastOfPairs(const loop::Refs& magnitudes);
@@ -34,6 +35,7 @@ class WinogradGuard {
   loop::Ref real(double value) { return builder_.real(DType::Float32, value); }
 
   loop::Builder& builder_;
+  int64_t inputChannels_;
 };
 
 // The estimate holds for sums over at most this many input channels at a time. The error of a
