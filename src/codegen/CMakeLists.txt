@@ -2,6 +2,7 @@ pirc_library(codegen
   SOURCES
     chain.cpp codegen.cpp contraction.cpp header.cpp index_terms.cpp loop_builder.cpp
     loop_indices.cpp loop_ir.cpp point.cpp scalar_body.cpp scalarize.cpp step.cpp
+    cpu/accumulators.cpp
     cpu/blocking.cpp cpu/body_emitter.cpp cpu/body_reductions.cpp cpu/kept_terms.cpp
     cpu/schedule.cpp cpu/schedule_chain.cpp cpu/schedule_contraction.cpp cpu/schedule_map.cpp
     cpu/schedule_winograd.cpp cpu/tile_emitter.cpp cpu/tile_shape.cpp cpu/winograd_guard.cpp

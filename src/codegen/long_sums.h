@@ -7,7 +7,7 @@
 
 namespace pirc {
 
-// For each accumulator of a reduction. Its error is at most 4e-6 of the summed magnitudes.
+// For each accumulator of a reduction. One block errs by at most 4e-6 of its summed magnitudes.
 inline constexpr int64_t kReductionBlock = 64;
 
 // A contraction of up to this many products is one block, whose error is at most 9.2e-5.

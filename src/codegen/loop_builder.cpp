@@ -102,6 +102,8 @@ int Builder::addScratch(int64_t bytes) {
   return buffers_ + static_cast<int>(scratches_.size()) - 1;
 }
 
+Ref Builder::scratch(int64_t bytes) { return scratches_[addScratch(bytes) - buffers_]; }
+
 bool Builder::isInScratch(Ref pointer) const {
   const Instruction& it = kernel_.instructions[pointer];
   return it.opcode == Opcode::Scratch ||

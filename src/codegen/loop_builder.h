@@ -65,6 +65,8 @@ class Builder {
 
   // Gives the position of a new buffer, which lasts for one call of the kernel.
   int addScratch(int64_t bytes);
+  // The same, for a buffer that needs no position.
+  Ref scratch(int64_t bytes);
   Ref buffer(int position);
   // While `body` runs, these are the buffers, so that one kernel's loops can stand within another.
   void withBuffers(Refs buffers, const Body& body);

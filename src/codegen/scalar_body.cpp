@@ -1,5 +1,7 @@
 #include "codegen/scalar_body.h"
 
+#include <cmath>
+
 #include "codegen/index_symbols.h"
 #include "codegen/long_sums.h"
 #include "support/text.h"
@@ -37,9 +39,9 @@ bool ScalarNode::isLongSum(int64_t accumulators) const {
   // In doubles, since an unknown size has a vast range.
   double terms = 1;
   for (const ReductionLoop& loop : loops) {
-    const DimExpr length = loop.end - loop.begin;
-    const DimExpr each = &loop == &loops.back() ? ceilDiv(length, accumulators) : length;
-    terms *= static_cast<double>(each.range().max);
+    const auto steps =
+        static_cast<double>(std::min((loop.end - loop.begin).range().max, loop.mostSteps));
+    terms *= &loop == &loops.back() ? std::ceil(steps / static_cast<double>(accumulators)) : steps;
   }
   return terms > kReductionBlock;
 }

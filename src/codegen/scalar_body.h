@@ -18,6 +18,7 @@ struct Axis {
 
 struct ReductionLoop {
   DimExpr index, begin, end;
+  int64_t mostSteps = Range::kNoMax;  // where clipped bounds do not show it
 };
 
 struct ScalarNode {

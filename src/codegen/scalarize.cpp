@@ -251,8 +251,9 @@ class Scalarizer {
     std::vector<ReductionLoop> loops;
     size_t axis = shape.size() - windows.size();
     for (const prim::Window& window : windows) {
-      index[axis] = addLoop(loops, max(window.begin(index[axis]), 0),
-                            min(window.end(index[axis]), shape[axis]), shape[axis]);
+      const DimExpr begin = window.begin(index[axis]), end = window.end(index[axis]);
+      index[axis] = addLoop(loops, max(begin, 0), min(end, shape[axis]), shape[axis]);
+      loops.back().mostSteps = (end - begin).range().max;
       ++axis;
     }
     return reduction(prim::combinerOf(op), valueAt(op.operand(0), index), loops);

@@ -50,9 +50,9 @@ SUMS = {
 }
 
 
-def compiled(folder, configuration, op, sizes):
+def compiled(folder, configuration, op, sizes, dtype="float32"):
     program = folder / "sum.pir"
-    inputs = f"%x: float32[{', '.join(map(str, sizes))}]"
+    inputs = f"%x: {dtype}[{', '.join(map(str, sizes))}]"
     program.write_text(text_program(f"%y = pd_op.{op}", inputs=inputs, outputs="%y"))
     return tool.compile_library(program, folder, configuration)
 
@@ -78,3 +78,12 @@ def test_a_long_sum_keeps_its_infinities(tmp_path, op, configuration):
         expected = (wide.sum(1) if op.startswith("sum") else gram(wide)).astype(np.float32)
     assert not np.isfinite(expected).any()
     np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize("op", ["sum(%x) {axis = [1]}", "matmul(%x, %x) {transpose_y = true}"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float16", 5e-4), ("float64", 2e-14)])
+def test_a_long_sum_of_another_width(tmp_path, op, dtype, tolerance):
+    x = np.full((1, 500_009), 0.1, dtype)
+    ((y,),) = run_guarded(compiled(tmp_path, "native", op, "AB", dtype), [[x]])
+    term = float(x[0, 0]) ** (1 if op.startswith("sum") else 2)
+    np.testing.assert_allclose(y.astype(np.float64), term * x.size, rtol=tolerance)

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "codegen/cpu/accumulators.h"
 #include "codegen/cpu/vector_unit.h"
 #include "codegen/loop_builder.h"
 #include "codegen/scalar_body.h"
@@ -47,6 +48,11 @@ class BodyEmitter {
   loop::Ref termOf(const ScalarNode& reduction, const Point& point);
   void reduceAcrossLanes(int node, const std::vector<Point>& points);
   loop::Ref reduceAlongLanes(const ScalarNode& reduction, const Point& point);
+  // Gives the results of `initial.size()` accumulators, which `loops` fills. Each iteration takes
+  // `width` steps of the innermost loop, and calls `endIteration`.
+  using Fill = std::function<void(const Accumulators&, const loop::Builder::Body& endIteration)>;
+  loop::Refs accumulate(const ScalarNode& reduction, const Point& point, int64_t width,
+                        const loop::Refs& initial, const Fill& loops);
   void forLoops(std::span<const ReductionLoop> loops, const std::vector<Point>& points,
                 const std::function<void(const std::vector<Point>&)>& body);
   DimExpr bound(DimExpr expr, const Point& point);

@@ -2,7 +2,6 @@
 // where they would all be one result, the lanes share out its innermost loop.
 #include <limits>
 
-#include "codegen/cpu/accumulator.h"
 #include "codegen/cpu/body_emitter.h"
 #include "support/text.h"
 
@@ -21,34 +20,6 @@ int64_t extremeInteger(DType dtype, bool highest) {
   const int64_t largest = std::numeric_limits<int64_t>::max() >> (64 - 8 * sizeOf(dtype));
   return highest ? largest : -largest - 1;
 }
-
-// The accumulators that one loop nest fills.
-class Accumulators {
- public:
-  Accumulators(loop::Builder& builder, const loop::Refs& initial, bool inBlocks)
-      : builder_(builder),
-        left_(inBlocks ? builder.variable(builder.index(kReductionBlock)) : loop::kNone) {
-    for (const Ref value : initial) each_.emplace_back(builder, value, inBlocks);
-  }
-
-  const Accumulator& operator[](size_t i) const { return each_[i]; }
-
-  // Counting, rather than a loop over blocks, serves any nest, and costs one branch.
-  void endIteration() const {
-    if (left_ == loop::kNone) return;
-    const Ref left = builder_.apply(ScalarOp::Sub, {builder_.get(left_), builder_.index(1)});
-    builder_.set(left_, left);
-    builder_.when(equal(builder_.name(left), 0), [&] {
-      for (const Accumulator& accumulator : each_) accumulator.carry();
-      builder_.set(left_, builder_.index(kReductionBlock));
-    });
-  }
-
- private:
-  loop::Builder& builder_;
-  Ref left_;  // iterations until the block ends
-  std::vector<Accumulator> each_;
-};
 
 }  // namespace
 
@@ -108,54 +79,87 @@ Ref BodyEmitter::termOf(const ScalarNode& reduction, const Point& point) {
   return evaluate(reduction.operands[0], at);
 }
 
+loop::Refs BodyEmitter::accumulate(const ScalarNode& reduction, const Point& point, int64_t width,
+                                   const loop::Refs& initial, const Fill& loops) {
+  const auto plainly = [&] {
+    const Accumulators totals(builder_, initial, false);
+    loops(totals, [] {});
+    return totals.results();
+  };
+  if (!reduction.isLongSum(width)) return plainly();
+  // Counting serves any nest of loops, and costs one branch.
+  const auto inBlocks = [&] {
+    const Accumulators totals(builder_, initial, true);
+    const Ref counter = builder_.variable(builder_.index(kReductionBlock));
+    loops(totals, [&] {
+      const Ref left = builder_.apply(ScalarOp::Sub, {builder_.get(counter), builder_.index(1)});
+      builder_.set(counter, left);
+      builder_.when(equal(builder_.name(left), 0), [&] {
+        totals.endBlock();
+        builder_.set(counter, builder_.index(kReductionBlock));
+      });
+    });
+    return totals.results();
+  };
+  DimExpr iterations = 1;
+  for (const ReductionLoop& loop : reduction.loops) {
+    const DimExpr length = bound(loop.end, point) - bound(loop.begin, point);
+    iterations = iterations *
+                 builder_.name(&loop == &reduction.loops.back() ? ceilDiv(length, width) : length);
+  }
+  return builder_.choose(atMost(iterations, kReductionBlock), plainly, inBlocks);
+}
+
 void BodyEmitter::reduceAcrossLanes(int node, const std::vector<Point>& points) {
   const ScalarNode& it = body_.nodes[node];
-  const Accumulators totals(
-      builder_,
-      mapTo(points, [&](const Point& point) { return builder_.splat(identity(it), point.lanes); }),
-      it.isLongSum(1));
-  forLoops(it.loops, points, [&](const std::vector<Point>& inside) {
-    for (size_t i = 0; i < inside.size(); ++i) {
-      const Ref term = termOf(it, inside[i]);
-      totals[i].set(combine(it, totals[i].get(), term));
-    }
-    totals.endIteration();
-  });
-  for (size_t i = 0; i < points.size(); ++i) {
-    reductions_[keyOf(node, points[i])] = totals[i].result();
-  }
+  const auto fill = [&](const Accumulators& totals, const loop::Builder::Body& endIteration) {
+    forLoops(it.loops, points, [&](const std::vector<Point>& inside) {
+      for (size_t i = 0; i < inside.size(); ++i) {
+        const Ref term = termOf(it, inside[i]);
+        totals.set(i, combine(it, totals.get(i), term));
+      }
+      endIteration();
+    });
+  };
+  const loop::Refs initial =
+      mapTo(points, [&](const Point& point) { return builder_.splat(identity(it), point.lanes); });
+  const loop::Refs totals = accumulate(it, points[0], 1, initial, fill);
+  for (size_t i = 0; i < points.size(); ++i) reductions_[keyOf(node, points[i])] = totals[i];
 }
 
 Ref BodyEmitter::reduceAlongLanes(const ScalarNode& reduction, const Point& point) {
   const ReductionLoop& inner = reduction.loops.back();
   const int lanes = unit_.lanesFor(reduction.dtype, inner.end - inner.begin);
-  const Accumulators partial(builder_,
-                             loop::Refs(kPartialSums, builder_.splat(identity(reduction), lanes)),
-                             reduction.isLongSum(int64_t{lanes} * kPartialSums));
   const Ref numbers = builder_.pack(mapTo(
       sequence(0, lanes), [&](int64_t lane) { return builder_.integer(DType::Int32, lane); }));
 
-  const auto addSlots = [&](const Point& outside, const std::vector<Slot>& slots) {
-    for (size_t i = 0; i < slots.size(); ++i) {
-      Ref term = termOf(reduction, outside.across(inner.index, slots[i]));
-      if (slots[i].count != lanes) {
-        const Ref count = builder_.cast(builder_.index(slots[i].count), DType::Int32);
-        const Ref inUse = builder_.apply(ScalarOp::Less, {numbers, count});
-        term = builder_.apply(ScalarOp::Select, {inUse, term, identity(reduction)});
-      }
-      partial[i].set(combine(reduction, partial[i].get(), term));
-    }
-    partial.endIteration();
+  const auto termAt = [&](const Point& outside, const Slot& slot) {
+    const Ref term = termOf(reduction, outside.across(inner.index, slot));
+    if (slot.count == lanes) return term;
+    const Ref count = builder_.cast(builder_.index(slot.count), DType::Int32);
+    const Ref inUse = builder_.apply(ScalarOp::Less, {numbers, count});
+    return builder_.apply(ScalarOp::Select, {inUse, term, identity(reduction)});
   };
-  const auto outerLoops = std::span(reduction.loops).first(reduction.loops.size() - 1);
-  forLoops(outerLoops, {point}, [&](const std::vector<Point>& outside) {
-    const DimExpr begin = bound(inner.begin, outside[0]);
-    builder_.forSlots(begin, max(bound(inner.end, outside[0]), begin), lanes, kPartialSums,
-                      std::bind_front(addSlots, outside[0]));
-  });
+  const auto fill = [&](const Accumulators& sums, const loop::Builder::Body& endIteration) {
+    const auto outerLoops = std::span(reduction.loops).first(reduction.loops.size() - 1);
+    forLoops(outerLoops, {point}, [&](const std::vector<Point>& outside) {
+      const DimExpr begin = bound(inner.begin, outside[0]);
+      const DimExpr end = max(bound(inner.end, outside[0]), begin);
+      builder_.forSlots(begin, end, lanes, kPartialSums, [&](const std::vector<Slot>& slots) {
+        for (size_t i = 0; i < slots.size(); ++i) {
+          const Ref term = termAt(outside[0], slots[i]);
+          sums.set(i, combine(reduction, sums.get(i), term));
+        }
+        endIteration();
+      });
+    });
+  };
+  const loop::Refs initial(kPartialSums, builder_.splat(identity(reduction), lanes));
+  const loop::Refs partial =
+      accumulate(reduction, point, int64_t{lanes} * kPartialSums, initial, fill);
 
-  Ref total = partial[0].result();
-  for (int i = 1; i < kPartialSums; ++i) total = combine(reduction, total, partial[i].result());
+  Ref total = partial[0];
+  for (const Ref sum : std::span(partial).subspan(1)) total = combine(reduction, total, sum);
   for (int half = lanes / 2; half > 0; half /= 2) {
     const Ref low = builder_.extract(total, 0, half);
     total = combine(reduction, low, builder_.extract(total, half, half));

@@ -140,7 +140,9 @@ class WinogradSchedule {
   // A chunk uses each weight once, so where those must be fetched it is as long as can be.
   int64_t chooseChunk() const {
     constexpr int64_t kShortChunk = 12;
-    const int64_t fitting = (loop::kMostScratchBytes - columnBytes()) /
+    // For the direct convolution's long sums.
+    constexpr int64_t kSpareBytes = 32 * loop::kCacheLineBytes;
+    const int64_t fitting = (loop::kMostScratchBytes - kSpareBytes - columnBytes()) /
                             ((patchStride(slice_) + patchStride(width_)) * kElementBytes);
     const int64_t wanted = weightsComeFromAfar() ? fitting : kShortChunk + shape_.pixels - 1;
     return std::min({wanted, fitting, (product(grid_) + shape_.pixels - 1).range().max}) /

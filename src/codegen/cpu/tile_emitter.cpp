@@ -3,7 +3,7 @@
 // zeros.
 #include "codegen/cpu/tile_emitter.h"
 
-#include "codegen/cpu/accumulator.h"
+#include "codegen/cpu/accumulators.h"
 #include "codegen/index_symbols.h"
 #include "ops/prim.h"
 #include "support/text.h"
@@ -19,15 +19,13 @@ using loop::Refs;
 class TileEmitter {
  public:
   TileEmitter(loop::Builder& builder, const Contraction& contraction, const Tile& tile)
-      : builder_(builder),
-        it_(contraction),
-        tile_(tile),
-        inBlocks_(isFloat(it_.dtype) && it_.products().range().max > kMostPlainProducts) {}
+      : builder_(builder), it_(contraction), tile_(tile) {}
 
-  Refs add(const Refs& sums) {
-    for (const Ref sum : sums) sums_.emplace_back(builder_, sum, inBlocks_);
+  Refs add(const Refs& sums, bool inBlocks) {
+    inBlocks_ = inBlocks;
+    sums_.emplace(builder_, sums, inBlocks);
     forTaps({});
-    return mapTo(sums_, std::mem_fn(&Accumulator::result));
+    return sums_->results();
   }
 
   Refs skipped() {
@@ -40,11 +38,10 @@ class TileEmitter {
                      {atMost(start + 1, 0), atLeast(start + window.reach(), window.inputSize)});
     }
     if (clipped.empty() || !isFloat(it_.dtype)) return {};
-    for (const Slot& slot : tile_.channels) {
-      sums_.emplace_back(builder_, builder_.zero({it_.dtype, slot.lanes}), false);
-    }
+    const auto zeroFor = [&](const Slot& slot) { return builder_.zero({it_.dtype, slot.lanes}); };
+    sums_.emplace(builder_, mapTo(tile_.channels, zeroFor), false);
     builder_.when(anyOf(clipped), [&] { addSkippedTaps({}); });
-    return mapTo(sums_, std::mem_fn(&Accumulator::result));
+    return sums_->results();
   }
 
  private:
@@ -113,9 +110,9 @@ class TileEmitter {
   }
 
   void accumulate(size_t pixel, size_t vector, Ref input, Ref weights) {
-    const Accumulator& sum = sums_[pixel * tile_.channels.size() + vector];
-    const Ref next = builder_.apply(ScalarOp::MulAdd, {input, weights, sum.get()});
-    sum.set(tile_.fillsRegisters ? builder_.pin(next) : next);
+    const size_t sum = pixel * tile_.channels.size() + vector;
+    const Ref next = builder_.apply(ScalarOp::MulAdd, {input, weights, sums_->get(sum)});
+    sums_->set(sum, tile_.fillsRegisters ? builder_.pin(next) : next);
   }
 
   // The loop over the axis of taps after `taps`, or after all of them over the depth. The innermost
@@ -132,13 +129,9 @@ class TileEmitter {
     }
     const int64_t block = std::max<int64_t>(kProductBlock / (inOne * step), 1) * step;
     builder_.loop(range.begin, range.end, block, [&](DimExpr first) {
-      // A depth that only the run knows is often just one block.
-      builder_.when(taps.empty() ? atLeast(first, 1) : allOf({}), [&] {
-        for (const Accumulator& sum : sums_) sum.carry();
-      });
-      if (block == step) return body(first);
       const bool isWhole = mod(range.end - range.begin, block) == 0;
       builder_.loop(first, isWhole ? first + block : min(first + block, range.end), step, body);
+      sums_->endBlock();
     });
   }
 
@@ -244,7 +237,8 @@ class TileEmitter {
     constexpr int64_t kShallow = 4;
     constexpr int64_t kDeep = 32;
     const int64_t productsInLoop = it_.depth.range().max >= kDeep ? 48 : 24;
-    int64_t unroll = std::clamp<int64_t>(productsInLoop / std::ssize(sums_), 1, kShallow);
+    int64_t unroll = std::clamp<int64_t>(
+        productsInLoop / (pixelCount() * std::ssize(tile_.channels)), 1, kShallow);
     while (commonFactor(it_.depth) % unroll != 0) --unroll;
     if (it_.depth.constant() && it_.depth.range().max <= kShallow) {
       unroll = std::max<int64_t>(it_.depth.range().max, 1);
@@ -309,8 +303,8 @@ class TileEmitter {
   loop::Builder& builder_;
   const Contraction& it_;
   const Tile& tile_;
-  bool inBlocks_;
-  std::vector<Accumulator> sums_;  // by pixel, and then by vector
+  bool inBlocks_ = false;
+  std::optional<Accumulators> sums_;  // by pixel, and then by vector
 };
 
 }  // namespace
@@ -328,7 +322,12 @@ std::vector<Point> Tile::results(const Contraction& contraction) const {
 
 Refs addProducts(loop::Builder& builder, const Contraction& contraction, const Tile& tile,
                  const Refs& sums) {
-  return TileEmitter(builder, contraction, tile).add(sums);
+  const auto add = [&](bool inBlocks) {
+    return TileEmitter(builder, contraction, tile).add(sums, inBlocks);
+  };
+  if (!isFloat(contraction.dtype)) return add(false);
+  return builder.choose(atMost(contraction.products(), kMostPlainProducts),
+                        std::bind_front(add, false), std::bind_front(add, true));
 }
 
 Refs skippedProducts(loop::Builder& builder, const Contraction& contraction, const Tile& tile) {

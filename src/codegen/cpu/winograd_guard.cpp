@@ -19,7 +19,7 @@ loop::Ref WinogradGuard::error(loop::Ref energy, loop::Ref scale, loop::Ref size
   // A bound for the worst case, in which every rounding goes the same way, would refuse all
   // patches, so these are measured. A spike through random filters errs by at most 6 times the root
   // of the energy. The worst is a spike on a mask, with all channels alike and a small tap: that
-  // reaches two thirds of the tolerance.
+  // reaches half of the tolerance.
   constexpr double kForProducts = 9, kForSums = 4.5;
   // Less than a block of channels makes fewer roundings.
   const double share = std::clamp(static_cast<double>(inputChannels_) / kWinogradBlock, 0.5, 1.0);
