@@ -34,8 +34,9 @@ std::optional<Dyadic> asSmallDyadic(double scale) {
 }
 
 void expectUsable(Scale scale) {
-  if (!std::isfinite(scale.value()) || scale.value() < 0)
+  if (!std::isfinite(scale.value()) || scale.value() < 0) {
     fail("cannot scale a size by {}", scale.str());
+  }
 }
 
 // Scaling is monotone, so the bounds of the size give those of the result.

@@ -110,8 +110,9 @@ std::optional<int64_t> exactFactor(const ResizedAxis& a) {
   const std::optional<DimExpr> ratio = exactDiv(a.to, a.from);
   const int64_t factor = ratio ? ratio->constant().value_or(0) : 0;
   if (factor < 1 || !std::has_single_bit(static_cast<uint64_t>(factor))) return std::nullopt;
-  if (a.scale && a.scale->type().reals != std::vector{static_cast<double>(factor)})
+  if (a.scale && a.scale->type().reals != std::vector{static_cast<double>(factor)}) {
     return std::nullopt;
+  }
   return factor;
 }
 
