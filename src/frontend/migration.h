@@ -5,7 +5,7 @@
 
 namespace pirc {
 
-// States the attributes that such text lacks, where their defaults would change its results.
+// Rewrites the ops whose form has changed since. The program need not have been verified.
 void migrateText(Program& program);
 
 }  // namespace pirc

@@ -112,9 +112,8 @@ Program readProgram(std::string_view bytes, const Path& file, OpRegistry& regist
   const FileKind kind = kindOf(bytes);
   if (!isProgram(kind)) fail("{}: this is {}, not a Paddle program", file.string(), describe(kind));
   if (kind == FileKind::ProgramText) {
-    Program program = parseProgram(bytes, file.filename(), registry);
+    Program program = parseProgram(bytes, file.filename(), registry, migrateText);
     makeLocationsUnique(program);
-    migrateText(program);
     return program;
   }
 

@@ -260,10 +260,12 @@ void Parser::region(Region& blocks) {
 
 bool looksLikeProgramText(std::string_view text) { return Lexer(text).acceptWord("pir"); }
 
-Program parseProgram(std::string_view text, const std::string& fileName, OpRegistry& registry) {
+Program parseProgram(std::string_view text, const std::string& fileName, OpRegistry& registry,
+                     void (*migrate)(Program&)) {
   Program program(registry);
   program.sourceName = fileName;
   ProgramParser(text, program).parse(fileName);
+  if (migrate != nullptr) migrate(program);
   verify(program);
   return program;
 }

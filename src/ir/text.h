@@ -14,8 +14,9 @@ std::string printProgram(const Program& program);
 
 // Whether `text` starts as the text form does, of whatever version.
 bool looksLikeProgramText(std::string_view text);
-// Reads and verifies. `fileName` is for messages.
-Program parseProgram(std::string_view text, const std::string& fileName, OpRegistry& registry);
+// Reads and verifies. `fileName` is for messages. `migrate` sees the program before the verifier.
+Program parseProgram(std::string_view text, const std::string& fileName, OpRegistry& registry,
+                     void (*migrate)(Program&) = nullptr);
 
 // One attribute in which no symbol appears.
 Attribute parseAttribute(std::string_view text);

@@ -246,3 +246,14 @@ add(
     bad=[[1, 0, 0]],
     message="too few weights above 0",
 )
+add(
+    "full_like",
+    lambda x, value: paddle._C_ops.full_like(
+        x, value, paddle.base.core.DataType.UINT8, paddle.CPUPlace()
+    ),
+    "N,3",
+    [255.0],
+    bad=[[256], [-1]],
+    message="outside the range of the type",
+    only="json",
+)

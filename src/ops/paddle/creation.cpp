@@ -1,3 +1,4 @@
+#include <cfloat>
 #include <cmath>
 
 #include "ops/inference.h"
@@ -25,6 +26,31 @@ Tensor fullWithBatchSize(const Call& c) {
 Tensor fullLike(const Call& c) {
   const DType dtype = c.has("dtype") ? c.dtype("dtype") : c.x().dtype();
   return broadcastTo(c.scalar("value", dtype), c.x().shape());
+}
+
+// As Paddle compares them, in floats, so 2^31 still passes for an int32.
+std::pair<double, double> rangeOfType(DType dtype) {
+  switch (dtype) {
+    case DType::Bool: return {0, 1};
+    case DType::UInt8: return {0, 255};
+    case DType::Int8: return {-128, 127};
+    case DType::Int16: return {-32768, 32767};
+    case DType::Int32: return {-0x1.000001p31, 0x1.000001p31};
+    case DType::Int64: return {-0x1p63, 0x1p63};
+    case DType::Float16: return {-65504, 65504};
+    case DType::Float64: return {-DBL_MAX, DBL_MAX};
+    default: return {-FLT_MAX, FLT_MAX};
+  }
+}
+
+Tensor checkedFullLike(const Call& c) {
+  const Tensor result = fullLike(c);
+  const Tensor value = c.scalar("value", DType::Float64);
+  const auto [lowest, highest] = rangeOfType(result.dtype());
+  requireAll(
+      either(both(isAtMost(lowest, value), isAtMost(value, highest)), isFalse(isFinite(value))),
+      "the value is outside the range of the type");
+  return result;
 }
 
 DimExpr rangeLengthInRun(const Call& c, DType dtype) {
@@ -139,7 +165,7 @@ void declareCreation(Declarer& ops) {
   ops.define("full_like", likeX)
       .legacy("fill_any_like")
       .legacy("fill_zeros_like")
-      .expands(fullLike);
+      .expands(checkedFullLike);
   ops.define("empty_like", likeX).expands(fullLike);
   ops.define("fill", likeX).legacy("fill_any").expands(fullLike);
 
