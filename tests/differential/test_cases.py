@@ -10,11 +10,11 @@ import zlib
 import pytest
 
 from harness import tool
+from harness.batch import BATCH_SIZE
 from harness.case import all_families
 from harness.checker import Checker
 from harness.environment import FORMATS, LONG
 
-BATCH_SIZE = 40
 SAMPLED = 5
 ALWAYS = ("shapes", "native")
 # One case in so many, by default and in the long run.

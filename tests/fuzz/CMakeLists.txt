@@ -3,7 +3,7 @@ target_include_directories(fuzzed_readers PUBLIC .)
 target_link_libraries(fuzzed_readers PUBLIC pirc_runtime pirc_object_format)
 target_compile_options(fuzzed_readers PRIVATE -O0)
 
-if(NOT PIRC_SANITIZER STREQUAL address)
+if(NOT PIRC_SANITIZER STREQUAL fuzzer)
   target_link_libraries(fuzzed_readers PUBLIC pirc_driver)
   add_executable(random_call random_call.cpp)
   target_link_libraries(random_call PRIVATE fuzzed_readers)
@@ -15,18 +15,15 @@ endif()
 
 # The driver up to the code generator, which would double the time of an instrumented build.
 set(pipeline
-  append_argmax.cpp input_sizes.cpp pass_list.cpp pipeline.cpp ranks.cpp ring_table.cpp
-  select_outputs.cpp)
+  append_argmax.cpp input_sizes.cpp intermediates.cpp pass_list.cpp pipeline.cpp ranks.cpp
+  ring_table.cpp select_outputs.cpp)
 list(TRANSFORM pipeline PREPEND "${PROJECT_SOURCE_DIR}/src/driver/")
 add_library(driver_pipeline STATIC ${pipeline})
 target_include_directories(driver_pipeline PUBLIC "${PROJECT_BINARY_DIR}/layers/driver/src")
 target_link_libraries(driver_pipeline PUBLIC pirc_frontend pirc_custom)
 target_link_libraries(fuzzed_readers PUBLIC driver_pipeline)
 
-# Optimising instrumented code takes very long, so only the lowest layers are optimised.
-foreach(target pirc_ops pirc_frontend pirc_passes pirc_grad pirc_custom driver_pipeline)
-  target_compile_options(${target} PRIVATE -O0)
-endforeach()
+target_compile_options(pirc_ir PRIVATE -O1)
 
 add_executable(fuzzer fuzzer.cpp)
 target_link_libraries(fuzzer PRIVATE fuzzed_readers)

@@ -18,6 +18,7 @@ from harness.environment import ROOT, SUFFIXES
 from harness.export import export_cases
 from harness.saved_program import reference_outputs
 
+BATCH_SIZE = 40
 HARNESS = Path(__file__).parent
 SOURCES = [HARNESS / f"{name}.py" for name in ("building", "case", "export", "saved_program")]
 SOURCES += [ROOT / f"tests/requirements/paddle{major}.txt" for major in (2, 3)]
