@@ -84,7 +84,8 @@ GradientProgram differentiateModel(const GradientOptions& options) {
   attachGradients(registry);
   Program program = readModel(options.model, registry);
   const Path file = findModelFile(options.model.model);
-  if (options.weights != "external") takeInitialSizes(program, file, options.params);
+  std::optional<Weights> loaded;
+  if (options.weights != "external") loaded = takeInitialSizes(program, file, options.params);
   const Parameters parameters = parametersOf(program);
   const Names wrt = options.wrt.empty() ? trainedWeights(program) : options.wrt;
   ModelOptions cut = options.model;
@@ -131,7 +132,7 @@ GradientProgram differentiateModel(const GradientOptions& options) {
     for (const Path& weights : weightsFilesOf(parameters, file, options.params)) {
       options.model.files->reads(weights);
     }
-    bindWeights(program, readWeights(parameters, file, options.params));
+    bindWeights(program, loaded ? *loaded : readWeights(parameters, file, options.params));
   }
   result.text = printProgram(program);
   return result;

@@ -195,7 +195,15 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
   progress.stage("reading the model");
   const Path file = findModelFile(options.model);
   Program program = readModel(options, registry);
-  takeInitialSizes(program, file, lowering.params);
+  std::optional<Weights> loaded;
+  try {
+    loaded = takeInitialSizes(program, file, lowering.params);
+  } catch (const InputError&) {
+    // Nobody should go looking for the weights of a program that will not compile.
+    selectOutputs(program, options.outputs);
+    checkSupported(program);
+    throw;
+  }
   // A combined weights file holds every parameter, also those that the outputs do not need.
   const Parameters parameters = parametersOf(program);
   prepareModel(program, options);
@@ -207,7 +215,9 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
   if (!further.empty()) appendOutputs(program, further);
   std::vector<Path> files = weightsFilesOf(parameters, file, lowering.params);
   for (const Path& weights : files) options.files->reads(weights);
-  bindWeights(program, readWeights(parameters, file, lowering.params));
+  bindWeights(program, loaded ? *loaded : readWeights(parameters, file, lowering.params));
+  // Each is freed as soon as a pass replaces it.
+  loaded.reset();
 
   runPasses(program, passes, lowering.dumpDirectory, progress);
   files.insert(files.begin(), options.opLibraries.begin(), options.opLibraries.end());

@@ -198,11 +198,11 @@ std::vector<Path> weightsFilesOf(const Parameters& parameters, const Path& progr
   return findWeights(parameters, programFile, location).paths;
 }
 
-void takeInitialSizes(Program& program, const Path& programFile,
-                      const std::optional<Path>& location) {
+std::optional<Weights> takeInitialSizes(Program& program, const Path& programFile,
+                                        const std::optional<Path>& location) {
   const std::vector<StateSlot> slots = stateOf(program);
-  if (slots.empty()) return;
-  const Weights weights = readWeights(parametersOf(program), programFile, location);
+  if (slots.empty()) return std::nullopt;
+  Weights weights = readWeights(parametersOf(program), programFile, location);
   for (const StateSlot& slot : slots) {
     const Operation* weight = definedBy(slot.read->operand(0), kParameterOp);
     if (weight == nullptr) continue;
@@ -213,6 +213,7 @@ void takeInitialSizes(Program& program, const Path& programFile,
     }
     weight->result()->type.shape = toDims(sizes);
   }
+  return weights;
 }
 
 void bindWeights(Program& program, const Weights& weights) {

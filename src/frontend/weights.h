@@ -33,9 +33,10 @@ Weights parseWeights(std::string_view bytes, const Path& file, const Parameters&
 std::vector<Path> weightsFilesOf(const Parameters& parameters, const Path& programFile,
                                  const std::optional<Path>& location);
 
-// Before shapes are inferred: gives state the sizes with which the weights file starts it.
-void takeInitialSizes(Program& program, const Path& programFile,
-                      const std::optional<Path>& location);
+// Before shapes are inferred: gives state the sizes with which the weights file starts it. If it
+// has read the weights for that, it gives them, since a pipe cannot be read twice.
+std::optional<Weights> takeInitialSizes(Program& program, const Path& programFile,
+                                        const std::optional<Path>& location);
 
 // Replaces the parameters by constants.
 void bindWeights(Program& program, const Weights& weights);

@@ -160,8 +160,10 @@ def test_a_cache_of_links_into_one_store_works(digits_answers, tmp_path):
     np.testing.assert_allclose(np.load(tmp_path / "out/0.npy"), expected, rtol=1e-4, atol=1e-6)
 
 
-def test_named_weights_may_come_through_a_fifo(upload):
-    model = text_file(upload / "m.pir", text_program(*SCALED, outputs="%y"))
+@pytest.mark.parametrize("is_state", [False, True])
+def test_named_weights_may_come_through_a_fifo(upload, is_state):
+    ops = [SCALED[0], '%s = state.read(%w) {name = "w"}', "%y = pd_op.multiply(%x, %s)"]
+    model = text_file(upload / "m.pir", text_program(*(ops if is_state else SCALED), outputs="%y"))
     (upload / "source").write_bytes(record_of(W))
     os.mkfifo(upload / "pipe")
     script = 'cat source > pipe & timeout 60 "$0" compile m.pir -o m.so --cpu native --params pipe'
