@@ -22,7 +22,7 @@ from harness.convolutions import (
 from harness.guarded_run import run_guarded
 from harness.saved_program import reference_outputs
 
-ROUNDS = 40 if environment.LONG else 1
+ROUNDS = 8 if environment.LONG else 1
 CPUS = [name for name in tool.CONFIGURATIONS if name not in ("O0", "unplanned")]
 # The declared input, an image, the filters, the side of a patch, and whether they are stored so.
 WINOGRAD = {

@@ -275,7 +275,7 @@ class ContractionSchedule : public Stage {
       const Refs before = builder_.choose(
           equal(start, 0), [&] { return startingSums(results, padding); },
           [&] { return mapTo(results, zeroFor); });
-      const Refs own = addProducts(builder_, slice, tile, before);
+      Refs own = addProducts(builder_, slice, tile, before);
       const Refs sums = builder_.choose(
           equal(start, 0), [&] { return own; }, [&] { return parked.plus(builder_, tile, own); });
       const auto finish = [&] {

@@ -452,7 +452,7 @@ class WinogradSchedule {
             const Refs values = loadLine(slot.lanes, [&](int64_t column) {
               return pointOf(patch, row, column, slot.first);
             });
-            const Refs transformed = transforms_.toOutput(values);
+            Refs transformed = transforms_.toOutput(values);
             Refs outputs = builder_.choose(
                 accurate, [&] { return transformed; },
                 [&] { return Refs(values.begin(), values.begin() + patch_); });
