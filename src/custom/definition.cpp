@@ -7,6 +7,7 @@
 #include "ir/verifier.h"
 #include "ops/builtin.h"
 #include "ops/registry.h"
+#include "ops/state.h"
 #include "support/limits.h"
 
 namespace pirc::custom {
@@ -193,6 +194,9 @@ class DefinitionReader : Parser {
     checkSupported(trial);
     walk(trial.body(), [&](const Operation& op) {
       if (op.is(kParameterOp)) fail("{}: a definition cannot have weights", trial.describe(op));
+      if (op.is(kReadStateOp) || op.is(kWriteStateOp)) {
+        fail("{}: a definition cannot have state", trial.describe(op));
+      }
       it_.hasEffects |= hasEffects(op);
       if (!op.is(kOutputOp)) addToExtent(op);
     });

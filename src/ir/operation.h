@@ -23,7 +23,7 @@ class Block;
 class Operation;
 
 // Where in the user's file an op came from. Whatever an op is rewritten into keeps its location.
-// The symbols and random seeds of the user's ops go by it, so no two of those share one.
+// The symbols of the user's ops go by it, so no two of those share one.
 struct Location {
   std::string place;   // `op 41`, `block 1, op 3` or `line 7`
   std::string opType;  // as the file spells it

@@ -272,6 +272,7 @@ GAP = "op gap(%x, test_attr2: int) -> (%out)"
         (f"{GAP} {SINE}\n{GAP} {SINE}", "ops.pir:3: gap is defined already"),
         (f"{GAP} {{ %out = custom_op.gap(%x) }}", "custom_op.gap: 1 use, first at line 2"),
         (f"{GAP} {{ %out = pd_op.sin(%x) {{fast = true}} }}", "fast = true is not supported"),
+        (f'{GAP} {{ %out = state.read(%x) {{name = "s"}} }}', "cannot have state"),
         (f"{GAP} {{ %other = pd_op.sin(%x) }}", "%out is not defined here"),
         (f"{GAP} {{ %out = pd_op.tile(%x) {{repeat_times = [<K>]}} }}", "K is no size"),
         (
