@@ -138,8 +138,9 @@ std::vector<Store> storesOf(const Json& op, OpRegistry& registry) {
         {&op.at("I").at(output != nullptr ? *output->operandIndex : 0), 0, output != nullptr});
   } else if (declaration->updatesStatistics(parseAttributes(op))) {
     for (const auto& [result, operand] : declaration->statistics) {
-      if (operand && result < op.at("O").size())
+      if (operand && result < op.at("O").size()) {
         stores.push_back({&op.at("I").at(*operand), result});
+      }
     }
   }
   std::erase_if(stores, [](const Store& store) { return store.use->at("%") == 0; });
