@@ -44,6 +44,7 @@ bool jumpsIn(const Operation& op, size_t operand) {
   switch (*scalarOp) {
     case ScalarOp::Floor:
     case ScalarOp::RoundEven:
+    case ScalarOp::Quantize:
     case ScalarOp::Fmod: return true;
     case ScalarOp::Cast: return !isFloat(op.result()->type.dtype);
     case ScalarOp::Div: return operand == 1;

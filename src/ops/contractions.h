@@ -18,11 +18,16 @@ struct Factors {
   Tensor left, right;
   // Needed only if it is not the type of both.
   std::optional<DType> accumulator;
+  // A convolution of integers may take a third operand, with a value of the left type for each
+  // input channel. It reads that outside its input, and not 0. This is how a zero point pads.
+  std::optional<Tensor> padding;
 };
 
 ContractionTypes typesOf(const Operation& contraction);
 // With the contraction's own accumulator.
 Factors factorsOf(const Operation& contraction, Builder& builder);
+// Null if there is none.
+Value* paddingOf(const Operation& contraction);
 // Whether a cast between these types changes no value.
 bool convertsExactly(DType from, DType to);
 
@@ -51,16 +56,16 @@ Tensor withFactors(const Operation& contraction, Tensor left, Tensor right);
 
 // ---- With the right factor packed. Its last axis has `panelWidth * interleave` elements.
 
-// [batch..., panels, K / interleave, ...]
+// [batch..., panels, ceil(K / interleave), ...]
 inline constexpr std::string_view kPackedMatmul = "prim.packed_matmul";
-// [groups, panels, taps..., C / groups / interleave, ...]
+// [groups, panels, taps..., ceil(C / groups / interleave), ...]
 inline constexpr std::string_view kPackedConv = "prim.packed_conv";
 
 struct Packing {
   PackedLayout layout;
   // The true number of output channels, since the last panel may be padded.
   DimExpr channels;
-  // The rows of each panel: K, or a group's input channels.
+  // K, or a group's input channels. The last group of rows may be padded too.
   DimExpr depth;
 
   static Packing of(const Operation& op);

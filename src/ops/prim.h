@@ -76,6 +76,7 @@ class Operand {
 Tensor apply(ScalarOp op, const std::vector<Operand>& operands);
 Tensor cast(Tensor x, DType dtype);
 Tensor bitcast(Tensor x, DType dtype);
+Tensor quantize(Tensor x, DType dtype);
 // The scalar op of an elementwise primitive.
 std::optional<ScalarOp> scalarOpOf(const Operation* op);
 

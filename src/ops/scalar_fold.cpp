@@ -77,6 +77,13 @@ Literal evaluateElementwise(ScalarOp op, DType result, std::span<const Literal> 
   if (op == ScalarOp::Copy) return operands[0];
   const Ints& shape = operands[0].shape();
   if (op == ScalarOp::Bitcast) return {result, shape, std::string(operands[0].bytes())};
+  if (op == ScalarOp::Quantize) {
+    const Levels levels = levelsOf(result);
+    return Literal::ofReals(result, shape, mapTo(operands[0].reals(), [&](double x) {
+                              return std::fmin(std::fmax(std::rint(x), levels.lowest),
+                                               levels.highest);
+                            }));
+  }
   // Computing float32 in double and rounding once gives float32's own + - * / and square root.
   if (isFloat(operands.back().dtype())) {
     return Literal::ofReals(result, shape,

@@ -41,6 +41,7 @@ const ScalarOpInfo& infoOf(ScalarOp op) {
       {"checked", 2, Any, false, 2},
       {"cast", 1, Any, false, 1},
       {"bitcast", 1, Numbers, false, 0},
+      {"quantize", 1, Floats, false, 4},
       {"copy", 1, Any, false, 0},
       {"abs", 1, Numbers, false, 1},
       ofFloat("floor", 2, std::floor),

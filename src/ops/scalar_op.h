@@ -1,6 +1,7 @@
 // Operations on single elements. The elementwise primitives, kernel bodies and loop IR share them.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 #include "support/dtype.h"
@@ -28,6 +29,7 @@ enum class ScalarOp {
   Checked,     // (condition, value): the value, but the run fails unless the condition holds
   Cast,        // a float truncates, and becomes the lowest integer if it does not fit
   Bitcast,     // between types of 32 bits, or of 64
+  Quantize,    // float32 to the nearest int8 or uint8: a tie to the even one, a NaN to the lowest
   Copy,        // the same value, perhaps in another layout
   Abs,
   Floor,
@@ -72,5 +74,13 @@ struct ScalarOpInfo {
 };
 
 const ScalarOpInfo& infoOf(ScalarOp op);
+
+// The values of int8 or of uint8.
+struct Levels {
+  int lowest, highest;
+};
+inline Levels levelsOf(DType dtype) {
+  return dtype == DType::Int8 ? Levels{INT8_MIN, INT8_MAX} : Levels{0, UINT8_MAX};
+}
 
 }  // namespace pirc

@@ -1,1 +1,3 @@
-pirc_library(SOURCES caches.cpp instruction_set.cpp platform.cpp target.cpp USES runtime/abi symbolic)
+pirc_library(
+  SOURCES caches.cpp features.cpp instruction_set.cpp platform.cpp target.cpp
+  USES runtime/abi symbolic)

@@ -9,10 +9,10 @@ std::vector<Level> levelsOf(CpuFamily family) {
   using enum CpuFamily;
   using enum Feature;
   std::vector<Level> levels = {
-      {X86_64, "x86-64-v4", PIRC_ISA_X86_64_V4, {Avx2, Fma, HalfConversion, Avx512}, true},
-      {X86_64, "x86-64-v3", PIRC_ISA_X86_64_V3, {Avx2, Fma, HalfConversion}, true},
-      {X86_64, "x86-64-v2", PIRC_ISA_X86_64_V2, {}, false},
-      {X86_64, "x86-64", PIRC_ISA_X86_64, {}, true},
+      {X86_64, "x86-64-v4", PIRC_ISA_X86_64_V4, {Sse2, Avx2, Fma, HalfConversion, Avx512}, true},
+      {X86_64, "x86-64-v3", PIRC_ISA_X86_64_V3, {Sse2, Avx2, Fma, HalfConversion}, true},
+      {X86_64, "x86-64-v2", PIRC_ISA_X86_64_V2, {Sse2}, false},
+      {X86_64, "x86-64", PIRC_ISA_X86_64, {Sse2}, true},
       {AArch64, "generic", PIRC_ISA_AARCH64, {Neon, Fma, HalfConversion}, true},
   };
   std::erase_if(levels, [&](const Level& level) { return level.family != family; });
@@ -20,24 +20,20 @@ std::vector<Level> levelsOf(CpuFamily family) {
 }
 
 std::vector<Extension> extensionsOf(CpuFamily family) {
+  using enum CpuFamily;
+  using enum Feature;
   std::vector<Extension> extensions = {
-      {CpuFamily::AArch64, Feature::NeonDotProduct, "dotprod", PIRC_EXTENSION(PIRC_HWCAP, 20),
-       PIRC_ISA_AARCH64},
+      {X86_64, Avx512Vnni, "avx512vnni", PIRC_EXTENSION(PIRC_CPUID_7_0_ECX, 11), PIRC_ISA_X86_64_V4,
+       1},
+      {X86_64, Avx512Bf16, "avx512bf16", PIRC_EXTENSION(PIRC_CPUID_7_1_EAX, 5), PIRC_ISA_X86_64_V4,
+       2},
+      {X86_64, AvxVnni, "avxvnni", PIRC_EXTENSION(PIRC_CPUID_7_1_EAX, 4), PIRC_ISA_X86_64_V3, 1},
+      {AArch64, NeonDotProduct, "dotprod", PIRC_EXTENSION(PIRC_HWCAP, 20), PIRC_ISA_AARCH64, 1},
+      {AArch64, NeonInt8Matrices, "i8mm", PIRC_EXTENSION(PIRC_HWCAP2, 13), PIRC_ISA_AARCH64, 1},
+      {AArch64, NeonBf16, "bf16", PIRC_EXTENSION(PIRC_HWCAP2, 14), PIRC_ISA_AARCH64, 2},
   };
   std::erase_if(extensions, [&](const Extension& extension) { return extension.family != family; });
   return extensions;
-}
-
-std::optional<DotProduct> InstructionSet::dotProductFor(const ContractionTypes& types) const {
-  using enum DType;
-  static constexpr DotProduct kDotProducts[] = {
-      {Feature::NeonDotProduct, {Int8, Int8, Int32}, 4},
-      {Feature::NeonDotProduct, {UInt8, UInt8, Int32}, 4},
-  };
-  for (const DotProduct& candidate : kDotProducts) {
-    if (candidate.types == types && features.has(candidate.feature)) return candidate;
-  }
-  return std::nullopt;
 }
 
 InstructionSet::InstructionSet(const Level& itsLevel, std::string_view cpu)
@@ -49,11 +45,19 @@ std::vector<Extension> InstructionSet::extensions() const {
   return own;
 }
 
-InstructionSet InstructionSet::limitedTo(Features used) const {
+void InstructionSet::add(const Extension& extension) {
+  features.add(extension.feature);
+  core.unit.features.add(extension.feature);
+}
+
+InstructionSet InstructionSet::limitedTo(std::span<const ContractionTypes> used) const {
   InstructionSet limited = *this;
   limited.features = level.features;
   for (const Extension& extension : extensions()) {
-    if (used.has(extension.feature)) limited.features.add(extension.feature);
+    const auto serves = [&](const ContractionTypes& types) {
+      return types.areNarrow() && sizeOf(types.right) == extension.factorBytes;
+    };
+    if (std::ranges::any_of(used, serves)) limited.features.add(extension.feature);
   }
   return limited;
 }
@@ -78,18 +82,22 @@ cpu::VectorUnit InstructionSet::vectorUnit() const {
   return {.bytes = features.has(Avx512) ? 64 : narrower,
           .registers = features.has(Avx512) || features.has(Neon) ? 32 : 16,
           .hasFma = features.has(Fma),
-          .hasMasks = features.has(Avx512)};
+          .hasMasks = features.has(Avx512),
+          .features = features};
 }
 
 std::vector<InstructionSet> portableInstructionSets(CpuFamily family) {
   std::vector<InstructionSet> sets;
   for (const Level& level : levelsOf(family)) {
     if (!level.isDefault) continue;
+    std::vector<InstructionSet> extended = {{level, level.name}};
     for (const Extension& extension : extensionsOf(family)) {
-      if (extension.defaultLevel != level.id) continue;
-      sets.emplace_back(level, level.name).features.add(extension.feature);
+      if (extension.level != level.id) continue;
+      InstructionSet next = extended.back();
+      next.add(extension);
+      extended.push_back(next);
     }
-    sets.emplace_back(level, level.name);
+    sets.insert(sets.end(), extended.rbegin(), extended.rend());
   }
   return sets;
 }

@@ -1,36 +1,15 @@
 // A CPU's instruction set, as a set of features, and the core that code for it is tuned for.
 #pragma once
 
-#include <initializer_list>
-#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "target/caches.h"
-#include "target/contraction_types.h"
 #include "target/platform.h"
 #include "target/vector_unit.h"
 
 namespace pirc {
-
-// Those on which a schedule or a lowering depends.
-enum class Feature { Avx2, Avx512, Fma, HalfConversion, Neon, NeonDotProduct };
-
-class Features {
- public:
-  constexpr Features(std::initializer_list<Feature> features = {}) {
-    for (const Feature feature : features) add(feature);
-  }
-  constexpr void add(Feature feature) { bits_ |= bitOf(feature); }
-  constexpr bool has(Feature feature) const { return (bits_ & bitOf(feature)) != 0; }
-  bool operator==(const Features&) const = default;
-
- private:
-  static constexpr uint64_t bitOf(Feature feature) {
-    return uint64_t{1} << static_cast<int>(feature);
-  }
-  uint64_t bits_ = 0;
-};
 
 // A baseline that many CPUs share, and that LLVM and the runtime both know by name.
 struct Level {
@@ -54,18 +33,14 @@ struct Extension {
   // Where the CPU reports it: a PIRC_EXTENSION, which the runtime tests without knowing its
   // meaning.
   int64_t flag;
-  // If the user names no CPU, an object that can use it also has code for this level with it.
-  int64_t defaultLevel;
+  // The one that it extends.
+  int64_t level;
+  // It serves contractions whose factors are of this size: 8-bit integers, or bfloat16.
+  size_t factorBytes;
 };
 
+// A CPU that has one usually has the earlier ones of its level too.
 std::vector<Extension> extensionsOf(CpuFamily family);
-
-// An instruction that adds `depth` products to each lane of its sums.
-struct DotProduct {
-  Feature feature;
-  ContractionTypes types;
-  int64_t depth;
-};
 
 // All that a schedule knows of a CPU.
 struct Core {
@@ -85,14 +60,14 @@ struct InstructionSet {
 
   // Those among its features.
   std::vector<Extension> extensions() const;
-  // The same set, without the extensions that are not among `used`.
-  InstructionSet limitedTo(Features used) const;
+  // The same set, with only the extensions that serve contractions of these types.
+  InstructionSet limitedTo(std::span<const ContractionTypes> used) const;
+  void add(const Extension& extension);
   // Such as `x86-64-v3` or `generic+dotprod`.
   std::string name() const;
   // What the runtime tests for: the `isa` of a `pirc_variant`.
   int64_t id() const;
   cpu::VectorUnit vectorUnit() const;
-  std::optional<DotProduct> dotProductFor(const ContractionTypes& types) const;
 };
 
 // Between them, they run on every CPU of the family. The best first.

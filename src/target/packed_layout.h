@@ -12,7 +12,7 @@ namespace pirc {
 // With a width of 4 and an interleave of 2, a panel starts with these (row, column):
 //   (0,0) (1,0)  (0,1) (1,1)  (0,2) (1,2)  (0,3) (1,3)    (2,0) (3,0)  (2,1) (3,1) ...
 struct PackedLayout {
-  // Both are powers of two, within the limits below. The interleave divides the number of rows.
+  // Both are powers of two, within the limits below. Rows of zeros fill up the last group.
   int64_t panelWidth;
   int64_t interleave = 1;
 

@@ -49,11 +49,8 @@ Caches Target::caches() const {
   return least;
 }
 
-std::optional<DotProduct> Target::dotProductFor(const ContractionTypes& types) const {
-  for (const InstructionSet& set : instructionSets) {
-    if (const std::optional<DotProduct> found = set.dotProductFor(types)) return found;
-  }
-  return std::nullopt;
+DType Target::quantizedActivationType() const {
+  return platform.family == CpuFamily::X86_64 ? DType::UInt8 : DType::Int8;
 }
 
 PackedLayout Target::packedLayout(const ContractionTypes& types, DimExpr depth,
@@ -64,8 +61,10 @@ PackedLayout Target::packedLayout(const ContractionTypes& types, DimExpr depth,
   }
   // The sums in the widest vector of any CPU. Narrower vectors divide it.
   constexpr int64_t kPanelWidth = 16;
-  const std::optional<DotProduct> dot = dotProductFor(types);
-  return {kPanelWidth, dot && mod(depth, dot->depth) == 0 ? dot->depth : 1};
+  if (!types.areNarrow()) return {kPanelWidth};
+  // A lane's factors fill a 32-bit word. Only a depth that is known can be padded to that.
+  const auto interleave = static_cast<int64_t>(sizeof(int32_t) / sizeOf(types.right));
+  return {kPanelWidth, depth.constant() || mod(depth, interleave) == 0 ? interleave : 1};
 }
 
 Target portableTarget(const Platform& platform, Device device, Precision precision) {

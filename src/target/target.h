@@ -38,8 +38,8 @@ struct Target {
   bool isCuda() const { return device == Device::Cuda; }
   // For the passes, whose result serves all the instruction sets: the smallest of their caches.
   Caches caches() const;
-  // That of the best instruction set that has one.
-  std::optional<DotProduct> dotProductFor(const ContractionTypes& types) const;
+  // The type of 8-bit activations that its dot products multiply with int8 weights.
+  DType quantizedActivationType() const;
   // One layout serves all the instruction sets, so that an object holds its weights once.
   PackedLayout packedLayout(const ContractionTypes& types, DimExpr depth, DimExpr columns) const;
 };

@@ -6,6 +6,7 @@
 
 #include "support/dtype.h"
 #include "symbolic/dim_expr.h"
+#include "target/features.h"
 
 namespace pirc::cpu {
 
@@ -14,6 +15,7 @@ struct VectorUnit {
   int registers;
   bool hasFma;
   bool hasMasks;  // partial loads and stores cost no more than whole ones
+  Features features;
 
   bool hasFewRegisters() const { return registers <= 16; }
 

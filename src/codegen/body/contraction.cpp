@@ -82,6 +82,9 @@ Contraction::Contraction(const Operation& kernel, const ScalarBody& body,
       weightBuffer(operandPosition(kernel, body.contraction->operand(1)).value_or(-1)),
       pixelAxes(body.axes) {
   invariant(inputBuffer >= 0 && weightBuffer >= 0, "a contraction's operand is not in memory");
+  if (const Value* padding = prim::paddingOf(*body.contraction)) {
+    paddingBuffer = operandPosition(kernel, padding);
+  }
   const auto describe = body.contraction->is(prim::kPackedMatmul) ? describeMatmul : describeConv;
   describe(*this, *body.contraction, views[inputBuffer], views[weightBuffer]);
 }

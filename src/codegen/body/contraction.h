@@ -35,6 +35,8 @@ struct Contraction {
   // Of a depthwise convolution, only the interleave of 1 has a meaning.
   PackedLayout layout = {};
   int inputBuffer, weightBuffer;
+  // What a tap outside the input reads, by channel, if that is not 0.
+  std::optional<int> paddingBuffer;
 
   std::vector<Axis> pixelAxes;
   // Those of the last pixel axes. There are none if each output reads just its own pixel.

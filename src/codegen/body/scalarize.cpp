@@ -136,7 +136,10 @@ class Scalarizer {
     const DType dtype = op.result()->type.dtype;
     Values operands = op.operands();
     // Paddle rounds the product, and a comparison or a rounding could show the difference.
-    const bool mayFuse = isFloat(dtype) && !exact_.contains(op.result());
+    // What follows a contraction of integers has the same bits on every instruction set.
+    const bool mayFuse =
+        isFloat(dtype) && !exact_.contains(op.result()) &&
+        (body_.contraction == nullptr || isFloat(body_.contraction->result()->type.dtype));
     for (size_t side = 0; side < 2 && scalarOp == ScalarOp::Add && mayFuse; ++side) {
       const Operation* product = operands[side]->definingOp();
       if (prim::scalarOpOf(product) == ScalarOp::Mul && operands[side]->users().size() == 1) {
@@ -301,13 +304,13 @@ class Scalarizer {
     }
     const int sum = sumOfProducts(op, input, filter, loops);
     const ContractionTypes types = prim::typesOf(op);
-    if (!isFloat(types.right) || tapsOutside == 0) return sum;
+    if ((!isFloat(types.right) && prim::paddingOf(op) == nullptr) || tapsOutside == 0) return sum;
     const DimExpr atBorder = min(max(tapsOutside, 0), 1);
     return combine(ScalarOp::Add, types.accumulator, {sum, productsOfPadding(op, index, atBorder)});
   }
 
-  // What the taps outside the input add: 0, or NaN if a weight there is not finite. The loops run
-  // only where `atBorder` is 1.
+  // What the taps outside the input add. Even with a padding of 0, that is NaN if a weight there is
+  // not finite. The loops run only where `atBorder` is 1.
   int productsOfPadding(const Operation& op, const Dims& index, DimExpr atBorder) {
     const prim::ConvGeometry geometry = prim::ConvGeometry::of(op);
     const DType dtype = prim::typesOf(op).accumulator;
@@ -317,7 +320,11 @@ class Scalarizer {
       filter.push_back(addLoop(loops, 0, loops.empty() ? size * atBorder : size, size));
     }
     const int zero = body_.add({.kind = Kind::Constant, .dtype = dtype});
-    const int product = combine(ScalarOp::Mul, dtype, {zero, factorAt(op, 1, filter)});
+    const Dims& shape = op.operand(1)->type.shape;
+    const DimExpr group = floorDiv(index[1], floorDiv(shape[0], geometry.groups));
+    const int padding =
+        prim::paddingOf(op) != nullptr ? factorAt(op, 2, {group * shape[1] + filter[1]}) : zero;
+    const int product = combine(ScalarOp::Mul, dtype, {padding, factorAt(op, 1, filter)});
     int term = zero;
     for (size_t i = 0; i < geometry.sizes.size(); ++i) {
       const DimExpr position = index[i + 2] * geometry.strides[i] - geometry.pads[i] +

@@ -65,6 +65,7 @@ void BodyEmitter::emitStore(Ref value, DimExpr destination, const Point& point) 
 Ref BodyEmitter::emitApply(const ScalarNode& node, const loop::Refs& operands) {
   if (node.op == ScalarOp::Cast) return builder_.cast(operands[0], node.dtype);
   if (node.op == ScalarOp::Bitcast) return builder_.bitcast(operands[0], node.dtype);
+  if (node.op == ScalarOp::Quantize) return builder_.quantize(operands[0], node.dtype);
   return builder_.apply(node.op, operands);
 }
 

@@ -77,14 +77,12 @@ void addBatches(std::vector<KernelBatch>& batches, const InstructionSet& set,
 }  // namespace
 
 std::vector<InstructionSet> variantsFor(const Program& program, const Target& target) {
+  std::vector<ContractionTypes> used;
+  walk(program.body(), [&](const Operation& op) {
+    if (prim::isPackedContraction(op)) used.push_back(prim::typesOf(op));
+  });
   std::vector<InstructionSet> variants;
   for (const InstructionSet& set : target.instructionSets) {
-    Features used;
-    walk(program.body(), [&](const Operation& op) {
-      if (!op.is(prim::kPackedMatmul) && !op.is(prim::kPackedConv)) return;
-      const std::optional<DotProduct> dot = set.dotProductFor(prim::typesOf(op));
-      if (dot && dot->depth == prim::Packing::of(op).layout.interleave) used.add(dot->feature);
-    });
     const InstructionSet variant = set.limitedTo(used);
     std::erase_if(variants,
                   [&](const InstructionSet& other) { return other.id() == variant.id(); });

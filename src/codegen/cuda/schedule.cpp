@@ -23,6 +23,9 @@ void addVariantsOf(Scheduling& scheduling) {
   const Operation* contraction = scheduling.body.contraction;
   if (product(extentsOf(scheduling.body.axes)) == 0) return;
   if (contraction == nullptr) return scheduleMap(scheduling);
+  if (prim::paddingOf(*contraction) != nullptr) {
+    unsupported("on a GPU, padding a convolution with other values than 0");
+  }
   if (contraction->is(prim::kDepthwiseConv)) return scheduleDepthwise(scheduling);
   scheduleMatmul(scheduling);
 }

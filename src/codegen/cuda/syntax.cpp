@@ -102,6 +102,11 @@ std::string realLiteral(DType dtype, double value) {
 std::string applyText(ScalarOp op, DType from, DType to, std::span<const std::string> operands) {
   if (op == ScalarOp::Cast) return castText(from, to, operands[0]);
   if (op == ScalarOp::Bitcast) return fmt::format("bitCast<{}>({})", storedType(to), operands[0]);
+  if (op == ScalarOp::Quantize) {
+    const auto [lowest, highest] = levelsOf(to);
+    return fmt::format("{}(int(rintf(fminf(fmaxf({}, {}.f), {}.f))))", storedType(to), operands[0],
+                       lowest, highest);
+  }
   if (op == ScalarOp::Select) {
     return fmt::format("{} ? {} : {}", operands[0], operands[1], operands[2]);
   }

@@ -1,47 +1,103 @@
 #include "codegen/llvm/dot_product.h"
 
-#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
+#include <llvm/IR/IntrinsicsX86.h>
+
+#include <array>
+
+#include "codegen/llvm/vectors.h"
 
 namespace pirc::lowering {
 namespace {
 
 using llvm::Value;
+namespace Intrinsic = llvm::Intrinsic;
 
-int lanesIn(const Value* value) {
-  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
-  return vector == nullptr ? 1 : static_cast<int>(vector->getNumElements());
-}
-
-// Null if no instruction takes vectors of this width.
-Value* asInstruction(IrBuilder& ir, const DotProduct& dot, Value* sums, Value* a, Value* b) {
-  const int lanes = lanesIn(sums);
-  // Each lane's factors fill one 32-bit word.
-  const auto repeated = [&] {
-    return ir.CreateBitCast(ir.CreateVectorSplat(lanes, ir.CreateBitCast(a, ir.getInt32Ty())),
-                            b->getType());
-  };
-  if (dot.feature == Feature::NeonDotProduct && (lanes == 2 || lanes == 4)) {
-    const auto intrinsic = isSigned(dot.types.left) ? llvm::Intrinsic::aarch64_neon_sdot
-                                                    : llvm::Intrinsic::aarch64_neon_udot;
-    return ir.CreateIntrinsic(intrinsic, {sums->getType(), b->getType()}, {sums, b, repeated()});
+// Converts the factors to whatever vectors of their size the intrinsic takes.
+Value* callOnBits(IrBuilder& ir, Intrinsic::ID id, llvm::ArrayRef<llvm::Type*> overloads,
+                  llvm::SmallVector<Value*> operands) {
+  llvm::Function* function =
+      Intrinsic::getDeclaration(ir.GetInsertBlock()->getModule(), id, overloads);
+  for (unsigned i = 0; i < operands.size(); ++i) {
+    operands[i] = ir.CreateBitCast(operands[i], function->getArg(i)->getType());
   }
-  return nullptr;
+  return ir.CreateCall(function, operands);
 }
 
-Value* asMultiplyAdds(IrBuilder& ir, const ContractionTypes& types, Value* sums, Value* a,
-                      Value* b) {
-  const auto widened = [&](Value* factor, DType from) {
-    return from == types.accumulator ? factor : convert(ir, factor, from, types.accumulator);
+Value* onX86(IrBuilder& ir, const DotProduct& dot, Value* sums, Value* a, Value* b) {
+  // For 4, 8 and 16 lanes.
+  using ByWidth = std::array<Intrinsic::ID, 3>;
+  constexpr ByWidth kBytes = {Intrinsic::x86_avx512_vpdpbusd_128,
+                              Intrinsic::x86_avx512_vpdpbusd_256,
+                              Intrinsic::x86_avx512_vpdpbusd_512};
+  constexpr ByWidth kWords = {Intrinsic::x86_avx512_vpdpwssd_128,
+                              Intrinsic::x86_avx512_vpdpwssd_256,
+                              Intrinsic::x86_avx512_vpdpwssd_512};
+  constexpr ByWidth kWordsInTwoSteps = {Intrinsic::x86_sse2_pmadd_wd, Intrinsic::x86_avx2_pmadd_wd,
+                                        Intrinsic::x86_avx512_pmaddw_d_512};
+  constexpr ByWidth kFloats = {Intrinsic::x86_avx512bf16_dpbf16ps_128,
+                               Intrinsic::x86_avx512bf16_dpbf16ps_256,
+                               Intrinsic::x86_avx512bf16_dpbf16ps_512};
+  const int width = lanesIn(sums) / 8;
+  if (dot.form == DotProduct::Form::TwoSteps) {
+    return ir.CreateAdd(sums, callOnBits(ir, kWordsInTwoSteps[width], {}, {a, b}));
+  }
+  const ByWidth& ids = isFloat(dot.types.left) ? kFloats : dot.depth == 4 ? kBytes : kWords;
+  return callOnBits(ir, ids[width], {}, {sums, a, b});
+}
+
+Value* onArm(IrBuilder& ir, const DotProduct& dot, Value* sums, Value* a, Value* b) {
+  const bool ofMatrices = dot.form == DotProduct::Form::Matrices;
+  if (isFloat(dot.types.left)) {
+    if (ofMatrices) return callOnBits(ir, Intrinsic::aarch64_neon_bfmmla, {}, {sums, a, b});
+    llvm::Type* factors = a->getType()->getWithNewType(ir.getBFloatTy());
+    return callOnBits(ir, Intrinsic::aarch64_neon_bfdot, {sums->getType(), factors}, {sums, b, a});
+  }
+  // By how many of the factors are signed.
+  constexpr Intrinsic::ID kDots[] = {Intrinsic::aarch64_neon_udot, Intrinsic::aarch64_neon_usdot,
+                                     Intrinsic::aarch64_neon_sdot};
+  constexpr Intrinsic::ID kMatrices[] = {
+      Intrinsic::aarch64_neon_ummla, Intrinsic::aarch64_neon_usmmla, Intrinsic::aarch64_neon_smmla};
+  const int signs = int{isSigned(dot.types.left)} + int{isSigned(dot.types.right)};
+  // Only the second factor can be one lane of a register, which saves broadcasting it.
+  if (!ofMatrices && signs != 1) std::swap(a, b);
+  return callOnBits(ir, (ofMatrices ? kMatrices : kDots)[signs], {sums->getType(), a->getType()},
+                    {sums, a, b});
+}
+
+// Each lane's factors fill one 32-bit word.
+Value* asInstructions(IrBuilder& ir, const InstructionSet& set, const DotProduct& dot, Value* sums,
+                      Value* a, Value* b) {
+  const auto depth = static_cast<int>(dot.depth);
+  const auto emit = set.features.has(Feature::Neon) ? onArm : onX86;
+  return byParts(ir, lanesIn(sums), 4, set.vectorUnit().bytes / 4, [&](int first, int lanes) {
+    Value* right = partOf(ir, b, first * depth, lanes * depth);
+    Value* left =
+        lanesIn(a) == depth
+            ? ir.CreateBitCast(ir.CreateVectorSplat(lanes, ir.CreateBitCast(a, ir.getInt32Ty())),
+                               right->getType())
+            : partOf(ir, a, first * depth, lanes * depth);
+    return emit(ir, dot, partOf(ir, sums, first, lanes), left, right);
+  });
+}
+
+// Lane l takes its `depth` factors from `a` at `left[l]`, and from `b` at `right[l]`.
+Value* asMultiplyAdds(IrBuilder& ir, const ContractionTypes& types, int depth, Value* sums,
+                      Value* a, llvm::SmallVector<int> left, Value* b,
+                      llvm::SmallVector<int> right) {
+  const auto next = [&](Value* factors, llvm::SmallVector<int>& picks, DType from) {
+    Value* picked = picks.size() == 1 ? ir.CreateExtractElement(factors, picks[0])
+                                      : ir.CreateShuffleVector(factors, picks);
+    for (int& pick : picks) ++pick;
+    if (isHalf(from) && !picked->getType()->isFPOrFPVectorTy()) {
+      picked = fromStored(ir, picked, from);
+    }
+    return from == types.accumulator ? picked : convert(ir, picked, from, types.accumulator);
   };
-  const int lanes = lanesIn(sums), depth = lanesIn(a);
   for (int step = 0; step < depth; ++step) {
-    Value* left = widened(ir.CreateExtractElement(a, step), types.left);
-    if (lanes > 1) left = ir.CreateVectorSplat(lanes, left);
-    Value* right = lanes > 1 ? ir.CreateShuffleVector(b, llvm::createStrideMask(step, depth, lanes))
-                             : ir.CreateExtractElement(b, step);
+    Value* factor = next(a, left, types.left);
     sums =
-        apply(ir, ScalarOp::MulAdd, types.accumulator, {left, widened(right, types.right), sums});
+        apply(ir, ScalarOp::MulAdd, types.accumulator, {factor, next(b, right, types.right), sums});
   }
   return sums;
 }
@@ -50,9 +106,22 @@ Value* asMultiplyAdds(IrBuilder& ir, const ContractionTypes& types, Value* sums,
 
 Value* dotProduct(IrBuilder& ir, const InstructionSet& set, const ContractionTypes& types,
                   Value* sums, Value* a, Value* b) {
-  const std::optional<DotProduct> dot = set.dotProductFor(types);
-  Value* result = dot && dot->depth == lanesIn(a) ? asInstruction(ir, *dot, sums, a, b) : nullptr;
-  return result != nullptr ? result : asMultiplyAdds(ir, types, sums, a, b);
+  const int lanes = lanesIn(sums), depth = lanesIn(b) / lanes;
+  const std::optional<DotProduct> dot = set.features.dotProductFor(types);
+  if (dot && dot->depth == depth && b->getType()->isIntOrIntVectorTy()) {
+    return asInstructions(ir, set, *dot, sums, a, b);
+  }
+  return asMultiplyAdds(ir, types, depth, sums, a,
+                        llvm::createStrideMask(0, lanesIn(a) == depth ? 0 : depth, lanes), b,
+                        llvm::createStrideMask(0, depth, lanes));
+}
+
+Value* matrixProduct(IrBuilder& ir, const InstructionSet& set, const ContractionTypes& types,
+                     Value* sums, Value* a, Value* b) {
+  const int depth = lanesIn(a) / 2;
+  const std::optional<DotProduct> product = set.features.matrixProductFor(types);
+  if (product && product->depth == depth) return onArm(ir, *product, sums, a, b);
+  return asMultiplyAdds(ir, types, depth, sums, a, {0, 0, depth, depth}, b, {0, depth, 0, depth});
 }
 
 }  // namespace pirc::lowering

@@ -1,3 +1,5 @@
+// The loop IR's `Dot` and `MatrixDot`: an instruction where the set has it, and else multiply-adds.
+// Factors of bfloat16 are given as their bits.
 #pragma once
 
 #include "codegen/llvm/arithmetic.h"
@@ -5,9 +7,9 @@
 
 namespace pirc::lowering {
 
-// The loop IR's `Dot`: one instruction where the set has it, and else a multiply-add for each lane
-// of `a`.
 llvm::Value* dotProduct(IrBuilder& ir, const InstructionSet& set, const ContractionTypes& types,
                         llvm::Value* sums, llvm::Value* a, llvm::Value* b);
+llvm::Value* matrixProduct(IrBuilder& ir, const InstructionSet& set, const ContractionTypes& types,
+                           llvm::Value* sums, llvm::Value* a, llvm::Value* b);
 
 }  // namespace pirc::lowering

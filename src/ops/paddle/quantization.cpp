@@ -13,7 +13,7 @@ namespace {
 using namespace prim;
 
 // The largest quantised value.
-double levelsOf(int64_t bits) {
+double largestLevel(int64_t bits) {
   constexpr int64_t kMostBits = 16;
   if (bits < 1 || bits > kMostBits) fail("{} bits are not from 1 to {}", bits, kMostBits);
   return std::ldexp(1, static_cast<int>(bits) - 1) - 1;
@@ -29,12 +29,12 @@ Tensor quantizeTo(const Call& c, Tensor scale, double levels) {
   return roundHalfAway(clamp(c.x(), 0 - scale, scale) * factor);
 }
 
-Tensor quantize(const Call& c, Tensor scale) {
-  return quantizeTo(c, scale, levelsOf(c.integer("bit_length")));
+Tensor toLevels(const Call& c, Tensor scale) {
+  return quantizeTo(c, scale, largestLevel(c.integer("bit_length")));
 }
 
 Tensor quantizeAndRestore(const Call& c, Tensor scale) {
-  return quantize(c, scale) * scale / levelsOf(c.integer("bit_length"));
+  return toLevels(c, scale) * scale / largestLevel(c.integer("bit_length"));
 }
 
 using Quantizer = Tensor (*)(const Call&, Tensor scale);
@@ -77,21 +77,21 @@ Tensor dequantizeChannels(const Call& c) {
     fail("takes one or two scales, and a number of bits for each");
   }
   if (scales.size() == 1) {
-    return c.x() * perChannel(scales[0], c.x(), c.integer("quant_axis")) / levelsOf(bits[0]);
+    return c.x() * perChannel(scales[0], c.x(), c.integer("quant_axis")) / largestLevel(bits[0]);
   }
   const Tensor scaled = c.x() * perChannel(scales[0], c.x(), c.integer("x_num_col_dims"));
-  return scaled * reshape(scales[1], {}) / (levelsOf(bits[0]) * levelsOf(bits[1]));
+  return scaled * reshape(scales[1], {}) / (largestLevel(bits[0]) * largestLevel(bits[1]));
 }
 
 // Paddle's kernels are symmetric: they read neither the zero point nor `qmin`.
-Tensor convertLinearly(bool toLevels, const Call& c) {
-  if (toLevels) requireInference(c);
+Tensor convertLinearly(bool quantizes, const Call& c) {
+  if (quantizes) requireInference(c);
   if (c.flag("only_observer")) return c.x();
   const int64_t axis = c.integer("quant_axis");
   const Tensor stored = c.tensor("scale");
   const Tensor scale = axis < 0 ? reshape(stored, {}) : perChannel(stored, c.x(), axis);
-  const double levels = c.has("qmax") ? c.real("qmax") : levelsOf(c.integer("bit_length"));
-  if (!toLevels) return cast(c.x(), scale.dtype()) * scale / levels;
+  const double levels = c.has("qmax") ? c.real("qmax") : largestLevel(c.integer("bit_length"));
+  if (!quantizes) return cast(c.x(), scale.dtype()) * scale / levels;
   constexpr double kLargestFloat8[] = {448, 57344};
   if (contains(kLargestFloat8, levels)) unsupported("quantising to 8-bit floats");
   return quantizeTo(c, scale, levels);
@@ -124,7 +124,7 @@ void declareFakes(Declarer& ops, std::string_view verb, Quantizer quantizer) {
 }  // namespace
 
 void declareQuantization(Declarer& ops) {
-  declareFakes(ops, "quantize", quantize);
+  declareFakes(ops, "quantize", toLevels);
   declareFakes(ops, "quantize_dequantize", quantizeAndRestore);
 
   ops.define("fake_channel_wise_quantize_dequantize_abs_max",
@@ -139,7 +139,7 @@ void declareQuantization(Declarer& ops) {
       .legacy("fake_quantize_range_abs_max",
               "InScale=in_scale, OutScale=scale_out, OutScales=scales_out")
       .updates("scale_out, scales_out", updatesScale)
-      .expands(std::bind_front(byStoredScale, quantize));
+      .expands(std::bind_front(byStoredScale, toLevels));
 
   ops.define("moving_average_abs_max_scale",
              fmt::format("Tensor x, {} -> {}, Tensor(state_out), Tensor(accum_out)", kAverages,

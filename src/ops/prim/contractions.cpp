@@ -70,7 +70,7 @@ Type inferMatmul(const Operation& op, const ShapeRules& rules) {
 Type inferPackedMatmul(const Operation& op, const ShapeRules& rules) {
   const FactorTypes factors(op);
   const Dims& right = factors.right.shape;
-  factors.expect(right.size() >= 3);
+  factors.expect(right.size() >= 3 && factors.left.rank() >= 2);
   const Packing packing = Packing::of(op);
   const auto panelAxis = right.end() - 3;
   requirePanels(rules, op, *panelAxis, packing.channels);
@@ -102,6 +102,16 @@ Type convType(const Operation& op, DimExpr inputChannels, DimExpr outputChannels
   if (mod(inputChannels, geometry.groups) != 0 || mod(outputChannels, geometry.groups) != 0) {
     fail("the filter {} does not divide into {} groups", str(op.operand(1)->type.shape),
          geometry.groups);
+  }
+  if (const Value* padding = paddingOf(op)) {
+    if (isFloat(input.dtype) || isFloat(op.operand(1)->type.dtype)) {
+      unsupported("padding a convolution of floats with other values than 0");
+    }
+    expectSameDType(padding->type, input);
+    if (padding->type.shape != Dims{inputChannels}) {
+      fail("the padding {} needs a value for each of {} channels", padding->type.str(),
+           inputChannels.str());
+    }
   }
   Dims shape = {input.shape[0], outputChannels};
   shape.insert(shape.end(), geometry.sizes.begin(), geometry.sizes.end());
@@ -162,7 +172,9 @@ Tensor createContraction(std::string_view name, const Factors& factors, Attribut
   const ContractionTypes types = {factors.left.dtype(), factors.right.dtype(), accumulator};
   attributes.erase(kAccumulator);
   if (factors.accumulator && !types.isUniform()) attributes.emplace(kAccumulator, accumulator);
-  return factors.left.builder().create(name, {factors.left, factors.right}, std::move(attributes));
+  Tensors operands = {factors.left, factors.right};
+  if (factors.padding) operands.push_back(*factors.padding);
+  return factors.left.builder().create(name, operands, std::move(attributes));
 }
 
 Attributes withPacking(Attributes attributes, const PackedLayout& layout, DimExpr channels) {
@@ -192,10 +204,13 @@ void defineContractions(OpRegistry& registry) {
   define(registry, kMatmul, 2, inferMatmul).attach(AttributeNames(kAccumulator));
   define(registry, kPackedMatmul, 2, inferPackedMatmul)
       .attach(AttributeNames(kAccumulator, "channels", kInterleave));
-  define(registry, kConv, 2, inferConv).attach(convAttributes());
+  const auto definePadded = [&](std::string_view name, TypeRule rule) -> OpInfo& {
+    return define(registry, name, {2, 3}, std::move(rule));
+  };
+  definePadded(kConv, inferConv).attach(convAttributes());
   define(registry, kConvTranspose, 2, inferConvTranspose).attach(convAttributes());
-  define(registry, kDepthwiseConv, 2, inferDepthwiseConv).attach(convAttributes());
-  define(registry, kPackedConv, 2, inferPackedConv).attach(convAttributes("channels", kInterleave));
+  definePadded(kDepthwiseConv, inferDepthwiseConv).attach(convAttributes());
+  definePadded(kPackedConv, inferPackedConv).attach(convAttributes("channels", kInterleave));
   define(registry, kWinogradConv, 4, inferWinogradConv)
       .attach(convAttributes("channels", "sparse"));
 }
@@ -240,9 +255,13 @@ Packing Packing::of(const Operation& op) {
     fail("{} is not packed in panels whose width is a power of two from {} to {}", packed.str(),
          PackedLayout::kNarrowestPanel, PackedLayout::kWidestPanel);
   }
-  return {{group / interleave, interleave},
-          op.attr("channels").asDim(),
-          packed.shape[packed.rank() - 2] * interleave};
+  // Any depth but one that the last group of rows ends in is an error, which shape inference finds.
+  const DimExpr rows = packed.shape[packed.rank() - 2] * interleave;
+  const Dims& left = op.operand(0)->type.shape;
+  const DimExpr given =
+      op.is(kPackedMatmul) ? left.back() : floorDiv(left[1], ConvGeometry::of(op).groups);
+  const bool isPadded = given.constant() && ceilDiv(given, interleave) * interleave == rows;
+  return {{group / interleave, interleave}, op.attr("channels").asDim(), isPadded ? given : rows};
 }
 
 ContractionTypes typesOf(const Operation& contraction) {
@@ -251,8 +270,14 @@ ContractionTypes typesOf(const Operation& contraction) {
 }
 
 Factors factorsOf(const Operation& contraction, Builder& builder) {
-  return {builder(contraction.operand(0)), builder(contraction.operand(1)),
-          typesOf(contraction).accumulator};
+  Factors factors = {builder(contraction.operand(0)), builder(contraction.operand(1)),
+                     typesOf(contraction).accumulator};
+  if (Value* padding = paddingOf(contraction)) factors.padding = builder(padding);
+  return factors;
+}
+
+Value* paddingOf(const Operation& contraction) {
+  return contraction.operands().size() == 3 ? contraction.operand(2) : nullptr;
 }
 
 bool convertsExactly(DType from, DType to) {
@@ -275,8 +300,9 @@ Tensor convTranspose(const Factors& factors, const ConvGeometry& geometry) {
 }
 
 Tensor withFactors(const Operation& contraction, Tensor left, Tensor right) {
-  const Tensor result = createContraction(
-      contraction.name(), {left, right, typesOf(contraction).accumulator}, contraction.attributes);
+  Factors factors = {left, right, typesOf(contraction).accumulator};
+  if (Value* padding = paddingOf(contraction)) factors.padding = left.builder()(padding);
+  const Tensor result = createContraction(contraction.name(), factors, contraction.attributes);
   result.value()->definingOp()->location = contraction.location;
   return result;
 }

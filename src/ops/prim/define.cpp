@@ -26,10 +26,10 @@ OpInfo& defineChecked(OpRegistry& registry, std::string_view name, Verify check,
 
 }  // namespace
 
-OpInfo& define(OpRegistry& registry, std::string_view name, int arity, TypeRule rule,
+OpInfo& define(OpRegistry& registry, std::string_view name, Arity arity, TypeRule rule,
                std::vector<Trait> traits) {
   const auto check = [arity](const Operation& op) {
-    expectOperands(op, arity == kOneOrMore ? std::max<size_t>(op.operands().size(), 1) : arity);
+    expectOperands(op, std::clamp<size_t>(op.operands().size(), arity.least, arity.most));
     if (op.results().size() != 1) fail("a primitive has one result");
   };
   const auto infer = [typeRule = std::move(rule)](Operation& op, const ShapeRules& rules) {

@@ -1,15 +1,23 @@
 // How the files of this folder register their primitives.
 #pragma once
 
+#include <limits>
+
 #include "ops/prim.h"
 
 namespace pirc::prim {
 
-inline constexpr int kOneOrMore = -1;
+// How many operands an op takes.
+struct Arity {
+  constexpr Arity(int exactly) : Arity(exactly, exactly) {}
+  constexpr Arity(int from, int to) : least(from), most(to) {}
+  int least, most;
+};
+inline constexpr Arity kOneOrMore = {1, std::numeric_limits<int>::max()};
 using TypeRule = std::function<Type(Operation&, const ShapeRules&)>;
 
 // An op with `arity` tensor operands and one result.
-OpInfo& define(OpRegistry& registry, std::string_view name, int arity, TypeRule rule,
+OpInfo& define(OpRegistry& registry, std::string_view name, Arity arity, TypeRule rule,
                std::vector<Trait> traits = {Trait::Pure});
 // One with any number of each, and the function that builds it.
 OpInfo& defineVariadic(OpRegistry& registry, std::string_view name,

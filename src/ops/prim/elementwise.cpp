@@ -8,7 +8,9 @@ namespace {
 std::string opName(ScalarOp op) { return fmt::format("prim.{}", infoOf(op).name); }
 
 // Whether the op states its result's element type, in the attribute `dtype`.
-bool statesDType(ScalarOp op) { return op == ScalarOp::Cast || op == ScalarOp::Bitcast; }
+bool statesDType(ScalarOp op) {
+  return op == ScalarOp::Cast || op == ScalarOp::Bitcast || op == ScalarOp::Quantize;
+}
 
 bool accepts(ScalarOpInfo::Domain domain, DType dtype) {
   switch (domain) {
@@ -60,6 +62,10 @@ Type inferElementwise(ScalarOp scalarOp, const Operation& op, const ShapeRules& 
   if (scalarOp == ScalarOp::Bitcast && (sizeOf(dtype) != sizeOf(last.dtype) || sizeOf(dtype) < 4)) {
     unsupported(fmt::format("reading the bits of {} as {}", nameOf(last.dtype), nameOf(dtype)));
   }
+  if (scalarOp == ScalarOp::Quantize &&
+      (last.dtype != DType::Float32 || (dtype != DType::Int8 && dtype != DType::UInt8))) {
+    unsupported(fmt::format("quantising {} to {}", nameOf(last.dtype), nameOf(dtype)));
+  }
   for (const DType used : {dtype, last.dtype}) {
     if (!isComputable(used)) unsupported(fmt::format("computing in {}", nameOf(used)));
   }
@@ -109,6 +115,10 @@ Tensor cast(Tensor x, DType dtype) {
 
 Tensor bitcast(Tensor x, DType dtype) {
   return x.builder().create(opName(ScalarOp::Bitcast), {x}, {{"dtype", dtype}});
+}
+
+Tensor quantize(Tensor x, DType dtype) {
+  return x.builder().create(opName(ScalarOp::Quantize), {x}, {{"dtype", dtype}});
 }
 
 std::optional<ScalarOp> scalarOpOf(const Operation* op) {

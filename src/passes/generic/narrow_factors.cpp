@@ -153,10 +153,11 @@ Value* scaleAfterwards(Program& program, Operation& op) {
 
 // A tile would widen an activation again for each block of channels, unless it has no need to.
 Value* dropCasts(Program& program, const Target& target, Operation& op) {
-  if (!isContraction(op) || isPackedContraction(op)) return nullptr;
+  if (!isContraction(op) || isPackedContraction(op) || paddingOf(op) != nullptr) return nullptr;
   Value* left = beforeWidening(op.operand(0));
   Value* right = beforeWidening(op.operand(1));
-  if (!target.dotProductFor({left->type.dtype, right->type.dtype, typesOf(op).accumulator})) {
+  const ContractionTypes types = {left->type.dtype, right->type.dtype, typesOf(op).accumulator};
+  if (!target.isCpu() || !types.areNarrow()) {
     if (!isWeightMatrix(left)) left = op.operand(0);
     right = op.operand(1);
   }

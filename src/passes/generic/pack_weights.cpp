@@ -26,7 +26,13 @@ Tensor packPanels(Tensor weights, int64_t outerAxes, const PackedLayout& layout)
   };
   weights = moveAxis(withLastAxes(weights, 1, {panels, layout.panelWidth}), -2, outerAxes);
   if (layout.interleave > 1) {
-    const DimExpr groups = floorDiv(weights.dim(-2), layout.interleave);
+    const DimExpr groups = ceilDiv(weights.dim(-2), layout.interleave);
+    Dims missing = weights.shape();
+    missing.end()[-2] = groups * layout.interleave - weights.dim(-2);
+    if (missing.end()[-2] != 0) {
+      const Tensor zeros = broadcastTo(scalar(weights.builder(), weights.dtype(), 0), missing);
+      weights = concat({weights, zeros}, weights.rank() - 2);
+    }
     weights = withLastAxes(weights, 2, {groups, layout.interleave, layout.panelWidth});
     weights = withLastAxes(moveAxis(weights, -2, -1), 2, {layout.panelWidth * layout.interleave});
   }
@@ -40,10 +46,10 @@ Tensor packMatmul(Factors factors, const PackedLayout& layout) {
 }
 
 Tensor packConv(const Factors& factors, const ConvGeometry& geometry, const PackedLayout& layout) {
-  auto [x, filter, accumulator] = factors;
+  auto [x, filter, accumulator, padding] = factors;
   if (geometry.groups > 1 && filter.dim(0) == geometry.groups && filter.dim(1) == 1) {
     const Tensor taps = rowMajor(moveAxis(dropAxes(filter, {1}), 0, -1));
-    return depthwiseConv({copyAs(x, channelsLast(x.rank())), taps, accumulator}, geometry);
+    return depthwiseConv({copyAs(x, channelsLast(x.rank())), taps, accumulator, padding}, geometry);
   }
   // A picture's few planes are read where they lie; many would thrash the cache.
   constexpr int64_t kFewChannels = 4;
@@ -53,7 +59,7 @@ Tensor packConv(const Factors& factors, const ConvGeometry& geometry, const Pack
   grouped[0] = floorDiv(grouped[0], geometry.groups);
   grouped.insert(grouped.begin(), geometry.groups);
   const Tensor byTap = moveAxis(moveAxis(reshape(filter, grouped), 2, -1), 1, -1);
-  return packedConv({x, packPanels(byTap, 1, layout), accumulator}, geometry, layout,
+  return packedConv({x, packPanels(byTap, 1, layout), accumulator, padding}, geometry, layout,
                     filter.dim(0));
 }
 

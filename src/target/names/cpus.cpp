@@ -73,7 +73,7 @@ InstructionSet instructionSetNamed(const std::string& name, const Platform& plat
   });
   InstructionSet set(*level, isNative ? llvm::sys::getHostCPUName().str() : name);
   for (const Extension& extension : extensionsOf(platform.family)) {
-    if (features.contains(extension.name)) set.features.add(extension.feature);
+    if (extension.level == level->id && features.contains(extension.name)) set.add(extension);
   }
   return set;
 }

@@ -1,6 +1,6 @@
 // Padding costs no copy and no second version of the tile. A row of pixels skips the rows of taps
 // that fall outside the input; otherwise the few pointers that could stray are redirected to a run
-// of zeros.
+// of zeros, or to the zero points.
 #include "codegen/cpu/contraction/tile_emitter.h"
 
 #include "codegen/body/index_symbols.h"
@@ -58,7 +58,9 @@ class TileEmitter {
 
   int64_t pixelCount() const { return std::ssize(tile_.pixels); }
   bool isLast(size_t axis) const { return axis + 1 == contraction_.windows.size(); }
-  bool pixelsAgreeOn(size_t axis) const { return tile_.isRow && !isLast(axis); }
+  bool pixelsAgreeOn(size_t axis) const {
+    return tile_.isRow && !isLast(axis) && !contraction_.paddingBuffer;
+  }
   bool skipsAlong(size_t axis) const {
     return pixelsAgreeOn(axis) &&
            !contraction_.windows[axis].staysInside(1, 0, contraction_.windows[axis].reach());
@@ -122,10 +124,14 @@ class TileEmitter {
     return offset;
   }
 
-  Address orZeros(Address address, Ref inside, int64_t elements) {
+  Address orPadding(Address address, Ref inside, DimExpr channel, int64_t elements) {
     if (inside == kNone) return address;
-    const Ref zeros = builder_.zeros(elements * static_cast<int64_t>(sizeOf(types_.left)));
-    return {builder_.apply(ScalarOp::Select, {inside, builder_.pointer(address), zeros})};
+    const Ref padding = paddingFrom(builder_, contraction_, channel, elements);
+    return {builder_.apply(ScalarOp::Select, {inside, builder_.pointer(address), padding})};
+  }
+
+  Ref both(Ref a, Ref b) {
+    return a == kNone ? b : b == kNone ? a : builder_.apply(ScalarOp::And, {a, b});
   }
 
   Ref widened(Ref factor) { return builder_.cast(factor, types_.accumulator); }
@@ -208,21 +214,26 @@ class TileEmitter {
     });
   }
 
-  // Whether a pixel's tap is inside the input; kNone if it is sure to be.
+  // Whether a pixel's tap is inside the input along the axes of `taps`; kNone if it is sure to be.
   Ref tapIsInside(int64_t pixel, const Dims& taps) {
     Ref inside = kNone;
     for (size_t axis = 0; axis < taps.size(); ++axis) {
       const WindowAxis& window = contraction_.windows[axis];
-      const int64_t lowest = tile_.isRow ? pixel * window.step : 0;
+      const bool isAlongRow = tile_.isRow && isLast(axis);
+      const int64_t lowest = isAlongRow ? pixel * window.step : 0;
       if (pixelsAgreeOn(axis) ||
-          window.staysInside(tile_.isRow ? pixelCount() : 1, lowest, lowest + window.reach())) {
+          window.staysInside(isAlongRow ? pixelCount() : 1, lowest, lowest + window.reach())) {
         continue;
       }
       const Ref here =
           builder_.within(inputPosition(tile_.pixels[pixel], taps, axis), window.inputSize);
-      inside = inside == kNone ? here : builder_.apply(ScalarOp::And, {inside, here});
+      inside = both(inside, here);
     }
     return inside;
+  }
+
+  bool loadsWholeGroups() const {
+    return contraction_.inputDepthStride == 1 && mod(contraction_.depth, layout_.interleave) == 0;
   }
 
   void addDenseTap(const Dims& taps) {
@@ -231,8 +242,9 @@ class TileEmitter {
     for (int64_t pixel = 0; pixel < pixelCount(); ++pixel) {
       inputs.push_back(inputAt(tile_.pixels[pixel], taps, tile_.group * contraction_.depth));
       guards.push_back(tapIsInside(pixel, taps));
-      if (contraction_.inputDepthStride != 1) continue;
-      inputs.back() = orZeros(inputs.back(), guards.back(), contraction_.depth.range().max);
+      if (!loadsWholeGroups()) continue;
+      inputs.back() = orPadding(inputs.back(), guards.back(), tile_.group * contraction_.depth,
+                                contraction_.depth.range().max);
       guards.back() = kNone;
     }
     const std::vector<Address> panels =
@@ -263,9 +275,14 @@ class TileEmitter {
       return builder_.advance(pixel, types_.left, (step + i) * contraction_.inputDepthStride);
     };
     const auto count = static_cast<int>(layout_.interleave);
-    if (contraction_.inputDepthStride == 1) return builder_.load(at(0), types_.left, count, count);
+    if (loadsWholeGroups()) return builder_.load(at(0), types_.left, count, count);
     return builder_.pack(mapTo(sequence(0, count), [&](int64_t i) {
-      return builder_.load(orZeros(at(i), inside, 1), types_.left);
+      const Address own = orPadding(at(i), inside, tile_.group * contraction_.depth + step + i, 1);
+      if (i == 0 || mod(contraction_.depth, count) == 0) return builder_.load(own, types_.left);
+      const Ref zero = builder_.zeros(static_cast<int64_t>(sizeOf(types_.left)));
+      const Ref exists = builder_.within(step + i, contraction_.depth);
+      return builder_.load(
+          {builder_.apply(ScalarOp::Select, {exists, builder_.pointer(own), zero})}, types_.left);
     }));
   }
 
@@ -275,7 +292,8 @@ class TileEmitter {
     constexpr int64_t kShallow = 4;
     constexpr int64_t kDeep = 32;
     const DimExpr depth = contraction_.depth;
-    const int64_t interleave = layout_.interleave, mostGroups = depth.range().max / interleave;
+    const int64_t interleave = layout_.interleave,
+                  mostGroups = ceilDiv(depth, interleave).range().max;
     const int64_t productsInLoop = mostGroups >= kDeep ? 48 : 24;
     int64_t unroll = std::clamp<int64_t>(
         productsInLoop / (pixelCount() * std::ssize(tile_.channels)), 1, kShallow);
@@ -311,6 +329,7 @@ class TileEmitter {
         readersOfColumn[pixel * window.step + tap * window.dilation].emplace_back(pixel, tap);
       }
     }
+    const Ref rowIsInside = tapIsInside(0, {taps.begin(), taps.end() - 1});
     const int64_t laterTaps = (window.taps - count) * window.dilation;
     for (size_t vector = 0; vector < tile_.channels.size(); ++vector) {
       const Strip& strip = tile_.channels[vector];
@@ -318,8 +337,10 @@ class TileEmitter {
         const Ref inside = window.staysInside(pixelCount(), column, column + laterTaps)
                                ? kNone
                                : builder_.within(start + column, window.inputSize);
-        const Address at = orZeros(builder_.advance(row, types_.left, column * window.inputStride),
-                                   inside, std::ssize(tile_.channels) * firstStrip.lanes);
+        const Address at =
+            orPadding(builder_.advance(row, types_.left, column * window.inputStride),
+                      both(rowIsInside, inside), firstStrip.first,
+                      std::ssize(tile_.channels) * firstStrip.lanes);
         const Ref input =
             builder_.load(builder_.advance(at, types_.left, strip.first - firstStrip.first),
                           types_.left, strip.lanes, strip.count);
@@ -360,6 +381,15 @@ std::vector<Point> Tile::results(const Contraction& contraction) const {
     }
   }
   return points;
+}
+
+Ref paddingFrom(loop::Builder& builder, const Contraction& contraction, DimExpr channel,
+                int64_t elements) {
+  const DType dtype = contraction.types.left;
+  if (!contraction.paddingBuffer)
+    return builder.zeros(elements * static_cast<int64_t>(sizeOf(dtype)));
+  return builder.pointer(
+      builder.address(builder.buffer(*contraction.paddingBuffer), dtype, channel));
 }
 
 Refs addProducts(loop::Builder& builder, const Contraction& contraction, const Tile& tile,

@@ -32,6 +32,10 @@ struct Tile {
   std::vector<Point> results(const Contraction& contraction) const;
 };
 
+// Points at what taps outside the input read, for so many channels from this one on.
+loop::Ref paddingFrom(loop::Builder& builder, const Contraction& contraction, DimExpr channel,
+                      int64_t elements);
+
 // The sums, after the contraction's products have been added to them, but for the skipped ones.
 loop::Refs addProducts(loop::Builder& builder, const Contraction& contraction, const Tile& tile,
                        const loop::Refs& sums);

@@ -64,7 +64,13 @@ Ref Builder::apply(ScalarOp op, std::vector<Ref> operands) {
   return pure({Opcode::Apply, type, std::move(operands), 0, op});
 }
 
-Ref Builder::dot(Ref sums, Ref a, Ref b) { return pure({Opcode::Dot, typeOf(sums), {sums, a, b}}); }
+Ref Builder::dot(Ref sums, Ref a, Ref b, bool ofBits) {
+  return pure({Opcode::Dot, typeOf(sums), {sums, a, b}, ofBits ? 1 : 0});
+}
+
+Ref Builder::matrixDot(Ref sums, Ref a, Ref b, bool ofBits) {
+  return pure({Opcode::MatrixDot, typeOf(sums), {sums, a, b}, ofBits ? 1 : 0});
+}
 
 Ref Builder::cast(Ref value, DType dtype) {
   if (typeOf(value).dtype == dtype) return value;
@@ -72,7 +78,14 @@ Ref Builder::cast(Ref value, DType dtype) {
 }
 
 Ref Builder::bitcast(Ref value, DType dtype) {
-  return pure({Opcode::Apply, {dtype, typeOf(value).lanes}, {value}, 0, ScalarOp::Bitcast});
+  const ValueType from = typeOf(value);
+  if (from.dtype == dtype) return value;
+  const auto lanes = static_cast<int>(from.lanes * sizeOf(from.dtype) / sizeOf(dtype));
+  return pure({Opcode::Apply, {dtype, lanes}, {value}, 0, ScalarOp::Bitcast});
+}
+
+Ref Builder::quantize(Ref value, DType dtype) {
+  return pure({Opcode::Apply, {dtype, typeOf(value).lanes}, {value}, 0, ScalarOp::Quantize});
 }
 
 Ref Builder::splat(Ref value, int lanes) {
@@ -90,6 +103,21 @@ Ref Builder::pack(std::vector<Ref> scalars) {
 Ref Builder::extract(Ref vector, int first, int lanes) {
   if (typeOf(vector).lanes == lanes) return vector;
   return pure({Opcode::Extract, {typeOf(vector).dtype, lanes}, {vector}, first});
+}
+
+Ref Builder::shuffle(Ref a, Ref b, std::vector<int> picks) {
+  const ValueType type = {typeOf(a).dtype, static_cast<int>(picks.size())};
+  return pure({Opcode::Shuffle, type, {a, b}, 0, ScalarOp::Copy, std::move(picks)});
+}
+
+Ref Builder::concat(std::span<const Ref> vectors) {
+  if (typeOf(vectors[0]).lanes == 1) return pack({vectors.begin(), vectors.end()});
+  if (vectors.size() == 1) return vectors[0];
+  const Ref low = concat(vectors.first(vectors.size() / 2));
+  const Ref high = concat(vectors.last(vectors.size() / 2));
+  std::vector<int> picks(size_t{2} * typeOf(low).lanes);
+  std::iota(picks.begin(), picks.end(), 0);
+  return shuffle(low, high, std::move(picks));
 }
 
 Ref Builder::reduceLanes(Ref vector, const std::function<Ref(Ref, Ref)>& combine) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <span>
 #include <unordered_map>
 
 #include "codegen/body/point.h"
@@ -57,12 +58,20 @@ class Builder {
   Ref zero(ValueType type);
   // Scalars among vectors are splat.
   Ref apply(ScalarOp op, std::vector<Ref> operands);
-  Ref dot(Ref sums, Ref a, Ref b);
+  // With `ofBits`, the factors are int16s that hold bfloat16s.
+  Ref dot(Ref sums, Ref a, Ref b, bool ofBits = false);
+  Ref matrixDot(Ref sums, Ref a, Ref b, bool ofBits = false);
   Ref cast(Ref value, DType dtype);
+  // The lanes change with the size of the type, which must not be a 16-bit float.
   Ref bitcast(Ref value, DType dtype);
+  Ref quantize(Ref value, DType dtype);
   Ref splat(Ref value, int lanes);
   Ref pack(std::vector<Ref> scalars);
   Ref extract(Ref vector, int first, int lanes = 1);
+  // Two or more lanes of two vectors of one type, counted through both.
+  Ref shuffle(Ref a, Ref b, std::vector<int> picks);
+  // Of a power of two of vectors of one type.
+  Ref concat(std::span<const Ref> vectors);
   // Combines the two halves of a vector, again and again, until one lane is left.
   Ref reduceLanes(Ref vector, const std::function<Ref(Ref, Ref)>& combine);
   Ref reduceLanes(Ref vector, ScalarOp combiner);

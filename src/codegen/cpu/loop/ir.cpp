@@ -9,9 +9,10 @@ namespace pirc::loop {
 namespace {
 
 constexpr std::array kOpcodeNames = {
-    "argument", "first_task", "end_task", "constant", "apply", "dot",     "quotient", "within",
-    "offset",   "zeros",      "scratch",  "splat",    "pack",  "extract", "pin",      "load",
-    "store",    "prefetch",   "require",  "variable", "get",   "set",     "loop",     "if"};
+    "argument", "first_task", "end_task", "constant", "apply",   "dot",      "matrix_dot",
+    "quotient", "within",     "offset",   "zeros",    "scratch", "splat",    "pack",
+    "extract",  "shuffle",    "pin",      "load",     "store",   "prefetch", "require",
+    "variable", "get",        "set",      "loop",     "if"};
 static_assert(kOpcodeNames.size() == static_cast<size_t>(Opcode::If) + 1);
 
 bool givesValue(Opcode opcode) {
@@ -38,6 +39,7 @@ void print(const Kernel& kernel, const std::vector<Ref>& block, size_t depth, st
                 ? infoOf(instruction.scalarOp).name
                 : kOpcodeNames[static_cast<size_t>(instruction.opcode)];
     for (const Ref operand : instruction.operands) fmt::format_to(out, " %{}", operand);
+    for (const int pick : instruction.picks) fmt::format_to(out, " {}", pick);
     if (instruction.opcode == Opcode::Constant && isFloat(instruction.type.dtype)) {
       fmt::format_to(out, " {}", std::bit_cast<double>(instruction.immediate));
     } else if (instruction.immediate != 0 || instruction.operands.empty()) {

@@ -35,8 +35,12 @@ enum class Opcode {
   EndTask,
   Constant,  // n is the integer, or the bits of a double
   Apply,     // a ScalarOp, lane by lane
-  Dot,  // (sums, a, b): adds a[i] * b[l * a.lanes + i], in the type of the sums, to lane l for all
-        // i
+  // (sums, a, b): `b` has some factors for each lane of the sums, side by side. `a` has as many, or
+  // those of just one lane, which all share. Their products are added in the type of the sums. If n
+  // is 1, the factors are the bits of bfloat16s.
+  Dot,
+  // Likewise, but `a` holds two rows, and `b` two columns. The four sums go row by row.
+  MatrixDot,
   Quotient,  // (a, b), where both are >= 0; any value if b is 0
   Within,    // (a, b): 0 <= a < b, where b >= 0
   Offset,    // (pointer, index): index * n bytes further
@@ -45,6 +49,7 @@ enum class Opcode {
   Splat,     // (scalar)
   Pack,      // (a scalar for each lane)
   Extract,   // (vector): as many lanes as the result has, from the nth
+  Shuffle,   // (a, b): the `picks` among the lanes of both
   Pin,       // (value): the same, but computed here, in order with other pins and with memory
   Load,      // (pointer, count?), n bytes past the pointer
   Store,     // (value, pointer, count?), likewise
@@ -63,6 +68,7 @@ struct Computation {
   std::vector<Ref> operands;
   int64_t immediate = 0;
   ScalarOp scalarOp = ScalarOp::Copy;
+  std::vector<int> picks;
   auto operator<=>(const Computation&) const = default;
 };
 

@@ -11,6 +11,7 @@
 #include "codegen/llvm/arithmetic.h"
 #include "codegen/llvm/dot_product.h"
 #include "codegen/llvm/object.h"
+#include "codegen/llvm/quantize.h"
 #include "runtime/abi/model.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -80,9 +81,14 @@ class KernelLowering {
         if (instruction.scalarOp == ScalarOp::Bitcast) {
           return ir_.CreateBitCast(in[0], typeOf(instruction.type));
         }
+        if (instruction.scalarOp == ScalarOp::Quantize) {
+          return quantize(ir_, set_, in[0], instruction.type.dtype);
+        }
         return apply(ir_, instruction.scalarOp, from, in);
       }
       case Opcode::Dot: return dotProduct(ir_, set_, typesOfDot(instruction), in[0], in[1], in[2]);
+      case Opcode::MatrixDot:
+        return matrixProduct(ir_, set_, typesOfDot(instruction), in[0], in[1], in[2]);
       case Opcode::Quotient: return quotient(in[0], in[1]);
       case Opcode::Within: return ir_.CreateICmpULT(in[0], in[1]);
       case Opcode::Offset:
@@ -92,6 +98,7 @@ class KernelLowering {
       case Opcode::Splat: return ir_.CreateVectorSplat(instruction.type.lanes, in[0]);
       case Opcode::Pack: return pack(instruction, in);
       case Opcode::Extract: return extract(in[0], instruction.immediate, instruction.type.lanes);
+      case Opcode::Shuffle: return ir_.CreateShuffleVector(in[0], in[1], instruction.picks);
       case Opcode::Pin: return pin(in[0]);
       case Opcode::Load: return load(instruction, in);
       case Opcode::Store: return store(instruction, in);
@@ -142,6 +149,7 @@ class KernelLowering {
   }
 
   ContractionTypes typesOfDot(const Instruction& dot) const {
+    if (dot.immediate == 1) return {DType::BFloat16, DType::BFloat16, dot.type.dtype};
     const auto typeAt = [&](size_t i) { return kernel_.instructions[dot.operands[i]].type.dtype; };
     return {typeAt(1), typeAt(2), dot.type.dtype};
   }
@@ -182,7 +190,7 @@ class KernelLowering {
     constexpr int kNarrowestRegisterBits = 128;
     llvm::Type* type = value->getType();
     const auto bits = static_cast<int>(type->getPrimitiveSizeInBits());
-    if (!type->isFPOrFPVectorTy() || bits < kNarrowestRegisterBits ||
+    if (!type->isVectorTy() || bits < kNarrowestRegisterBits ||
         bits > 8 * set_.vectorUnit().bytes) {
       return value;
     }
