@@ -17,9 +17,13 @@ from harness.environment import PIRC
 from harness.ir_text import text_program
 from harness.saved_program import reference_outputs
 from harness.toolchain import (
+    ARM,
+    ARM_TOOLS,
     BUILD,
     PROGRAMS,
     Runner,
+    arm_emulator,
+    arm_runner,
     compile_model,
     link,
     refusal,
@@ -28,9 +32,7 @@ from harness.toolchain import (
     text_file,
 )
 
-ARM = "aarch64-linux-gnu"
-ARM_EMULATOR = ("qemu-aarch64", "-cpu", "cortex-a53", "-L", f"/usr/{ARM}")
-ARM_TOOLS = {"compiler": f"{ARM}-gcc", "runtime": BUILD / ARM}
+ARM_EMULATOR = arm_emulator("cortex-a53")
 # The emulated CPU, and the code that a portable object should choose on it.
 X86_CPUS = {"Opteron_G1": "x86-64", "SandyBridge": "x86-64", "Haswell": "x86-64-v3"}
 
@@ -90,12 +92,6 @@ def test_the_aarch64_object_gives_paddles_answers(subject, tmp_path):
     assert re.search(r"fmla\s+v\d+\.4s", run(f"{ARM}-objdump", "-d", subject.object_for(ARM)))
 
 
-def aarch64_runner(tmp_path, text):
-    program = text_file(tmp_path / "m.pir", text)
-    code = compile_model(program, tmp_path / "subject.o", "--triple", ARM)
-    return Runner(tmp_path / "app", code, **ARM_TOOLS)
-
-
 def test_the_attention_kernel_on_aarch64(tmp_path):
     text = text_program(
         "%k = prim.slice(%x) {axis = 2, start = 0, size = 1, step = 1}",
@@ -104,7 +100,7 @@ def test_the_attention_kernel_on_aarch64(tmp_path):
         inputs="%x: float32[1, N, 2, 9]",
         outputs="%y",
     )
-    runner = aarch64_runner(tmp_path, text)
+    runner = arm_runner(tmp_path, text)
     for length in (1, 6, 151):
         x = seeded("attention").standard_normal((1, length, 2, 9), np.float32)
         heads = x.swapaxes(1, 2)
@@ -141,7 +137,7 @@ def test_dot_products_run_where_the_cpu_has_them(tmp_path, dtype):
 
     portable = built("portable")
     new, old = built("new", "--cpu", "cortex-a76"), built("old", "--cpu", "cortex-a53")
-    newer_cpu = [part.replace("a53", "a76") for part in ARM_EMULATOR]
+    newer_cpu = arm_emulator("cortex-a76")
     for runner, emulator in [
         (portable, ARM_EMULATOR),
         (portable, newer_cpu),
@@ -164,7 +160,7 @@ def test_bfloat16_sums_in_float32_on_aarch64(tmp_path):
         inputs="%x: float32[N, 70]",
         outputs="%y",
     )
-    _, y = aarch64_runner(tmp_path, text)(x.astype(np.float32), emulator=ARM_EMULATOR)
+    _, y = arm_runner(tmp_path, text)(x.astype(np.float32), emulator=ARM_EMULATOR)
     assert (np.abs(y - x @ w) <= 1e-5 * (abs(x) @ abs(w))).all()
 
 
@@ -177,7 +173,7 @@ def test_every_float16_is_loaded_exactly_on_aarch64(tmp_path):
         inputs="%x: float32[256, 256]",
         outputs="%y",
     )
-    _, y = aarch64_runner(tmp_path, text)(np.ones((256, 256), "f"), emulator=ARM_EMULATOR)
+    _, y = arm_runner(tmp_path, text)(np.ones((256, 256), "f"), emulator=ARM_EMULATOR)
     np.testing.assert_array_equal(y, halves.astype(np.float32))
 
 

@@ -49,6 +49,9 @@ struct Contraction {
   DimExpr channels, depth = 1;  // of one group
   DimExpr inputDepthStride, panelStride, weightGroupStride;
 
+  const Axis& outputAxisOf(size_t window) const {
+    return pixelAxes[pixelAxes.size() - windows.size() + window];
+  }
   // The products that make up one result.
   DimExpr products() const;
 };

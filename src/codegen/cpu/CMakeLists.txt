@@ -6,5 +6,8 @@ pirc_library(
     contraction/blocking.cpp contraction/contraction_stage.cpp contraction/pixel_run.cpp
     contraction/prefetching.cpp contraction/schedule_contraction.cpp contraction/tile_emitter.cpp
     contraction/tile_loops.cpp contraction/tile_shape.cpp contraction/tiling.cpp
+    contraction/epilogue.cpp
+    gemm/gemm_loops.cpp gemm/gemm_plan.cpp gemm/gemm_tile.cpp gemm/multiplier.cpp gemm/row_packer.cpp
+    gemm/schedule_gemm.cpp
     winograd/guard.cpp winograd/schedule_winograd.cpp winograd/transforms.cpp
   USES codegen/cpu/loop)

@@ -2,6 +2,7 @@
 
 #include "codegen/body/chain.h"
 #include "codegen/cpu/composites.h"
+#include "codegen/cpu/gemm/gemm.h"
 #include "ops/composite.h"
 #include "ops/prim/winograd.h"
 
@@ -17,8 +18,9 @@ DimExpr buildLoops(const Operation& kernel, std::span<const View> views, const C
                            builder, core.caches};
   const Operation* contraction = scheduling.body.contraction;
   if (contraction == nullptr) return scheduleMap(scheduling);
-  return contraction->is(prim::kWinogradConv) ? scheduleWinograd(scheduling)
-                                              : scheduleContraction(scheduling);
+  if (contraction->is(prim::kWinogradConv)) return scheduleWinograd(scheduling);
+  if (isGemm(scheduling)) return scheduleGemm(scheduling);
+  return scheduleContraction(scheduling);
 }
 
 }  // namespace

@@ -33,14 +33,19 @@ def geometry(shape, taps, groups=1):
     return f"strides = [1, 1], dilations = [1, 1], {pads}, groups = {groups}"
 
 
-def convolved(x, w, groups=1):
-    """With that geometry."""
-    pad = w.shape[2] // 2
-    padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, w.shape[2:], (2, 3))
+def convolved(x, w, groups=1, stride=1, dilation=1, padding=0):
+    """With that geometry, or with every `stride`th pixel of it. `padding` may go by channel."""
+    reach, (height, width) = (w.shape[2] - 1) * dilation, x.shape[2:]
+    pad = w.shape[2] // 2 * dilation
+    padded = np.empty((*x.shape[:2], height + reach, width + reach), x.dtype)
+    padded[:] = np.reshape(padding, (-1, 1, 1))
+    padded[:, :, pad : pad + height, pad : pad + width] = x
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (reach + 1,) * 2, (2, 3))
+    windows = windows[:, :, ::stride, ::stride, ::dilation, ::dilation]
     windows = windows.reshape(len(x), groups, -1, *windows.shape[2:])
-    y = np.einsum("ngchwij,gfcij->ngfhw", windows, w.reshape(groups, -1, *w.shape[1:]))
-    return y.reshape(len(x), len(w), *x.shape[2:])
+    filters = w.reshape(groups, -1, *w.shape[1:])
+    y = np.einsum("ngchwij,gfcij->ngfhw", windows, filters, optimize=groups == 1)
+    return y.reshape(len(x), len(w), *y.shape[3:])
 
 
 def packed_matrix(w, width, interleave):

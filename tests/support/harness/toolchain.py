@@ -12,6 +12,8 @@ BUILD = PIRC.parent
 INCLUDE = ROOT / "src/runtime/include"
 PROGRAMS = ROOT / "tests/support/programs"
 RUNTIME_LIBRARIES = ("-lpirc_runtime", "-lm", "-lpthread")
+ARM = "aarch64-linux-gnu"
+ARM_TOOLS = {"compiler": f"{ARM}-gcc", "runtime": BUILD / ARM}
 STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
 
 
@@ -101,3 +103,14 @@ class Runner:
         """The instruction set that ran, and the first output."""
         instruction_set, *sizes = run(*self.command(batch, **options), env=env).split()
         return instruction_set, self.output().reshape([int(size) for size in sizes])
+
+
+def arm_emulator(cpu):
+    return ("qemu-aarch64", "-cpu", cpu, "-L", f"/usr/{ARM}")
+
+
+def arm_runner(folder, text, *flags):
+    """For a program in IR text."""
+    program = text_file(folder / "m.pir", text)
+    code = compile_model(program, folder / "subject.o", "--triple", ARM, *flags)
+    return Runner(folder / "app", code, **ARM_TOOLS)

@@ -13,7 +13,7 @@ void forPartialSums(loop::Builder& builder, const PartialSums& partial, const Ti
   for (int64_t pixel = 0; pixel < std::ssize(tile.pixels); ++pixel) {
     DimExpr offset = partial.offset + pixel * partial.pixelStride;
     for (const Strip& strip : tile.channels) {
-      visit(builder.address(builder.buffer(partial.buffer), partial.dtype, offset), strip.lanes);
+      visit(builder.address(partial.memory, partial.dtype, offset), strip.lanes);
       offset = offset + strip.lanes;
     }
   }
@@ -31,6 +31,28 @@ void forSlices(loop::Builder& builder, DimExpr depth, int64_t size,
     if (mod(depth, size) == 0) return body(first, size);
     body(first, builder.name(builder.index(min(depth - first, size)), {1, size},
                              {std::gcd(size, commonFactor(depth)), 0}));
+  });
+}
+
+void withChannelsOf(loop::Builder& builder, const Contraction& contraction, const TileShape& tile,
+                    DimExpr block, const std::function<void(const std::vector<Strip>&)>& body) {
+  const int64_t width = tile.channels();
+  const int lanes = tile.lanes;
+  const DimExpr wholeBlocks = floorDiv(contraction.channels, width);
+  const auto whole = [&] { body(loop::stripsFor(block * width, width, lanes)); };
+  const DimExpr remainder = mod(contraction.channels, width);
+  if (remainder == 0) return whole();
+  builder.when(atMost(block + 1, wholeBlocks), whole, [&] {
+    const DimExpr first = wholeBlocks * width;
+    const std::optional<int64_t> count = remainder.constant();
+    if (!count) return builder.forStrips(first, contraction.channels, lanes, 1, body);
+    std::vector<Strip> strips = loop::stripsFor(first, *count, lanes);
+    // A narrower vector needs no mask. Beside wider ones, it would need a broadcast of its own.
+    if (contraction.isDepthwise || strips.size() == 1) {
+      const auto inUse = static_cast<unsigned>(strips.back().count.range().max);
+      strips.back().lanes = static_cast<int>(std::bit_ceil(inUse));
+    }
+    body(strips);
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/cpu/contraction/tile_emitter.h"
+#include "codegen/cpu/contraction/tile_shape.h"
 
 namespace pirc::cpu {
 
@@ -20,6 +21,11 @@ struct EvenPieces {
 void forSlices(loop::Builder& builder, DimExpr depth, int64_t size,
                const std::function<void(DimExpr first, DimExpr length)>& body);
 
+// Gives the vectors of a block of channels. The last block may be narrower than the others, and
+// then gets code of its own.
+void withChannelsOf(loop::Builder& builder, const Contraction& contraction, const TileShape& tile,
+                    DimExpr block, const std::function<void(const std::vector<Strip>&)>& body);
+
 // The part of a contraction without groups that takes `length` steps along the depth from `first`.
 Contraction sliceOf(Contraction contraction, DimExpr first, DimExpr length);
 
@@ -31,7 +37,7 @@ std::vector<PrefetchStream> shareOfWeights(loop::Builder& builder, const Contrac
 
 // Partial sums, in scratch memory.
 struct PartialSums {
-  int buffer;
+  loop::Ref memory;
   DType dtype;
   // Of a tile's first pixel and channel, and from one pixel to the next.
   DimExpr offset;

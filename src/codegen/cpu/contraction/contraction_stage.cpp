@@ -2,6 +2,7 @@
 #include "codegen/cpu/chain_stage.h"
 #include "codegen/cpu/contraction/prefetching.h"
 #include "codegen/cpu/contraction/tile_loops.h"
+#include "codegen/cpu/gemm/gemm.h"
 #include "support/text.h"
 
 namespace pirc::cpu {
@@ -75,6 +76,7 @@ class ContractionStage : public ChainStage {
 }  // namespace
 
 std::unique_ptr<ChainStage> contractionStage(Scheduling& scheduling) {
+  if (isGemm(scheduling)) return gemmStage(scheduling);
   return std::make_unique<ContractionStage>(scheduling);
 }
 

@@ -77,8 +77,7 @@ class TileEmitter {
   }
 
   DimExpr windowStart(const Point& pixel, size_t axis) const {
-    const Axis& output =
-        contraction_.pixelAxes[contraction_.pixelAxes.size() - contraction_.windows.size() + axis];
+    const Axis& output = contraction_.outputAxisOf(axis);
     return contraction_.windows[axis].start(substitute(output.index, pixel.indices));
   }
 
@@ -125,9 +124,7 @@ class TileEmitter {
   }
 
   Address orPadding(Address address, Ref inside, DimExpr channel, int64_t elements) {
-    if (inside == kNone) return address;
-    const Ref padding = paddingFrom(builder_, contraction_, channel, elements);
-    return {builder_.apply(ScalarOp::Select, {inside, builder_.pointer(address), padding})};
+    return cpu::orPadding(builder_, contraction_, address, inside, channel, elements);
   }
 
   Ref both(Ref a, Ref b) {
@@ -390,6 +387,13 @@ Ref paddingFrom(loop::Builder& builder, const Contraction& contraction, DimExpr 
     return builder.zeros(elements * static_cast<int64_t>(sizeOf(dtype)));
   return builder.pointer(
       builder.address(builder.buffer(*contraction.paddingBuffer), dtype, channel));
+}
+
+Address orPadding(loop::Builder& builder, const Contraction& contraction, Address input, Ref inside,
+                  DimExpr channel, int64_t elements) {
+  if (inside == kNone) return input;
+  const Ref padding = paddingFrom(builder, contraction, channel, elements);
+  return {builder.apply(ScalarOp::Select, {inside, builder.pointer(input), padding})};
 }
 
 Refs addProducts(loop::Builder& builder, const Contraction& contraction, const Tile& tile,

@@ -35,6 +35,9 @@ struct Tile {
 // Points at what taps outside the input read, for so many channels from this one on.
 loop::Ref paddingFrom(loop::Builder& builder, const Contraction& contraction, DimExpr channel,
                       int64_t elements);
+// That unless the tap is `inside`, which is kNone if it is sure to be.
+loop::Address orPadding(loop::Builder& builder, const Contraction& contraction, loop::Address input,
+                        loop::Ref inside, DimExpr channel, int64_t elements);
 
 // The sums, after the contraction's products have been added to them, but for the skipped ones.
 loop::Refs addProducts(loop::Builder& builder, const Contraction& contraction, const Tile& tile,

@@ -11,50 +11,28 @@ TileLoops::TileLoops(Scheduling& scheduling, const Tiling& tiling)
     : builder_(scheduling.builder),
       tiling_(tiling),
       contraction_(tiling.contraction),
-      epilogue_(builder_, scheduling.body, scheduling.unit, scheduling.resultBuffer()),
+      epilogue_(scheduling, contraction_),
       hasFewRegisters_(scheduling.unit.hasFewRegisters()) {
   if (!tiling.slice) return;
   const int64_t sums = tiling.tasksInChunk() * tiling.pixelsInTask() * tiling.tile.channels();
   partialSums_ =
-      builder_.addScratch(sums * static_cast<int64_t>(sizeOf(contraction_.types.accumulator)));
+      builder_.scratch(sums * static_cast<int64_t>(sizeOf(contraction_.types.accumulator)));
 }
 
 void TileLoops::emit(const TileRange& tiles, const PrefetchRanges& toPrefetch) {
-  withChannelsOf(tiles.block, [&](const std::vector<Strip>& channels) {
-    // All tiles of the run skip the same taps.
-    const Tile first = {tiling_.run.pixelsFrom(builder_, tiles.outer, 0, 1), tiling_.run.isRow(),
-                        tiles.group, channels};
-    const BlockWork work = {tiles, toPrefetch, channels,
-                            skippedProducts(builder_, contraction_, first)};
-    // Computed here, they are hoisted out of the loop over the tiles.
-    if (!work.padding.empty()) startingSums(first.results(contraction_), work.padding);
-    if (!tiling_.slice) return emitSlice(work, 0, contraction_.depth);
-    forSlices(builder_, contraction_.depth, *tiling_.slice,
-              [&](DimExpr start, DimExpr depth) { emitSlice(work, start, depth); });
-  });
-}
-
-// The last block may be narrower than the others, and then gets code of its own.
-void TileLoops::withChannelsOf(DimExpr block,
-                               const std::function<void(const std::vector<Strip>&)>& body) {
-  const int64_t width = tiling_.tile.channels();
-  const int lanes = tiling_.tile.lanes;
-  const DimExpr wholeBlocks = floorDiv(contraction_.channels, width);
-  const auto whole = [&] { body(loop::stripsFor(block * width, width, lanes)); };
-  const DimExpr remainder = mod(contraction_.channels, width);
-  if (remainder == 0) return whole();
-  builder_.when(atMost(block + 1, wholeBlocks), whole, [&] {
-    const DimExpr first = wholeBlocks * width;
-    const std::optional<int64_t> count = remainder.constant();
-    if (!count) return builder_.forStrips(first, contraction_.channels, lanes, 1, body);
-    std::vector<Strip> strips = loop::stripsFor(first, *count, lanes);
-    // A narrower vector needs no mask. Beside wider ones, it would need a broadcast of its own.
-    if (contraction_.isDepthwise || strips.size() == 1) {
-      const auto inUse = static_cast<unsigned>(strips.back().count.range().max);
-      strips.back().lanes = static_cast<int>(std::bit_ceil(inUse));
-    }
-    body(strips);
-  });
+  withChannelsOf(builder_, contraction_, tiling_.tile, tiles.block,
+                 [&](const std::vector<Strip>& channels) {
+                   // All tiles of the run skip the same taps.
+                   const Tile first = {tiling_.run.pixelsFrom(builder_, tiles.outer, 0, 1),
+                                       tiling_.run.isRow(), tiles.group, channels};
+                   const BlockWork work = {tiles, toPrefetch, channels,
+                                           skippedProducts(builder_, contraction_, first)};
+                   // Computed here, they are hoisted out of the loop over the tiles.
+                   if (!work.padding.empty()) startingSums(first, work.padding);
+                   if (!tiling_.slice) return emitSlice(work, 0, contraction_.depth);
+                   forSlices(builder_, contraction_.depth, *tiling_.slice,
+                             [&](DimExpr start, DimExpr depth) { emitSlice(work, start, depth); });
+                 });
 }
 
 // The last tile moves back until it fits, and so computes some results twice. A run that is shorter
@@ -96,21 +74,17 @@ void TileLoops::emitSlice(const BlockWork& work, DimExpr start, DimExpr depth) {
                        ? shareOfNextWeights(builder_, tiling_, tiles, number, slice, start)
                        : shareOfPixels(builder_, tiling_, tiles, number, work.toPrefetch),
         .fillsRegisters = contraction_.isDepthwise && hasFewRegisters_};
-    const std::vector<Point> results = tile.results(contraction_);
     const PartialSums partial = {partialSums_, accumulator, number * pixels * width, width};
 
     // A later slice starts from zero, so that each slice is one block of a long sum.
-    const auto zeroFor = [&](const Point& at) { return builder_.zero({accumulator, at.lanes}); };
     const loop::Refs initial = builder_.choose(
-        equal(start, 0), [&] { return startingSums(results, work.padding); },
-        [&] { return mapTo(results, zeroFor); });
+        equal(start, 0), [&] { return startingSums(tile, work.padding); },
+        [&] { return epilogue_.startingSums(tile, std::nullopt); });
     loop::Refs own = addProducts(builder_, slice, tile, initial);
     const loop::Refs sums = builder_.choose(
         equal(start, 0), [&] { return own; }, [&] { return partial.plus(builder_, tile, own); });
 
-    const auto finish = [&] {
-      for (size_t i = 0; i < sums.size(); ++i) epilogue_.store(results[i], sums[i]);
-    };
+    const auto finish = [&] { epilogue_.store(tile, sums); };
     if (!tiling_.slice) return finish();
     builder_.when(equal(start + depth, contraction_.depth), finish,
                   [&] { partial.store(builder_, tile, sums); });
@@ -118,15 +92,10 @@ void TileLoops::emitSlice(const BlockWork& work, DimExpr start, DimExpr depth) {
 }
 
 // `padding` is empty, or has a term for each vector.
-loop::Refs TileLoops::startingSums(const std::vector<Point>& results, const loop::Refs& padding) {
-  loop::Refs sums;
-  for (const Point& point : results) {
-    loop::Ref sum = tiling_.bias ? epilogue_.evaluate(*tiling_.bias, point)
-                                 : builder_.zero({contraction_.types.accumulator});
-    if (!padding.empty()) {
-      sum = builder_.apply(ScalarOp::Add, {sum, padding[sums.size() % padding.size()]});
-    }
-    sums.push_back(builder_.splat(sum, point.lanes));
+loop::Refs TileLoops::startingSums(const Tile& tile, const loop::Refs& padding) {
+  loop::Refs sums = epilogue_.startingSums(tile, tiling_.bias);
+  for (size_t i = 0; i < sums.size() && !padding.empty(); ++i) {
+    sums[i] = builder_.apply(ScalarOp::Add, {sums[i], padding[i % padding.size()]});
   }
   return sums;
 }

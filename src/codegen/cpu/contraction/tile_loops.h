@@ -1,7 +1,7 @@
 // The inner loops of tiling.h: over the slices of the depth, and over the tiles.
 #pragma once
 
-#include "codegen/cpu/body_emitter.h"
+#include "codegen/cpu/contraction/epilogue.h"
 #include "codegen/cpu/contraction/tiling.h"
 #include "codegen/cpu/prefetch.h"
 
@@ -25,17 +25,16 @@ class TileLoops {
   };
   using TileBody = std::function<void(DimExpr tile, DimExpr firstPixel, int pixels)>;
 
-  void withChannelsOf(DimExpr block, const std::function<void(const std::vector<Strip>&)>& body);
   void forTiles(const TileRange& tiles, const TileBody& body);
   void emitSlice(const BlockWork& work, DimExpr start, DimExpr depth);
-  loop::Refs startingSums(const std::vector<Point>& results, const loop::Refs& padding);
+  loop::Refs startingSums(const Tile& tile, const loop::Refs& padding);
 
   loop::Builder& builder_;
   const Tiling& tiling_;
   const Contraction& contraction_;
-  BodyEmitter epilogue_;
+  Epilogue epilogue_;
   bool hasFewRegisters_;
-  int partialSums_ = 0;  // the scratch buffer that holds them between slices
+  loop::Ref partialSums_ = loop::kNone;  // the scratch memory that holds them between slices
 };
 
 }  // namespace pirc::cpu

@@ -138,13 +138,25 @@ Ref Builder::pin(Ref value) { return append({Opcode::Pin, typeOf(value), {value}
 
 int Builder::addScratch(int64_t bytes) {
   scratches_.push_back(append({Opcode::Scratch, kPointerType, {}, bytes}, 0));
-  int64_t total = 0;
-  for (const Ref scratch : scratches_) total += kernel_.instructions[scratch].immediate;
-  invariant(total <= kMostScratchBytes, "a kernel takes too much scratch memory");
+  checkScratch();
   return buffers_ + static_cast<int>(scratches_.size()) - 1;
 }
 
 Ref Builder::scratch(int64_t bytes) { return scratches_[addScratch(bytes) - buffers_]; }
+
+Ref Builder::sharedScratch(int64_t bytes) {
+  if (sharedScratch_ == kNone) sharedScratch_ = scratch(0);
+  int64_t& size = kernel_.instructions[sharedScratch_].immediate;
+  size = std::max(size, bytes);
+  checkScratch();
+  return sharedScratch_;
+}
+
+void Builder::checkScratch() const {
+  int64_t total = 0;
+  for (const Ref scratch : scratches_) total += kernel_.instructions[scratch].immediate;
+  invariant(total <= kMostScratchBytes, "a kernel takes too much scratch memory");
+}
 
 bool Builder::isInScratch(Ref pointer) const {
   const Instruction& instruction = kernel_.instructions[pointer];

@@ -84,6 +84,9 @@ class Builder {
   int addScratch(int64_t bytes);
   // The same, for a buffer that needs no position.
   Ref scratch(int64_t bytes);
+  // One buffer for all that ask, as long as the longest request. It serves the stages of a chain in
+  // turn.
+  Ref sharedScratch(int64_t bytes);
   Ref buffer(int position);
   // While `body` runs, these are the buffers, so that one kernel's loops can stand within another.
   void withBuffers(Refs buffers, const Body& body);
@@ -145,6 +148,8 @@ class Builder {
   std::vector<Ref> nested(const Body& body);
   std::vector<Ref> withCount(std::vector<Ref> operands, int lanes, DimExpr count);
 
+  void checkScratch() const;
+
   Sum sumOf(DimExpr expr);
   Ref valueOf(const Term& term);
   Ref sizeArgument(DimExpr size);
@@ -153,6 +158,7 @@ class Builder {
 
   int buffers_;
   Refs scratches_, stageBuffers_;
+  Ref sharedScratch_ = kNone;
   Dims sizes_;
   Kernel kernel_;
   std::vector<Home> homes_;

@@ -338,7 +338,7 @@ class WinogradSchedule {
                         [&](int64_t i) { return Point().at(patchIndex_, firstPatch + i); });
     const DimExpr offset =
         firstPatch * patchStride(width_) + point * width_ + tile.channels[0].first;
-    const PartialSums partial = {sums_, kType, offset, patchStride(width_)};
+    const PartialSums partial = {builder_.buffer(sums_), kType, offset, patchStride(width_)};
     const Ref zero = builder_.zero({kType, shape_.lanes});
     const Refs zeros(tile.channels.size() * tile.pixels.size(), zero);
     forSlices(builder_, matmul.depth, kWinogradBlock, [&](DimExpr first, DimExpr depth) {
@@ -428,7 +428,7 @@ class WinogradSchedule {
       const Refs zeros(channels.size() * patch_, builder_.zero({kType, shape_.lanes}));
       const DimExpr offset =
           patch.number * patchStride(width_) + row * side_ * width_ + channels[0].first;
-      PartialSums{sums_, kType, offset, width_}.store(
+      PartialSums{builder_.buffer(sums_), kType, offset, width_}.store(
           builder_, tile, addProducts(builder_, contraction_, tile, zeros));
     };
     // One size of tile keeps this rare path small.

@@ -1,0 +1,27 @@
+// Applies a contraction's epilogue to the sums of a tile, and stores the results.
+#pragma once
+
+#include "codegen/cpu/body_emitter.h"
+#include "codegen/cpu/contraction/tile_emitter.h"
+#include "codegen/cpu/schedule.h"
+
+namespace pirc::cpu {
+
+class Epilogue {
+ public:
+  Epilogue(Scheduling& scheduling, const Contraction& contraction);
+
+  // For each result, the value of the node `bias`, or 0.
+  loop::Refs startingSums(const Tile& tile, std::optional<int> bias);
+  // The sums go by pixel, and then by vector.
+  void store(const Tile& tile, const loop::Refs& sums);
+
+ private:
+  loop::Builder& builder_;
+  const Contraction& contraction_;
+  BodyEmitter emitter_;
+  // Narrow results are packed and stored more cheaply if the lanes of several vectors go together.
+  int joinedLanes_ = 1;
+};
+
+}  // namespace pirc::cpu

@@ -1,0 +1,41 @@
+// Copies what some pixels of a contraction read into rows of scratch memory.
+#pragma once
+
+#include "codegen/cpu/gemm/gemm_plan.h"
+
+namespace pirc::cpu {
+
+// Some neighbouring pixels of the run, for one group of channels.
+struct Chunk {
+  Point outer;
+  DimExpr group, first, pixels;
+};
+
+class RowPacker {
+ public:
+  RowPacker(Scheduling& scheduling, const GemmPlan& plan, const TileForm& form, loop::Ref rows);
+
+  // The chunk's first pixel gets the row of the number `firstRow`.
+  void pack(const Chunk& chunk, const Slice& slice, DimExpr firstRow);
+  // Where a row starts. For a product of matrices two rows alternate, a depth at a time.
+  loop::Address rowAt(DimExpr row) const;
+
+ private:
+  // Pixels from `begin` to `end` along the run's last axis, whose rows are `shift` further on.
+  struct Line {
+    Point point;
+    DimExpr begin, end, shift;
+  };
+  void forLines(const Chunk& chunk, const std::function<void(const Line&)>& body);
+  loop::Address source(const Point& pixel, DimExpr tap, DimExpr channel, int64_t count);
+  void copy(loop::Address from, loop::Address to, int64_t count);
+
+  loop::Builder& builder_;
+  const GemmPlan& plan_;
+  const Contraction& contraction_;
+  const Multiplier& multiplier_;
+  loop::Ref rows_;
+  int lanes_;
+};
+
+}  // namespace pirc::cpu
