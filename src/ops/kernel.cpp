@@ -39,7 +39,9 @@ std::optional<int> operandPosition(const Operation& kernel, const Value* value) 
 }
 
 int64_t chainedPixelStride(const Type& image) {
-  const int64_t line = kCacheLineBytes / static_cast<int64_t>(sizeOf(image.dtype));
+  // For narrower elements, it is as many as for float32: their vectors seldom have more lanes.
+  const auto line =
+      kCacheLineBytes / static_cast<int64_t>(std::max(sizeOf(image.dtype), sizeof(float)));
   return *(ceilDiv(image.shape[1], line) * line).constant();
 }
 

@@ -28,9 +28,9 @@ Chain::Chain(const Operation& chain, std::span<const View> views) {
     const Type& type = op.result()->type;
     if (!places.contains(op.result())) {
       const int64_t pixel = chainedPixelStride(type);
-      const auto buffer = static_cast<int>(views.size() + intermediates.size());
+      const auto buffer = static_cast<int>(views.size() + pixelBytes.size());
       places[op.result()] = {buffer, type.dtype, 0, {0, 1, width * pixel, pixel}, type.axisOrder()};
-      intermediates.push_back(pixel);
+      pixelBytes.push_back(pixel * static_cast<int64_t>(sizeOf(type.dtype)));
     }
     if (!op.is(prim::kConcat)) continue;
     View part = places.at(op.result());

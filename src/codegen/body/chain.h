@@ -21,9 +21,9 @@ struct Chain {
     std::vector<View> views;
   };
   std::vector<Member> stages;
-  // The elements that a pixel takes in each intermediate. An intermediate's view is that of one
+  // The bytes that a pixel takes in each intermediate. An intermediate's view is that of one
   // whole image, of which only a band exists.
-  Ints intermediates;
+  Ints pixelBytes;
   DimExpr images, height, width;
 };
 

@@ -1,12 +1,15 @@
 pirc_library(
   SOURCES
     accumulators.cpp body_emitter.cpp body_reductions.cpp composites.cpp generate.cpp
-    materialize_terms.cpp prefetch.cpp schedule.cpp schedule_chain.cpp schedule_map.cpp
+    map_lanes.cpp materialize_terms.cpp prefetch.cpp schedule.cpp schedule_chain.cpp
+    schedule_map.cpp
     attention/attention_blocking.cpp attention/attention_task.cpp attention/schedule_attention.cpp
     contraction/blocking.cpp contraction/contraction_stage.cpp contraction/pixel_run.cpp
     contraction/prefetching.cpp contraction/schedule_contraction.cpp contraction/tile_emitter.cpp
     contraction/tile_loops.cpp contraction/tile_shape.cpp contraction/tiling.cpp
     contraction/epilogue.cpp
+    depthwise/depthwise_loops.cpp depthwise/interleave.cpp depthwise/schedule_depthwise.cpp
+    depthwise/tap_blocks.cpp
     gemm/gemm_loops.cpp gemm/gemm_plan.cpp gemm/gemm_tile.cpp gemm/multiplier.cpp gemm/row_packer.cpp
     gemm/schedule_gemm.cpp
     winograd/guard.cpp winograd/schedule_winograd.cpp winograd/transforms.cpp

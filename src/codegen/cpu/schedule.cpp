@@ -2,6 +2,7 @@
 
 #include "codegen/body/chain.h"
 #include "codegen/cpu/composites.h"
+#include "codegen/cpu/depthwise/schedule_depthwise.h"
 #include "codegen/cpu/gemm/gemm.h"
 #include "ops/composite.h"
 #include "ops/prim/winograd.h"
@@ -19,6 +20,7 @@ DimExpr buildLoops(const Operation& kernel, std::span<const View> views, const C
   const Operation* contraction = scheduling.body.contraction;
   if (contraction == nullptr) return scheduleMap(scheduling);
   if (contraction->is(prim::kWinogradConv)) return scheduleWinograd(scheduling);
+  if (isDepthwiseOfBytes(scheduling)) return scheduleDepthwise(scheduling);
   if (isGemm(scheduling)) return scheduleGemm(scheduling);
   return scheduleContraction(scheduling);
 }

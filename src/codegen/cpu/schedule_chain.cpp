@@ -6,14 +6,13 @@
 #include "codegen/body/index_symbols.h"
 #include "codegen/cpu/body_emitter.h"
 #include "codegen/cpu/chain_stage.h"
+#include "codegen/cpu/map_lanes.h"
 #include "ops/builtin.h"
 #include "ops/prim.h"
 #include "support/text.h"
 
 namespace pirc::cpu {
 namespace {
-
-constexpr int64_t kChainElementBytes = sizeof(float);
 
 // Elementwise ops and index maps, with vectors along the channels.
 class MapStage : public ChainStage {
@@ -33,7 +32,7 @@ class MapStage : public ChainStage {
   void cover(const Band& band, const PrefetchRanges& toPrefetch) override {
     constexpr int kUnrolledVectors = 4;
     loop::Builder& builder = scheduling_.builder;
-    const int lanes = scheduling_.unit.lanesFor(scheduling_.views.back().dtype, axes_[1].extent);
+    const int lanes = lanesAlong(scheduling_.body, axes_[1], scheduling_.unit);
     band.forRows(builder, [&](DimExpr row, DimExpr begin, DimExpr end) {
       builder.loop(begin, end, 1, [&](DimExpr column) {
         const DimExpr done = row * band.width + column - band.begin;
@@ -74,9 +73,7 @@ class ChainSchedule {
         endsInConcat_(definedBy(kernelBody(kernel).back().operand(0), prim::kConcat) != nullptr),
         outerBuffers_(static_cast<int>(views.size())),
         bandLength_(chooseBandLength(core.caches)) {
-    for (const int64_t pixel : chain_.intermediates) {
-      builder_.addScratch(bandLength_ * pixel * kChainElementBytes);
-    }
+    for (const int64_t bytes : chain_.pixelBytes) builder_.addScratch(bandLength_ * bytes);
     for (const Chain::Member& stage : chain_.stages) {
       Scheduling& added = schedulings_.emplace_back(
           Scheduling{*stage.kernel, stage.views, core.unit,
@@ -105,8 +102,7 @@ class ChainSchedule {
   // bytes make the detectors 1% slower.
   int64_t chooseBandLength(const Caches& caches) const {
     const int64_t pixelBytes =
-        std::accumulate(chain_.intermediates.begin(), chain_.intermediates.end(), int64_t{0}) *
-        kChainElementBytes;
+        std::accumulate(chain_.pixelBytes.begin(), chain_.pixelBytes.end(), int64_t{0});
     return std::clamp<int64_t>(caches.firstLevel / std::max<int64_t>(pixelBytes * kBandGrain, 1), 2,
                                8) *
            kBandGrain;
@@ -115,9 +111,9 @@ class ChainSchedule {
   // An intermediate's pointer is to where its image would start.
   void asStage(size_t stage, const Band& band, const loop::Builder::Body& body) {
     const loop::Refs buffers = mapTo(chain_.stages[stage].views, [&](const View& view) {
-      const DimExpr missing = view.buffer < outerBuffers_
-                                  ? 0
-                                  : band.begin * chain_.intermediates[view.buffer - outerBuffers_];
+      const int64_t pixelBytes =
+          view.buffer < outerBuffers_ ? 0 : chain_.pixelBytes[view.buffer - outerBuffers_];
+      const DimExpr missing = band.begin * (pixelBytes / static_cast<int64_t>(sizeOf(view.dtype)));
       return builder_.pointer(
           builder_.address(builder_.buffer(view.buffer), view.dtype, view.offset - missing));
     });

@@ -4,6 +4,7 @@
 #include "codegen/body/iteration_space.h"
 #include "codegen/body/reductions.h"
 #include "codegen/cpu/body_emitter.h"
+#include "codegen/cpu/map_lanes.h"
 #include "codegen/cpu/materialize_terms.h"
 #include "codegen/cpu/schedule.h"
 #include "support/text.h"
@@ -69,7 +70,7 @@ class MapSchedule {
 
   void chooseVectors(const VectorUnit& unit) {
     const DimExpr extent = space_.innermost.extent;
-    lanes_ = unit.lanesFor(body_.nodes[body_.result].dtype, extent);
+    lanes_ = lanesAlong(body_, space_.innermost, unit);
     // Several sums in flight hide the latency of an addition. A few cheap vectors need no loop.
     constexpr int kSumsInFlight = 4;
     constexpr int kUnrolledCost = 64;

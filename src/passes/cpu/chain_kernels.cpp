@@ -18,6 +18,10 @@ bool isPackedPointwise(const Operation& op) {
   return op.is(prim::kPackedConv) && isPointwiseConv(op);
 }
 
+bool isOfNarrowTypes(const Operation& op) {
+  return prim::isContraction(op) && prim::typesOf(op).areNarrow();
+}
+
 // Whether all that its kernel computes from the op leaves the elements in their places.
 bool staysAligned(const Operation& op) {
   std::unordered_set<const Value*> derived = {op.result()};
@@ -33,8 +37,7 @@ bool staysAligned(const Operation& op) {
 }
 
 bool isImage(const Type& type) {
-  return type.rank() == 4 && type.dtype == DType::Float32 && type.shape[1].constant() > 0 &&
-         isStoredAs(type, channelsLast(4));
+  return type.rank() == 4 && type.shape[1].constant() > 0 && isStoredAs(type, channelsLast(4));
 }
 
 // A kernel or concat, and those before it that it takes its input from, pixel for pixel.
@@ -49,10 +52,15 @@ class Chain {
   const std::vector<Operation*>& members() const { return members_; }
 
  private:
-  // A band of 48 pixels with this many channels still fits a kernel's scratch memory.
-  static constexpr int64_t kMostChannels = 2048;
+  // A band of 48 such pixels still fits a kernel's scratch memory. Contractions of narrow types
+  // need the larger part of that for themselves.
+  bool fitsScratch() const {
+    constexpr int64_t kMostPixelBytes = 8192;
+    return pixelBytes_ <= (hasNarrowTypes_ ? kMostPixelBytes / 2 : kMostPixelBytes);
+  }
 
   bool add(Operation& op) {
+    hasNarrowTypes_ = hasNarrowTypes_ || findInKernel(op, isOfNarrowTypes) != nullptr;
     const Operation* conv = findInKernel(op, isPackedPointwise);
     if (conv != nullptr) {
       const int64_t bytes = *conv->operand(1)->type.count().constant() *
@@ -78,10 +86,10 @@ class Chain {
         !canBeStage(*op)) {
       return false;
     }
-    const auto before = std::tuple(members_, channels_, weightBytes_);
-    channels_ += chainedPixelStride(value.type);
-    if (channels_ <= kMostChannels && add(*op)) return true;
-    std::tie(members_, channels_, weightBytes_) = before;
+    const auto before = std::tuple(members_, pixelBytes_, weightBytes_, hasNarrowTypes_);
+    pixelBytes_ += chainedPixelStride(value.type) * static_cast<int64_t>(sizeOf(value.type.dtype));
+    if (fitsScratch() && add(*op) && fitsScratch()) return true;
+    std::tie(members_, pixelBytes_, weightBytes_, hasNarrowTypes_) = before;
     return false;
   }
 
@@ -95,8 +103,9 @@ class Chain {
   const std::unordered_set<const Operation*>& movable_;
   Caches caches_;
   std::vector<Operation*> members_;  // in an order that can be executed
-  int64_t channels_ = 0;
+  int64_t pixelBytes_ = 0;
   int64_t weightBytes_ = 0;
+  bool hasNarrowTypes_ = false;
 };
 
 // A chain's tasks are runs of pixels alone, so it needs many. A small image stays in cache anyway.

@@ -2,6 +2,7 @@
 #include "codegen/cpu/chain_stage.h"
 #include "codegen/cpu/contraction/prefetching.h"
 #include "codegen/cpu/contraction/tile_loops.h"
+#include "codegen/cpu/depthwise/schedule_depthwise.h"
 #include "codegen/cpu/gemm/gemm.h"
 #include "support/text.h"
 
@@ -21,7 +22,9 @@ class ContractionStage : public ChainStage {
   }
 
   PrefetchRanges rangesAfter(const Band& band) override {
-    if (tiling_.contraction.isDepthwise) return {depthwiseInputAfter(band)};
+    if (tiling_.contraction.isDepthwise) {
+      return {depthwiseInputAfter(builder_, tiling_.contraction, band)};
+    }
     const PixelRun& run = tiling_.run;
     const Point row = run.outerPoint({band.image, band.nextRow});
     return rangesFrom(scheduling_, tiling_,
@@ -51,22 +54,6 @@ class ContractionStage : public ChainStage {
   // Otherwise it is one row.
   bool runIsImage() const { return tiling_.run.outerAxes.size() == 1; }
 
-  // Each row of a depthwise convolution is the first to read some rows of the input. If those are
-  // several, their prefetch must be a whole row ahead.
-  PrefetchRange depthwiseInputAfter(const Band& band) {
-    const Contraction& contraction = tiling_.contraction;
-    const WindowAxis& down = contraction.windows[0];
-    const WindowAxis& across = contraction.windows[1];
-    const int64_t perPixel = down.step * across.step * *contraction.channels.constant();
-    const DimExpr row = down.start(band.nextRow) + down.reach() + (down.step > 1 ? 1 : 0);
-    const DimExpr image =
-        substitute(contraction.inputOffset, tiling_.run.outerPoint({band.image, 0}).indices);
-    const DType dtype = contraction.types.left;
-    return {builder_.address(builder_.buffer(contraction.inputBuffer), dtype,
-                             image + row * down.inputStride + band.nextColumn * perPixel),
-            dtype, perPixel};
-  }
-
   Scheduling& scheduling_;
   loop::Builder& builder_;
   Tiling tiling_;
@@ -76,6 +63,7 @@ class ContractionStage : public ChainStage {
 }  // namespace
 
 std::unique_ptr<ChainStage> contractionStage(Scheduling& scheduling) {
+  if (isDepthwiseOfBytes(scheduling)) return depthwiseStage(scheduling);
   if (isGemm(scheduling)) return gemmStage(scheduling);
   return std::make_unique<ContractionStage>(scheduling);
 }

@@ -23,6 +23,22 @@ PrefetchRanges rangesFrom(Scheduling& scheduling, const Tiling& tiling, const Po
   return ranges;
 }
 
+// Each row is the first to read some rows of the input. If those are several, their prefetch must
+// be a whole row ahead.
+PrefetchRange depthwiseInputAfter(loop::Builder& builder, const Contraction& contraction,
+                                  const Band& band) {
+  const WindowAxis& down = contraction.windows[0];
+  const WindowAxis& across = contraction.windows[1];
+  const int64_t perPixel = down.step * across.step * *contraction.channels.constant();
+  const DimExpr row = down.start(band.nextRow) + down.reach() + (down.step > 1 ? 1 : 0);
+  const DimExpr image = substitute(contraction.inputOffset,
+                                   Point().at(contraction.pixelAxes[0].index, band.image).indices);
+  const DType dtype = contraction.types.left;
+  return {builder.address(builder.buffer(contraction.inputBuffer), dtype,
+                          image + row * down.inputStride + band.nextColumn * perPixel),
+          dtype, perPixel};
+}
+
 std::vector<PrefetchStream> shareOfPixels(loop::Builder& builder, const Tiling& tiling,
                                           const TileRange& tiles, DimExpr number,
                                           const PrefetchRanges& ranges) {

@@ -2,6 +2,7 @@
 // it is the next weights; otherwise it is the next pixels' inputs, residuals and results.
 #pragma once
 
+#include "codegen/cpu/chain_stage.h"
 #include "codegen/cpu/contraction/tile_emitter.h"
 #include "codegen/cpu/contraction/tiling.h"
 #include "codegen/cpu/prefetch.h"
@@ -10,6 +11,10 @@ namespace pirc::cpu {
 
 // What a dense contraction reads and writes in order, from this pixel on.
 PrefetchRanges rangesFrom(Scheduling& scheduling, const Tiling& tiling, const Point& pixel);
+
+// What a depthwise convolution first reads in the band after this one.
+PrefetchRange depthwiseInputAfter(loop::Builder& builder, const Contraction& contraction,
+                                  const Band& band);
 
 // The share of `ranges` that falls to the tile of this `number` within `tiles`. The tiles of all
 // blocks together prefetch as many pixels as they compute.

@@ -1,0 +1,299 @@
+#include "codegen/cpu/depthwise/depthwise_loops.h"
+
+#include "codegen/body/index_symbols.h"
+#include "codegen/cpu/contraction/tile_emitter.h"
+#include "support/arithmetic.h"
+
+namespace pirc::cpu {
+namespace {
+
+constexpr int64_t kPanelChannels = kCacheLineBytes;
+// With fewer, the epilogue would spend more on packing its results into bytes.
+constexpr int kStripChannels = 16;
+
+int lanesOfStrip(int64_t channels) {
+  return std::max(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(channels))), 4);
+}
+
+// Eight sums hide the latency of a dot product, and leave room for a row of taps in 16 registers.
+// A tile must start where a block does, so it has no fewer pixels than that is wide.
+int64_t pixelsOfTile(const VectorUnit& unit, int64_t depth) {
+  constexpr int64_t kSums = 8;
+  const int64_t pixels = kSums * unit.lanesFor(DType::Int32, kStripChannels) / kStripChannels;
+  return std::max(pixels, unit.hasFewRegisters() ? depth : 4);
+}
+
+}  // namespace
+
+// The limits keep the packed taps and the shortest segment within 256 kB.
+bool DepthwiseLoops::accepts(const Scheduling& scheduling) {
+  constexpr int64_t kMostTapsInRow = 32, kMostSpan = 1536, kMostTaps = 1024;
+  const Operation* op = scheduling.body.contraction;
+  if (op == nullptr || !op->is(prim::kDepthwiseConv)) return false;
+  const Contraction contraction(scheduling.kernel, scheduling.body, scheduling.views);
+  const WindowAxis& across = contraction.windows.back();
+  if (!contraction.types.areNarrow() || isFloat(contraction.types.left) ||
+      !contraction.channels.constant() || across.taps > kMostTapsInRow ||
+      std::max(across.step, across.dilation) > kMostSpan) {
+    return false;
+  }
+  const int64_t taps = *contraction.products().constant();
+  const int64_t columns = across.reach() + pixelsOfTile(scheduling.unit, 4) * across.step;
+  return taps > 0 && taps <= kMostTaps && (taps / across.taps + 1) * columns <= kMostSpan;
+}
+
+DepthwiseLoops::DepthwiseLoops(Scheduling& scheduling)
+    : builder_(scheduling.builder),
+      unit_(scheduling.unit),
+      contraction_(scheduling.kernel, scheduling.body, scheduling.views),
+      across_(contraction_.windows.back()),
+      bias_(scheduling.body.absorbBias(contraction_.channelAxis)),
+      epilogue_(builder_, scheduling.body, unit_, scheduling.resultBuffer()),
+      product_(productFor(contraction_.types, unit_)),
+      channels_(*contraction_.channels.constant()),
+      blockElements_(product_.depth * lanesOfStrip(std::min(channels_, kPanelChannels))),
+      tilePixels_(pixelsOfTile(unit_, product_.depth)),
+      interleaver_(builder_, unit_, product_.depth, channels_) {
+  planScratch(scheduling.caches);
+}
+
+// Without any dot product, Arm still multiplies int16s into int32s with one instruction.
+DepthwiseLoops::Product DepthwiseLoops::productFor(const ContractionTypes& types,
+                                                   const VectorUnit& unit) {
+  using enum DType;
+  if (const auto dot = unit.features.dotProductFor(types)) {
+    return {dot->depth, types.left, types.right};
+  }
+  const auto ofWords = unit.features.dotProductFor({Int16, Int16, Int32});
+  return {ofWords ? ofWords->depth : 1, Int16, Int16};
+}
+
+// A segment's input takes up to half of the first-level cache.
+void DepthwiseLoops::planScratch(const Caches& caches) {
+  const std::vector<BlockRows> parts = cutIntoBlocks(contraction_.windows, product_.depth);
+  const auto inputBytes = [&](int64_t pixels) {
+    DimExpr blocks = 0;
+    for (const BlockRows& rows : parts) blocks = blocks + rows.count * inputsFor(rows, pixels);
+    return *blocks.constant() * blockElements_;
+  };
+  constexpr int64_t kLongestSegment = 192;
+  segmentPixels_ = tilePixels_;
+  while (segmentPixels_ < std::min(across_.outputSize.range().max, kLongestSegment) &&
+         inputBytes(segmentPixels_ + tilePixels_) <= caches.firstLevel / 2) {
+    segmentPixels_ += tilePixels_;
+  }
+  int64_t taps = 0, inputs = 0;
+  for (const BlockRows& rows : parts) {
+    rows_.push_back({rows, taps, inputs, *inputsFor(rows, segmentPixels_).constant()});
+    taps += rows.count * std::ssize(rows.phases);
+    inputs += rows.count * rows_.back().inputsInRow;
+  }
+  const int64_t tapBytes =
+      piecesOf(taps * blockElements_ * static_cast<int64_t>(sizeOf(product_.right)),
+               kCacheLineBytes) *
+      kCacheLineBytes;
+  taps_ = {builder_.sharedScratch(tapBytes + inputBytes(segmentPixels_))};
+  inputs_ = {taps_.pointer, tapBytes};
+}
+
+int64_t DepthwiseLoops::panels() const { return piecesOf(channels_, kPanelChannels); }
+
+// The blocks in one row of them that so many outputs read.
+DimExpr DepthwiseLoops::inputsFor(const BlockRows& rows, DimExpr pixels) const {
+  return floorDiv((pixels - 1) * across_.step + across_.reach(), rows.width) + 1;
+}
+
+Dims DepthwiseLoops::tapsOfRow(DimExpr row) const {
+  Dims taps(contraction_.windows.size() - 1);
+  for (size_t axis = taps.size(); axis-- > 0;) {
+    taps[axis] = axis == 0 ? row : mod(row, contraction_.windows[axis].taps);
+    row = floorDiv(row, contraction_.windows[axis].taps);
+  }
+  return taps;
+}
+
+loop::Address DepthwiseLoops::tapsAt(const PackedRows& rows, DimExpr row, int64_t phase) {
+  const DimExpr block = rows.firstTaps + row * std::ssize(rows.phases) + phase;
+  return builder_.advance(taps_, product_.right, block * blockElements_);
+}
+
+loop::Address DepthwiseLoops::inputAt(const PackedRows& rows, DimExpr row, DimExpr column) {
+  const DimExpr block = rows.firstInput + row * rows.inputsInRow + column;
+  return builder_.advance(inputs_, contraction_.types.left, block * blockElements_);
+}
+
+void DepthwiseLoops::withChannelsOf(DimExpr panel, const std::function<void(int64_t)>& body) {
+  const int64_t rest = channels_ % kPanelChannels;
+  if (rest == 0) return body(kPanelChannels);
+  builder_.when(
+      atMost(panel + 1, channels_ / kPanelChannels), [&] { body(kPanelChannels); },
+      [&] { body(rest); });
+}
+
+void DepthwiseLoops::packTaps(DimExpr panel) {
+  const DType dtype = contraction_.types.right;
+  const auto tapsOf = [&](DimExpr row, int64_t column) -> std::optional<loop::Address> {
+    const std::optional<int64_t> tap = tapAt(across_, column);
+    if (!tap) return std::nullopt;
+    const Dims strides = mapTo(contraction_.windows, std::mem_fn(&WindowAxis::weightStride));
+    return builder_.address(
+        builder_.buffer(contraction_.weightBuffer), dtype,
+        offsetOf(tapsOfRow(row), strides) + *tap * across_.weightStride + panel * kPanelChannels);
+  };
+  withChannelsOf(panel, [&](int64_t channels) {
+    for (const PackedRows& rows : rows_) {
+      builder_.loop(0, rows.count, 1, [&](DimExpr row) {
+        for (int64_t phase = 0; phase < std::ssize(rows.phases); ++phase) {
+          std::vector<std::optional<loop::Address>> pixels(product_.depth);
+          for (int64_t i = 0; i < rows.rowsInWindow * rows.width; ++i) {
+            pixels[i] = tapsOf(rows.firstRow + row * rows.height + i / rows.width,
+                               rows.phases[phase] + i % rows.width);
+          }
+          interleaver_.copy(pixels, dtype, channels, tapsAt(rows, row, phase), product_.right);
+        }
+      });
+    }
+  });
+}
+
+void DepthwiseLoops::emit(DimExpr panel, const Point& row, DimExpr begin, DimExpr end) {
+  const DimExpr first = panel * kPanelChannels;
+  builder_.loop(begin, end, segmentPixels_, [&](DimExpr column) {
+    const Segment segment = {row, column, builder_.name(min(column + segmentPixels_, end))};
+    withChannelsOf(panel, [&](int64_t channels) {
+      for (const PackedRows& rows : rows_) packInput(rows, segment, first, channels);
+    });
+    const int64_t rest = channels_ % kStripChannels, whole = channels_ - rest;
+    const DimExpr strips = builder_.name(min(whole - first, kPanelChannels));
+    builder_.loop(0, strips, kStripChannels, [&](DimExpr channel) {
+      emitTiles(segment, panel, {channel, kStripChannels, kStripChannels});
+    });
+    if (rest == 0) return;
+    builder_.when(equal(panel, panels() - 1), [&] {
+      emitTiles(segment, panels() - 1, {whole % kPanelChannels, lanesOfStrip(rest), rest});
+    });
+  });
+}
+
+// What the last tile reads for pixels past the segment's end is left as it is.
+void DepthwiseLoops::packInput(const PackedRows& rows, const Segment& segment, DimExpr first,
+                               int64_t channels) {
+  using loop::Ref;
+  const DType dtype = contraction_.types.left;
+  const Ref padding = paddingFrom(builder_, contraction_, first, kPanelChannels);
+  // A row outside the input has no columns.
+  struct InputRow {
+    loop::Address start;
+    DimExpr columns;
+  };
+  const auto inputRow = [&](DimExpr row) {
+    DimExpr offset = substitute(contraction_.inputOffset, segment.row.indices) + first;
+    Ref columns = builder_.index(across_.inputSize);
+    const Dims taps = tapsOfRow(row);
+    for (size_t axis = 0; axis < taps.size(); ++axis) {
+      const WindowAxis& window = contraction_.windows[axis];
+      const DimExpr output =
+          substitute(contraction_.pixelAxes[axis + 1].index, segment.row.indices);
+      const DimExpr position = window.start(output) + taps[axis] * window.dilation;
+      offset = offset + position * window.inputStride;
+      columns = builder_.apply(ScalarOp::Select, {builder_.within(position, window.inputSize),
+                                                  columns, builder_.index(0)});
+    }
+    return InputRow{builder_.address(builder_.buffer(contraction_.inputBuffer), dtype, offset),
+                    builder_.name(columns)};
+  };
+  const DimExpr blocks = builder_.name(inputsFor(rows, segment.end - segment.begin));
+  builder_.loop(0, rows.count, 1, [&](DimExpr row) {
+    const auto inputs = mapTo(sequence(0, rows.rowsInWindow), [&](int64_t i) {
+      return inputRow(rows.firstRow + row * rows.height + i);
+    });
+    builder_.loop(0, blocks, 1, [&](DimExpr block) {
+      std::vector<std::optional<loop::Address>> pixels(product_.depth);
+      for (int64_t i = 0; i < rows.rowsInWindow * rows.width; ++i) {
+        const InputRow& input = inputs[i / rows.width];
+        const DimExpr column = builder_.name(builder_.name(across_.start(segment.begin)) +
+                                             block * rows.width + i % rows.width);
+        const Ref own = builder_.pointer(
+            builder_.address(builder_.pointer(input.start), dtype, column * across_.inputStride));
+        pixels[i] = {builder_.apply(ScalarOp::Select,
+                                    {builder_.within(column, input.columns), own, padding})};
+      }
+      interleaver_.copy(pixels, dtype, channels, inputAt(rows, row, block), dtype);
+    });
+  });
+}
+
+// The strip's channels count from the panel's first.
+void DepthwiseLoops::emitTiles(const Segment& segment, DimExpr panel, const Strip& strip) {
+  const int lanes = unit_.lanesFor(DType::Int32, strip.lanes), vectors = strip.lanes / lanes;
+  const Point channels =
+      segment.row.across(contraction_.channelAxis.index,
+                         {panel * kPanelChannels + strip.first, strip.lanes, strip.count});
+  const loop::Ref bias = builder_.splat(
+      bias_ ? epilogue_.evaluate(*bias_, channels) : builder_.zero({DType::Int32}), strip.lanes);
+  const loop::Refs initial = mapTo(sequence(0, tilePixels_ * vectors), [&](int64_t sum) {
+    return builder_.extract(bias, static_cast<int>(sum % vectors) * lanes, lanes);
+  });
+  const DimExpr pixels = builder_.name(segment.end - segment.begin);
+  builder_.loop(0, builder_.name(ceilDiv(pixels, tilePixels_)), 1, [&](DimExpr tile) {
+    const DimExpr first = tile * tilePixels_;
+    const Accumulators sums(builder_, initial, false);
+    for (const PackedRows& rows : rows_) addBlocks(rows, first, strip, sums);
+    const loop::Refs results = sums.results();
+    for (int64_t pixel = 0; pixel < tilePixels_; ++pixel) {
+      builder_.when(pixel == 0 ? Condition() : atMost(first + pixel + 1, pixels), [&] {
+        epilogue_.store(
+            channels.at(contraction_.pixelAxes.back().index, segment.begin + first + pixel),
+            builder_.concat(std::span(results).subspan(pixel * vectors, vectors)));
+      });
+    }
+  });
+}
+
+// Each block of the input is loaded once, for all the pixels that need it.
+void DepthwiseLoops::addBlocks(const PackedRows& rows, DimExpr firstPixel, const Strip& strip,
+                               const Accumulators& sums) {
+  const int lanes = unit_.lanesFor(DType::Int32, strip.lanes), vectors = strip.lanes / lanes;
+  const int elements = lanes * static_cast<int>(product_.depth);
+  constexpr int64_t kTemporaries = 2;
+  const bool tapsFitRegisters =
+      tilePixels_ * vectors + std::ssize(rows.phases) + kTemporaries <= unit_.registers;
+  std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readersOfBlock;
+  for (int64_t pixel = 0; pixel < tilePixels_; ++pixel) {
+    for (int64_t phase = 0; phase < std::ssize(rows.phases); ++phase) {
+      const int64_t column = pixel * across_.step + rows.phases[phase];
+      if (column % rows.width == 0) readersOfBlock[column / rows.width].emplace_back(pixel, phase);
+    }
+  }
+  const DimExpr firstBlock = floorDiv(firstPixel * across_.step, rows.width);
+  const DimExpr stripOffset = builder_.name(interleaver_.offsetOf(strip.first));
+  builder_.loop(0, rows.count, 1, [&](DimExpr row) {
+    for (int64_t vector = 0; vector < vectors; ++vector) {
+      const auto load = [&](loop::Address block, DType dtype) {
+        const DimExpr offset = stripOffset + interleaver_.offsetOf(vector * lanes);
+        return builder_.load(builder_.advance(block, dtype, offset), dtype, elements, elements);
+      };
+      loop::Refs taps(rows.phases.size(), loop::kNone);
+      for (const auto& [block, readers] : readersOfBlock) {
+        const loop::Ref input = builder_.cast(
+            load(inputAt(rows, row, firstBlock + block), contraction_.types.left), product_.left);
+        for (const auto& [pixel, phase] : readers) {
+          if (taps[phase] == loop::kNone || !tapsFitRegisters) {
+            taps[phase] = load(tapsAt(rows, row, phase), product_.right);
+          }
+          const size_t sum = pixel * vectors + vector;
+          sums.set(sum, multiplyAdd(sums.get(sum), input, taps[phase]));
+        }
+      }
+    }
+  });
+}
+
+// Pinned, or LLVM would put off the products until each pixel's epilogue, and spill their factors.
+loop::Ref DepthwiseLoops::multiplyAdd(loop::Ref sums, loop::Ref input, loop::Ref taps) {
+  if (product_.depth > 1) return builder_.pin(builder_.dot(sums, input, taps));
+  return builder_.pin(builder_.apply(ScalarOp::MulAdd, {builder_.cast(input, DType::Int32),
+                                                        builder_.cast(taps, DType::Int32), sums}));
+}
+
+}  // namespace pirc::cpu

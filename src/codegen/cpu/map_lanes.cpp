@@ -1,0 +1,48 @@
+#include "codegen/cpu/map_lanes.h"
+
+#include "codegen/body/index_symbols.h"
+#include "support/text.h"
+
+namespace pirc::cpu {
+namespace {
+
+bool movesOneByOne(const ScalarBody& body, DimExpr offset, const Axis& axis) {
+  const std::optional<LinearForm> linear = linearIn(offset, axis.index);
+  return linear && linear->coefficient == 1 &&
+         !contains(body.indicesBehindData(offset), axis.index);
+}
+
+// As many lanes as the widest type allows in a register, but enough to fill 16 bytes of the result,
+// since narrowing takes fewer instructions then. It is 0 if some access goes lane by lane.
+int64_t mostLanes(const ScalarBody& body, const Axis& axis, const VectorUnit& unit) {
+  constexpr int64_t kNarrowestRegister = 16;
+  if (!movesOneByOne(body, body.destination, axis)) return 0;
+  const auto resultBytes = static_cast<int64_t>(sizeOf(body.nodes[body.result].dtype));
+  int64_t widest = resultBytes;
+  for (const ScalarNode& node : body.nodes) {
+    if (!contains(node.indices, axis.index)) continue;
+    if (node.kind == ScalarNode::Kind::Load && !movesOneByOne(body, node.expr, axis)) return 0;
+    const DType computedAs = isHalf(node.dtype) ? DType::Float32 : node.dtype;
+    widest = std::max(widest, static_cast<int64_t>(sizeOf(computedAs)));
+  }
+  return std::max(unit.bytes / widest, kNarrowestRegister / resultBytes);
+}
+
+}  // namespace
+
+int lanesAlong(const ScalarBody& body, const Axis& axis, const VectorUnit& unit) {
+  const DType result = body.nodes[body.result].dtype;
+  int lanes = unit.lanesFor(result, axis.extent);
+  if (!isInteger(result) || sizeOf(result) >= sizeof(float) || axis.extent == 1) return lanes;
+  // Without masks, a partial vector whose length only the run knows goes element by element. So
+  // where whole vectors would do, wider ones must do too.
+  const int64_t most = mostLanes(body, axis, unit), factor = commonFactor(axis.extent);
+  const bool staysWhole = !unit.hasMasks && !axis.extent.constant() && factor % lanes == 0;
+  while (lanes < std::min(most, axis.extent.range().max) &&
+         (!staysWhole || factor % (int64_t{2} * lanes) == 0)) {
+    lanes *= 2;
+  }
+  return lanes;
+}
+
+}  // namespace pirc::cpu
