@@ -16,9 +16,9 @@ namespace {
 // As LLVM spells them.
 using FeatureNames = std::set<std::string, std::less<>>;
 
-FeatureNames featuresOfHost() {
+FeatureNames namesIn(const llvm::StringMap<bool>& features) {
   FeatureNames names;
-  for (const auto& entry : llvm::sys::getHostCPUFeatures()) {
+  for (const auto& entry : features) {
     if (entry.getValue()) names.emplace(entry.getKey());
   }
   return names;
@@ -33,12 +33,14 @@ FeatureNames featuresOfX86(std::string_view cpu) {
   }
   llvm::SmallVector<llvm::StringRef> features;
   llvm::X86::getFeaturesForCPU(cpu, features);
-  FeatureNames names;
+  // A CPU's list may leave out what its other features imply, and what all 64-bit CPUs have.
+  llvm::StringMap<bool> all;
   for (const llvm::StringRef feature : features) {
-    // Not every CPU's list spells out what all 64-bit ones have.
-    if (feature != "x87" && feature != "64bit") names.emplace(feature);
+    all[feature] = true;
+    llvm::X86::updateImpliedFeatures(feature, true, all);
   }
-  return names;
+  for (const char* feature : {"x87", "64bit", "cmov"}) all.erase(feature);
+  return namesIn(all);
 }
 
 FeatureNames featuresOfAArch64(std::string_view cpu) {
@@ -65,7 +67,8 @@ InstructionSet instructionSetNamed(const std::string& name, const Platform& plat
         fmt::format("--cpu native means this machine, which is not {}", platform.name));
   }
   const auto featuresOf = platform.family == CpuFamily::X86_64 ? featuresOfX86 : featuresOfAArch64;
-  const FeatureNames features = isNative ? featuresOfHost() : featuresOf(name);
+  const FeatureNames features =
+      isNative ? namesIn(llvm::sys::getHostCPUFeatures()) : featuresOf(name);
   const std::vector<Level> levels = levelsOf(platform.family);
   // Every CPU of the family has the last.
   const auto level = std::find_if(levels.begin(), levels.end() - 1, [&](const Level& candidate) {
