@@ -45,6 +45,8 @@ find_package(Protobuf REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
 find_package(LLD REQUIRED CONFIG HINTS "${LLVM_DIR}/../lld")
 find_package(ZLIB REQUIRED)
+# Debian's CMake package of libzip fails unless its tools are installed too.
+find_library(PIRC_LIBZIP zip REQUIRED)
 
 add_library(pirc_llvm INTERFACE)
 target_include_directories(pirc_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
@@ -68,7 +70,7 @@ foreach(layer
     passes/interface passes/generic passes/cpu passes/cuda
     grad grad/paddle custom
     codegen/body codegen/llvm codegen/cpu/loop codegen/cpu codegen/cuda codegen/host codegen
-    loader link driver)
+    loader link driver quantize/samples quantize)
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(cli)

@@ -7,7 +7,7 @@ target_link_libraries(pirc_execution PRIVATE
 
 add_executable(pirc commands.cpp faults.cpp main.cpp ops.cpp rank_shapes.cpp shapes.cpp)
 target_link_libraries(pirc PRIVATE
-  pirc_driver pirc_execution pirc_llvm pirc_shapes
+  pirc_driver pirc_execution pirc_llvm pirc_quantize pirc_shapes
   CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(pirc PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 # CLI11 is slow to optimise, and parsing a command line is not. But the linker takes this file's

@@ -46,6 +46,18 @@ int gradCommand(const GradientOptions& options, const std::optional<Path>& outpu
   return 0;
 }
 
+int quantizeCommand(const QuantizeOptions& options, ReportFormat format) {
+  QuantizationReport report;
+  {
+    Progress progress(format != ReportFormat::None);
+    report = quantizeModel(options, progress);
+  }
+  for (const std::string& warning : report.warnings()) tell("warning: {}", warning);
+  if (format == ReportFormat::Text) show("{}", report.text());
+  if (format == ReportFormat::Json) show("{}", report.json());
+  return 0;
+}
+
 int optCommand(const OptOptions& options, const Target& target) {
   const std::vector<Pass>& passes = options.passes;
   for (const Path& dump : passDumps(passes, options.dumpDirectory)) {

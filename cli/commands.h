@@ -7,6 +7,7 @@
 
 #include "driver/compile.h"
 #include "driver/differentiate.h"
+#include "quantize/quantize.h"
 
 namespace pirc::cli {
 
@@ -33,6 +34,9 @@ int translateCommand(const ModelOptions& options);
 
 // With no `output`, it prints the program.
 int gradCommand(const GradientOptions& options, const std::optional<Path>& output);
+
+enum class ReportFormat { Text, Json, None };
+int quantizeCommand(const QuantizeOptions& options, ReportFormat format);
 
 struct OptOptions {
   ModelOptions model;

@@ -5,8 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "support/conversion.h"
 #include "support/file_roles.h"
-#include "support/literal.h"
 
 namespace pirc::cli {
 
@@ -17,9 +17,5 @@ std::pair<std::string, std::string> nameAndValue(const std::string& flag);
 Literal readTensorFile(const Path& file, FileRoles& files);
 // A UsageError if that input is already there.
 void addInput(NamedInputs& inputs, const std::string& name, Literal tensor);
-
-// Floats are rounded to `dtype` if that is another float, and integers go to another integer. A
-// value that does not fit is an InputError. Any other tensor stays as it is.
-Literal convertedTo(DType dtype, const Literal& tensor);
 
 }  // namespace pirc::cli

@@ -383,6 +383,43 @@ void addGrad(CLI::App& app, GradRequest& request, Action& chosen) {
   command.does(chosen, [&] { return gradCommand(request.options, request.output); });
 }
 
+struct QuantizeRequest {
+  QuantizeOptions options;
+  bool json = false;
+  bool quiet = false;
+};
+
+void addQuantize(CLI::App& app, QuantizeRequest& request, Action& chosen) {
+  Command command(app, "quantize", "Write a model with int8 weights and activations, as IR text",
+                  "  pirc quantize det/ --samples pages/ -o det.pir\n"
+                  "  pirc quantize det/ --samples pages/ --max-error 0.02 -o det.pir");
+  QuantizeOptions& options = request.options;
+  command.text("MODEL", " ", options.model.model, kModelHelp)->required();
+  command
+      .text("--samples", "DIR", options.samples, "Has a .npz for each sample, keyed by input name")
+      ->required();
+  command.text("-o,--output", "OUT.pir", options.output, "The file to write")->required();
+  command.number("--max-error", "E", options.maxError,
+                 fmt::format("Layers stay in float until the outputs' relative error\n"
+                             "is within E (default: {})",
+                             kDefaultMaxError));
+  command
+      .number("--threads", "N", options.threads,
+              "How many threads run the model (default: one for each CPU)")
+      ->check(CLI::Range(0, PIRC_MAX_THREADS));
+  CLI::Option* json = command.flag("--json", request.json, "Print the report as JSON");
+  command.flag("-q,--quiet", request.quiet, "Print no progress and no report")->excludes(json);
+  addModelFlags(command, options.model);
+  command.text("--params", "PATH", options.params,
+               "The weights, if they are not beside the program");
+  command.repeated("--link", "FILE.{o,a,so}", options.linked,
+                   "Holds the C functions of custom ops; repeatable");
+  command.does(chosen, [&] {
+    const ReportFormat format = request.json ? ReportFormat::Json : ReportFormat::Text;
+    return quantizeCommand(request.options, request.quiet ? ReportFormat::None : format);
+  });
+}
+
 struct OptRequest {
   OptOptions options;
   TargetFlags target;
@@ -435,6 +472,7 @@ int parseAndRun(int argc, char** argv) {
   ShapesOptions shapes;
   ModelOptions translate;
   GradRequest grad;
+  QuantizeRequest quantize;
   OptRequest opt;
   OpsOptions ops;
   addCompile(app, compile, chosen);
@@ -444,6 +482,7 @@ int parseAndRun(int argc, char** argv) {
   addShapes(app, shapes, chosen);
   addTranslate(app, translate, chosen);
   addGrad(app, grad, chosen);
+  addQuantize(app, quantize, chosen);
   addOpt(app, opt, chosen);
   addOps(app, ops, chosen);
 

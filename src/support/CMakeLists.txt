@@ -1,4 +1,4 @@
 pirc_library(
-  SOURCES dtype.cpp file_roles.cpp files.cpp literal.cpp npy.cpp parallel.cpp progress.cpp
-          temporary_path.cpp text.cpp
+  SOURCES conversion.cpp dtype.cpp file_roles.cpp files.cpp literal.cpp npy.cpp parallel.cpp
+          progress.cpp temporary_path.cpp text.cpp
   LINKS fmt::fmt Threads::Threads)

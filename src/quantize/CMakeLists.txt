@@ -1,0 +1,9 @@
+pirc_library(
+  SOURCES
+    calibrate.cpp executable.cpp graph.cpp measures.cpp moments.cpp program_copy.cpp quantize.cpp
+    ranges.cpp report.cpp rewrite.cpp search.cpp
+  USES driver quantize/samples target/names
+  LINKS pirc_runtime nlohmann_json::nlohmann_json)
+# Their loops run over every activation and weight, and need the vectoriser.
+set_source_files_properties(moments.cpp ranges.cpp
+  PROPERTIES COMPILE_OPTIONS -O3 SKIP_UNITY_BUILD_INCLUSION ON)

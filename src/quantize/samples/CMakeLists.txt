@@ -1,0 +1,1 @@
+pirc_library(SOURCES npz.cpp samples.cpp USES support LINKS ${PIRC_LIBZIP})

@@ -1,0 +1,152 @@
+#include "quantize/search.h"
+
+#include <cmath>
+
+#include "quantize/program_copy.h"
+#include "support/text.h"
+
+namespace pirc::quantizer {
+namespace {
+
+class Search {
+ public:
+  Search(const Job& job, const Calibration& calibration, std::span<const Measure> measures,
+         Executable& reference)
+      : job_(job), calibration_(calibration), measures_(measures), reference_(reference) {
+    for (size_t i = 0; i < calibration.layers.size(); ++i) {
+      if (!calibration.layers[i].obstacle.empty()) continue;
+      order_.push_back(i);
+      cost_ += calibration.layers[i].cost;
+    }
+  }
+
+  SearchResult run(double maxError) {
+    // The simulation runs on fewer samples, so its goal follows how far the real error was off.
+    double goal = maxError;
+    for (size_t left = 0, leastStep = 1; left < order_.size(); leastStep *= 2) {
+      auto [errors, bound] = check(leaving(left));
+      if (bound <= maxError) return {leaving(left), std::move(errors), harms_};
+      if (!simulation_) rankLayers();
+      constexpr double kMargin = 0.97;
+      if (std::isfinite(bound))
+        goal = kMargin * maxError * std::min(simulatedError(left) / bound, 1.0);
+      left = fewestToLeave(left + leastStep, goal);
+    }
+    return {leaving(order_.size()), Errors(measures_), harms_};
+  }
+
+ private:
+  Choice leaving(size_t count) const {
+    Choice choice(calibration_.layers.size());
+    for (size_t i = count; i < order_.size(); ++i) choice[order_[i]] = true;
+    return choice;
+  }
+
+  // The errors to report, and the bound that must be within the limit.
+  std::pair<Errors, double> check(const Choice& choice) {
+    job_.progress.stage("compiling in int8");
+    Executable quantized(copyOf(quantizedProgram(job_, calibration_, choice)), job_.machine);
+    job_.progress.stage("measuring the error",
+                        job_.calibrationSamples.size() + job_.samplesSetAside.size());
+    Errors all(measures_), aside(measures_);
+    for (const auto* files : {&job_.calibrationSamples, &job_.samplesSetAside}) {
+      for (const Path& file : *files) {
+        const Sample sample = job_.read(file);
+        const std::vector<Literal> outputs = quantized.run(sample),
+                                   expected = reference_.run(sample);
+        all.add(outputs, expected);
+        if (files == &job_.samplesSetAside) aside.add(outputs, expected);
+        job_.progress.advance();
+      }
+    }
+    return {job_.samplesSetAside.empty() ? all : aside, std::max(all.bound(), aside.bound())};
+  }
+
+  // Of the calibration samples, as many as `runs` runs of each take some seconds on.
+  std::vector<Path> samplesFor(size_t runs) const {
+    constexpr double kMultiplications = 8e11, kFewest = 2, kMost = 48;
+    const std::vector<Path>& all = job_.calibrationSamples;
+    const double affordable = std::clamp(kMultiplications / (cost_ * runs), kFewest, kMost);
+    const int64_t count = std::min(static_cast<int64_t>(affordable), std::ssize(all));
+    return mapTo(sequence(0, count), [&](int64_t i) { return all[i * all.size() / count]; });
+  }
+
+  // The errors with each setting of the switches.
+  std::vector<Errors> simulate(const std::vector<Literal>& settings, std::span<const Path> files,
+                               const std::string& stage) {
+    job_.progress.stage(stage, settings.size() * files.size());
+    std::vector<Errors> errors(settings.size(), Errors(measures_));
+    for (const Path& file : files) {
+      Sample sample = job_.read(file);
+      const std::vector<Literal> expected = reference_.run(sample);
+      for (size_t i = 0; i < settings.size(); ++i) {
+        sample.inputs.push_back(settings[i]);
+        errors[i].add(simulation_->run(sample), expected);
+        sample.inputs.pop_back();
+        job_.progress.advance();
+      }
+    }
+    return errors;
+  }
+
+  // Puts first the layers that add the most to the squared error for the time that they save.
+  void rankLayers() {
+    job_.progress.stage("compiling the simulation");
+    simulation_.emplace(copyOf(simulatedProgram(job_, calibration_)), job_.machine);
+    const auto alone = [&](size_t layer) {
+      return switchesForLayer(job_.graph, calibration_, layer);
+    };
+    const std::vector<Errors> errors =
+        simulate(mapTo(order_, alone), samplesFor(order_.size()), "measuring each layer's harm");
+    harms_.resize(calibration_.layers.size());
+    std::vector<double> ratios(harms_.size());
+    for (size_t i = 0; i < order_.size(); ++i) {
+      harms_[order_[i]] = errors[i].worst();
+      ratios[order_[i]] = errors[i].summedSquares() / calibration_.layers[order_[i]].cost;
+    }
+    std::ranges::stable_sort(order_, std::greater(), [&](size_t layer) { return ratios[layer]; });
+  }
+
+  double simulatedError(size_t left) {
+    if (const auto known = simulated_.find(left); known != simulated_.end()) return known->second;
+    constexpr size_t kLikelyTrials = 8;
+    const Literal switches = switchesFor(job_.graph, calibration_, leaving(left));
+    const std::string stage = fmt::format("trying {} in float32", counted(left, "layer"));
+    return simulated_[left] = simulate({switches}, samplesFor(kLikelyTrials), stage)[0].bound();
+  }
+
+  size_t fewestToLeave(size_t least, double goal) {
+    size_t enough = order_.size();
+    while (least < enough) {
+      const size_t middle = (least + enough) / 2;
+      if (simulatedError(middle) <= goal) {
+        enough = middle;
+      } else {
+        least = middle + 1;
+      }
+    }
+    return enough;
+  }
+
+  const Job& job_;
+  const Calibration& calibration_;
+  std::span<const Measure> measures_;
+  Executable& reference_;
+  // The layers that can be in int8. Once they are ranked, the first are the first to stay in float.
+  std::vector<size_t> order_;
+  double cost_ = 0;
+  std::optional<Executable> simulation_;
+  std::vector<double> harms_;
+  // By the number of layers left in float.
+  std::map<size_t, double> simulated_;
+};
+
+}  // namespace
+
+SearchResult chooseLayers(const Job& job, const Calibration& calibration,
+                          std::span<const Measure> measures, Executable& reference,
+                          double maxError) {
+  return Search(job, calibration, measures, reference).run(maxError);
+}
+
+}  // namespace pirc::quantizer
