@@ -11,6 +11,24 @@ void BodyEmitter::store(const Point& point, Ref accumulator) {
   emitStore(evaluate(body().result, point), body().destination, point);
 }
 
+void BodyEmitter::storeTogether(std::span<const Point> points, std::span<const Ref> accumulators) {
+  const ScalarNode& root = nodeAt(body().result);
+  if (root.op != ScalarOp::Quantize) {
+    for (size_t i = points.size(); i-- > 0;) store(points[i], accumulators[i]);
+    return;
+  }
+  const int lanes = points[0].lanes;
+  loop::Refs floats;
+  for (size_t i = 0; i < points.size(); ++i) {
+    setAccumulator(accumulators[i]);
+    floats.push_back(builder_.splat(evaluate(root.operands[0], points[i]), lanes));
+  }
+  const Ref levels = builder_.quantize(builder_.concat(floats), root.dtype);
+  for (auto i = static_cast<int>(points.size()); i-- > 0;) {
+    emitStore(builder_.extract(levels, i * lanes, lanes), body().destination, points[i]);
+  }
+}
+
 Ref BodyEmitter::emitConstant(const ScalarNode& constant) {
   return isFloat(constant.dtype) ? builder_.real(constant.dtype, constant.real)
                                  : builder_.integer(constant.dtype, constant.integer);

@@ -20,6 +20,9 @@ class BodyEmitter final : public BodyWalker<loop::Ref> {
   void hoistReductions(const Points& points);
   // Computes the body's result, and stores it.
   void store(const Point& point, loop::Ref accumulator = loop::kNone);
+  // The same for a power of two of points of one width, from the last to the first. Their results
+  // are quantised as one vector, which takes the fewest instructions if it fills a register.
+  void storeTogether(std::span<const Point> points, std::span<const loop::Ref> accumulators);
 
  private:
   loop::Ref emitConstant(const ScalarNode& constant) override;

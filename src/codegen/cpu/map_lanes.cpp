@@ -12,11 +12,13 @@ bool movesOneByOne(const ScalarBody& body, DimExpr offset, const Axis& axis) {
          !contains(body.indicesBehindData(offset), axis.index);
 }
 
-// As many lanes as the widest type allows in a register, but enough to fill 16 bytes of the result,
-// since narrowing takes fewer instructions then. It is 0 if some access goes lane by lane.
+// As many lanes as the widest type allows in a register, but enough to fill one with a quantised
+// result, and 16 bytes with any other: narrowing then takes fewer instructions. It is 0 if some
+// access goes lane by lane.
 int64_t mostLanes(const ScalarBody& body, const Axis& axis, const VectorUnit& unit) {
   constexpr int64_t kNarrowestRegister = 16;
   if (!movesOneByOne(body, body.destination, axis)) return 0;
+  const bool quantizes = body.nodes[body.result].op == ScalarOp::Quantize;
   const auto resultBytes = static_cast<int64_t>(sizeOf(body.nodes[body.result].dtype));
   int64_t widest = resultBytes;
   for (const ScalarNode& node : body.nodes) {
@@ -25,7 +27,7 @@ int64_t mostLanes(const ScalarBody& body, const Axis& axis, const VectorUnit& un
     const DType computedAs = isHalf(node.dtype) ? DType::Float32 : node.dtype;
     widest = std::max(widest, static_cast<int64_t>(sizeOf(computedAs)));
   }
-  return std::max(unit.bytes / widest, kNarrowestRegister / resultBytes);
+  return std::max(unit.bytes / widest, (quantizes ? unit.bytes : kNarrowestRegister) / resultBytes);
 }
 
 }  // namespace

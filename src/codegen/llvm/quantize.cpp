@@ -39,6 +39,27 @@ Value* saturated(IrBuilder& ir, Value* value, int64_t lowest, int64_t highest, u
   return ir.CreateTrunc(value, type->getWithNewBitWidth(bits));
 }
 
+// Four registers of int32s to one of bytes. The packs work within 16-byte chunks, whose order is
+// mended just once.
+Value* packedOnX86(IrBuilder& ir, Value* words, DType to) {
+  const int lanes = lanesIn(words) / 4, chunks = lanes / 4;
+  const bool is512 = lanes == 16;
+  const auto halves = [&](int first) {
+    return ir.CreateIntrinsic(
+        is512 ? Intrinsic::x86_avx512_packssdw_512 : Intrinsic::x86_avx2_packssdw, {},
+        {partOf(ir, words, first, lanes), partOf(ir, words, first + lanes, lanes)});
+  };
+  const Intrinsic::ID toSigned =
+      is512 ? Intrinsic::x86_avx512_packsswb_512 : Intrinsic::x86_avx2_packsswb;
+  const Intrinsic::ID toUnsigned =
+      is512 ? Intrinsic::x86_avx512_packuswb_512 : Intrinsic::x86_avx2_packuswb;
+  Value* bytes =
+      ir.CreateIntrinsic(isSigned(to) ? toSigned : toUnsigned, {}, {halves(0), halves(2 * lanes)});
+  Value* groups = ir.CreateBitCast(bytes, llvm::FixedVectorType::get(ir.getInt32Ty(), lanes));
+  return ir.CreateBitCast(ir.CreateShuffleVector(groups, llvm::createInterleaveMask(4, chunks)),
+                          bytes->getType());
+}
+
 }  // namespace
 
 Value* quantize(IrBuilder& ir, const InstructionSet& set, Value* value, DType to) {
@@ -50,6 +71,9 @@ Value* quantize(IrBuilder& ir, const InstructionSet& set, Value* value, DType to
     value = apply(ir, ScalarOp::Max, DType::Float32, {real(lowest), value});
   }
   value = nearestIntegers(ir, set, value);
+  if (set.features.has(Feature::Avx2) && lanesIn(value) == set.vectorUnit().bytes) {
+    return packedOnX86(ir, value, to);
+  }
   // Only AVX-512 saturates to a quarter of the width at once.
   if (!set.features.has(Feature::Avx512)) value = saturated(ir, value, INT16_MIN, INT16_MAX, 16);
   return saturated(ir, value, lowest, highest, 8);

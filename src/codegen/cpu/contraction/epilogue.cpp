@@ -3,15 +3,22 @@
 #include "support/text.h"
 
 namespace pirc::cpu {
+namespace {
+
+// The largest power of two within both limits, or 1.
+int64_t joinable(int64_t fitting, int64_t left) {
+  const auto most = static_cast<uint64_t>(std::max<int64_t>(std::min(fitting, left), 1));
+  return static_cast<int64_t>(std::bit_floor(most));
+}
+
+}  // namespace
 
 Epilogue::Epilogue(Scheduling& scheduling, const Contraction& contraction)
     : builder_(scheduling.builder),
       contraction_(contraction),
       emitter_(builder_, scheduling.body, scheduling.unit, scheduling.resultBuffer()) {
-  constexpr int kNarrowestRegisterBytes = 16;
-  const size_t bytes = sizeOf(scheduling.views.back().dtype);
-  if (bytes == 1) joinedLanes_ = kNarrowestRegisterBytes;
-  if (bytes == 2) joinedLanes_ = scheduling.unit.bytes / 2;
+  const auto bytes = static_cast<int>(sizeOf(scheduling.views.back().dtype));
+  if (bytes <= 2) joinedLanes_ = scheduling.unit.bytes / bytes;
 }
 
 loop::Refs Epilogue::startingSums(const Tile& tile, std::optional<int> bias) {
@@ -23,23 +30,30 @@ loop::Refs Epilogue::startingSums(const Tile& tile, std::optional<int> bias) {
 }
 
 void Epilogue::store(const Tile& tile, const loop::Refs& sums) {
+  if (joinedLanes_ > 1) return storeJoined(tile, sums);
+  const Points points = tile.results(contraction_);
+  for (size_t i = 0; i < points.size(); ++i) emitter_.store(points[i], sums[i]);
+}
+
+// The vectors of one pixel are joined first, and then those of neighbouring pixels.
+void Epilogue::storeJoined(const Tile& tile, std::span<const loop::Ref> sums) {
   const std::vector<Strip>& strips = tile.channels;
-  const int lanes = strips[0].lanes;
-  const auto whole = std::ranges::count(strips, DimExpr(lanes), &Strip::count);
-  Tile joined = tile;
-  joined.channels.clear();
-  for (int first = 0, count = 0; first < std::ssize(strips); first += count) {
-    const auto fitting =
-        std::max<int64_t>(std::min<int64_t>(joinedLanes_ / lanes, whole - first), 1);
-    count = static_cast<int>(std::bit_floor(static_cast<uint64_t>(fitting)));
+  const int64_t whole = std::ranges::count(strips, DimExpr(strips[0].lanes), &Strip::count);
+  for (int64_t first = 0, vectors = 0; first < std::ssize(strips); first += vectors) {
     const Strip& strip = strips[first];
-    joined.channels.push_back({strip.first, strip.lanes * count, strip.count * count});
-  }
-  std::span<const loop::Ref> rest = sums;
-  for (const Point& point : joined.results(contraction_)) {
-    const size_t count = point.lanes / builder_.typeOf(rest[0]).lanes;
-    emitter_.store(point, builder_.concat(rest.first(count)));
-    rest = rest.subspan(count);
+    vectors = joinable(joinedLanes_ / strip.lanes, whole - first);
+    const int lanes = strip.lanes * static_cast<int>(vectors);
+    Tile part = tile;
+    part.channels = {{strip.first, lanes, strip.count * vectors}};
+    const Points points = part.results(contraction_);
+    const loop::Refs totals = mapTo(sequence(0, std::ssize(points)), [&](int64_t pixel) {
+      return builder_.concat(sums.subspan(pixel * strips.size() + first, vectors));
+    });
+    for (int64_t pixel = 0, count = 0; pixel < std::ssize(points); pixel += count) {
+      count = joinable(joinedLanes_ / lanes, std::ssize(points) - pixel);
+      emitter_.storeTogether(std::span(points).subspan(pixel, count),
+                             std::span(totals).subspan(pixel, count));
+    }
   }
 }
 

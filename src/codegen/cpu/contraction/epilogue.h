@@ -17,6 +17,8 @@ class Epilogue {
   void store(const Tile& tile, const loop::Refs& sums);
 
  private:
+  void storeJoined(const Tile& tile, std::span<const loop::Ref> sums);
+
   loop::Builder& builder_;
   const Contraction& contraction_;
   BodyEmitter emitter_;

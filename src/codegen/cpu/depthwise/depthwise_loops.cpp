@@ -159,7 +159,8 @@ void DepthwiseLoops::packTaps(DimExpr panel) {
 void DepthwiseLoops::emit(DimExpr panel, const Point& row, DimExpr begin, DimExpr end) {
   const DimExpr first = panel * kPanelChannels;
   builder_.loop(begin, end, segmentPixels_, [&](DimExpr column) {
-    const Segment segment = {row, column, builder_.name(min(column + segmentPixels_, end))};
+    const loop::Ref pixels = builder_.index(min(end - column, segmentPixels_));
+    const Segment segment = {row, column, builder_.name(pixels, {1, segmentPixels_})};
     withChannelsOf(panel, [&](int64_t channels) {
       for (const PackedRows& rows : rows_) packInput(rows, segment, first, channels);
     });
@@ -202,7 +203,7 @@ void DepthwiseLoops::packInput(const PackedRows& rows, const Segment& segment, D
     return InputRow{builder_.address(builder_.buffer(contraction_.inputBuffer), dtype, offset),
                     builder_.name(columns)};
   };
-  const DimExpr blocks = builder_.name(inputsFor(rows, segment.end - segment.begin));
+  const DimExpr blocks = builder_.name(inputsFor(rows, segment.pixels));
   builder_.loop(0, rows.count, 1, [&](DimExpr row) {
     const auto inputs = mapTo(sequence(0, rows.rowsInWindow), [&](int64_t i) {
       return inputRow(rows.firstRow + row * rows.height + i);
@@ -234,20 +235,34 @@ void DepthwiseLoops::emitTiles(const Segment& segment, DimExpr panel, const Stri
   const loop::Refs initial = mapTo(sequence(0, tilePixels_ * vectors), [&](int64_t sum) {
     return builder_.extract(bias, static_cast<int>(sum % vectors) * lanes, lanes);
   });
-  const DimExpr pixels = builder_.name(segment.end - segment.begin);
-  builder_.loop(0, builder_.name(ceilDiv(pixels, tilePixels_)), 1, [&](DimExpr tile) {
+  builder_.loop(0, builder_.name(ceilDiv(segment.pixels, tilePixels_)), 1, [&](DimExpr tile) {
     const DimExpr first = tile * tilePixels_;
     const Accumulators sums(builder_, initial, false);
     for (const PackedRows& rows : rows_) addBlocks(rows, first, strip, sums);
-    const loop::Refs results = sums.results();
-    for (int64_t pixel = 0; pixel < tilePixels_; ++pixel) {
-      builder_.when(pixel == 0 ? Condition() : atMost(first + pixel + 1, pixels), [&] {
-        epilogue_.store(
-            channels.at(contraction_.pixelAxes.back().index, segment.begin + first + pixel),
-            builder_.concat(std::span(results).subspan(pixel * vectors, vectors)));
-      });
-    }
+    storeTile(channels, segment.begin + first, segment.begin + segment.pixels, sums.results());
   });
+}
+
+// Pixels go together until their bytes fill a register. One past `end` is given the column of the
+// last, whose own result then overwrites it. Going backwards, no group keeps registers for the
+// next.
+void DepthwiseLoops::storeTile(const Point& channels, DimExpr first, DimExpr end,
+                               std::span<const loop::Ref> sums) {
+  const int64_t vectors = std::ssize(sums) / tilePixels_;
+  const int64_t together = std::min<int64_t>(unit_.bytes / channels.lanes, tilePixels_);
+  for (int64_t group = tilePixels_ - together; group >= 0; group -= together) {
+    builder_.when(group == 0 ? Condition() : atMost(first + group + 1, end), [&] {
+      Points points;
+      loop::Refs totals;
+      for (int64_t pixel = group; pixel < group + together; ++pixel) {
+        const DimExpr column =
+            pixel == group ? first + pixel : builder_.name(min(first + pixel, end - 1));
+        points.push_back(channels.at(contraction_.pixelAxes.back().index, column));
+        totals.push_back(builder_.concat(sums.subspan(pixel * vectors, vectors)));
+      }
+      epilogue_.storeTogether(points, totals);
+    });
+  }
 }
 
 // Each block of the input is loaded once, for all the pixels that need it.

@@ -40,7 +40,7 @@ class DepthwiseLoops {
   };
   struct Segment {
     Point row;
-    DimExpr begin, end;
+    DimExpr begin, pixels;
   };
 
   static Product productFor(const ContractionTypes& types, const VectorUnit& unit);
@@ -53,6 +53,8 @@ class DepthwiseLoops {
 
   void packInput(const PackedRows& rows, const Segment& segment, DimExpr first, int64_t channels);
   void emitTiles(const Segment& segment, DimExpr panel, const Strip& strip);
+  void storeTile(const Point& channels, DimExpr first, DimExpr end,
+                 std::span<const loop::Ref> sums);
   void addBlocks(const PackedRows& rows, DimExpr firstPixel, const Strip& strip,
                  const Accumulators& sums);
   loop::Ref multiplyAdd(loop::Ref sums, loop::Ref input, loop::Ref taps);
