@@ -80,9 +80,12 @@ llvm::Function* ObjectBuilder::define(const std::string& name, llvm::FunctionTyp
     function->addFnAttr("target-cpu", instructionSet_->level.name);
     if (const std::vector<Extension> extensions = instructionSet_->extensions();
         !extensions.empty()) {
-      function->addFnAttr("target-features", join(extensions, ",", [](const Extension& extension) {
-                            return fmt::format("+{}", extension.name);
-                          }));
+      std::string features = join(extensions, ",", [](const Extension& extension) {
+        return fmt::format("+{}", extension.name);
+      });
+      // Or LLVM would split a dot product of int16s in two, which halves a tile's rate.
+      if (instructionSet_->features.has(Feature::Sse2)) features += ",+fast-dpwssd";
+      function->addFnAttr("target-features", features);
     }
     function->addFnAttr("tune-cpu", instructionSet_->tunedFor);
     function->addFnAttr("prefer-vector-width", bits);
