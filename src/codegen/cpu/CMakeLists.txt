@@ -12,5 +12,7 @@ pirc_library(
     depthwise/tap_blocks.cpp
     gemm/gemm_loops.cpp gemm/gemm_plan.cpp gemm/gemm_tile.cpp gemm/multiplier.cpp gemm/row_packer.cpp
     gemm/schedule_gemm.cpp
-    winograd/guard.cpp winograd/schedule_winograd.cpp winograd/transforms.cpp
+    winograd/guard.cpp winograd/integer_plan.cpp winograd/integer_transforms.cpp
+    winograd/patch_grid.cpp winograd/schedule_integer_winograd.cpp winograd/schedule_winograd.cpp
+    winograd/transforms.cpp
   USES codegen/cpu/loop)

@@ -21,6 +21,7 @@ DimExpr buildLoops(const Operation& kernel, std::span<const View> views, const C
   if (contraction == nullptr) return scheduleMap(scheduling);
   if (contraction->is(prim::kWinogradConv)) return scheduleWinograd(scheduling);
   if (isDepthwiseOfBytes(scheduling)) return scheduleDepthwise(scheduling);
+  if (const std::optional<DimExpr> tasks = scheduleIntegerWinograd(scheduling)) return *tasks;
   if (isGemm(scheduling)) return scheduleGemm(scheduling);
   return scheduleContraction(scheduling);
 }

@@ -34,6 +34,8 @@ DimExpr scheduleMap(Scheduling& scheduling);
 // A packed contraction and its epilogue.
 DimExpr scheduleContraction(Scheduling& scheduling);
 DimExpr scheduleWinograd(Scheduling& scheduling);
+// Builds nothing unless the contraction is one that the algorithm computes exactly, and faster.
+std::optional<DimExpr> scheduleIntegerWinograd(Scheduling& scheduling);
 DimExpr scheduleChain(const Operation& kernel, std::span<const View> views, const Core& core,
                       loop::Builder& builder);
 

@@ -1,7 +1,7 @@
 // A Winograd convolution in one kernel. A task takes a chunk of patches and a group of output
 // channels through three phases, which pass their results on in scratch memory:
 //   1. The input's transform gives each patch a vector of input channels at each point.
-//   2. At each point, a matmul with the patches for rows sharers those into output channels.
+//   2. At each point, a matmul with the patches for rows turns those into output channels.
 //   3. The inverse transform gives the patches' pixels, which go through the kernel's epilogue.
 // A deep input goes through the first two in slices. The guard's factors are computed as further
 // points, and a patch that it refuses is computed directly before the epilogue.
@@ -11,6 +11,7 @@
 #include "codegen/cpu/contraction/tile_shape.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/cpu/winograd/guard.h"
+#include "codegen/cpu/winograd/patch_grid.h"
 #include "codegen/cpu/winograd/transforms.h"
 #include "ops/builtin.h"
 #include "ops/prim/winograd.h"
@@ -45,8 +46,7 @@ class WinogradSchedule {
         guard_(builder_, *contraction_.depth.constant()),
         directSums_(scheduling.unit.registers * 3 / 4 - (scheduling.unit.hasFma ? 0 : 1)),
         inputLanes_(scheduling.unit.lanesFor(kType, contraction_.depth)),
-        grid_({contraction_.pixelAxes[0].extent, ceilDiv(contraction_.pixelAxes[1].extent, patch_),
-               ceilDiv(contraction_.pixelAxes[2].extent, patch_)}),
+        grid_(builder_, contraction_, patch_),
         panels_(*ceilDiv(contraction_.channels, panelWidth()).constant()),
         groups_(panels_, piecesOf(kChannelsInGroup, panelWidth())),
         slice_(chooseSlice()) {
@@ -57,7 +57,7 @@ class WinogradSchedule {
     // Only the last chunk has a ragged end, so an unknown number of patches counts as a round one.
     constexpr int64_t kRoundCount = 240;
     shape_ =
-        chooseTile(group, product(grid_).constant().value_or(kRoundCount), false, scheduling.unit);
+        chooseTile(group, grid_.count().constant().value_or(kRoundCount), false, scheduling.unit);
     width_ = piecesOf(width_, shape_.lanes) * shape_.lanes;
     tilesInChunk_ = chooseChunk();
     const int64_t patches = tilesInChunk_ * shape_.pixels;
@@ -67,7 +67,7 @@ class WinogradSchedule {
   }
 
   DimExpr build() {
-    const DimExpr patches = product(grid_);
+    const DimExpr patches = grid_.count();
     const EvenPieces chunks(ceilDiv(patches, shape_.pixels), tilesInChunk_);
     return builder_.forTasks({chunks.count, groups_.count}, [&](const Dims& task) {
       const DimExpr length = chunks.size * shape_.pixels;
@@ -88,12 +88,12 @@ class WinogradSchedule {
               : builder_.name(min(contraction_.channels - firstChannel, width_))};
       forSlices(builder_, contraction_.depth, slice_, [&](DimExpr start, DimExpr depth) {
         const Contraction slice = sliceOf(contraction_, start, depth);
-        forPatches(first, count, [&](DimExpr number, const Dims& corner) {
+        grid_.forPatches(first, count, [&](DimExpr number, const Dims& corner) {
           transformInput(slice, number, corner);
         });
-        multiply(slice, start, panel, count, cornerOf(first + count));
+        multiply(slice, start, panel, count, grid_.cornerOf(first + count));
       });
-      forPatches(first, count, [&](DimExpr number, const Dims& corner) {
+      grid_.forPatches(first, count, [&](DimExpr number, const Dims& corner) {
         transformOutput({sums_, width_, number}, corner, group);
       });
     });
@@ -149,23 +149,8 @@ class WinogradSchedule {
     const int64_t fitting = (loop::kMostScratchBytes - kSpareBytes - columnBytes()) /
                             ((patchStride(slice_) + patchStride(width_)) * kElementBytes);
     const int64_t wanted = weightsExceedCache() ? fitting : kShortChunk + shape_.pixels - 1;
-    return std::min({wanted, fitting, (product(grid_) + shape_.pixels - 1).range().max}) /
+    return std::min({wanted, fitting, (grid_.count() + shape_.pixels - 1).range().max}) /
            shape_.pixels;
-  }
-
-  // Gives each patch's number in the chunk, and its first output pixel.
-  void forPatches(DimExpr first, DimExpr count,
-                  const std::function<void(DimExpr, const Dims&)>& body) {
-    const DimExpr length = grid_[2];
-    const DimExpr lastRow = builder_.name(floorDiv(builder_.name(first + count - 1), length));
-    builder_.loop(builder_.name(floorDiv(first, length)), lastRow + 1, 1, [&](DimExpr row) {
-      const DimExpr image = builder_.name(floorDiv(row, grid_[1]));
-      const DimExpr y =
-          builder_.name(builder_.index(row - image * grid_[1]), rangeBetween(0, max(grid_[1], 2)));
-      const DimExpr before = builder_.name(row * length - first);
-      builder_.loop(max(-before, 0), min(count - before, length), 1,
-                    [&](DimExpr x) { body(before + x, {image, y * patch_, x * patch_}); });
-    });
   }
 
   // A patch's values in one scratch buffer, which has `channels` for each point.
@@ -201,32 +186,13 @@ class WinogradSchedule {
 
   Ref magnitude(Ref value) { return builder_.apply(ScalarOp::Abs, {value}); }
 
-  DimExpr inputOffset(const Contraction& slice, const Dims& corner, DimExpr row,
-                      DimExpr column) const {
-    return substitute(slice.inputOffset,
-                      Point().at(contraction_.pixelAxes[0].index, corner[0]).indices) +
-           (contraction_.windows[0].start(corner[1]) + row) * contraction_.windows[0].inputStride +
-           (contraction_.windows[1].start(corner[2]) + column) *
-               contraction_.windows[1].inputStride;
-  }
-
   // Down the columns, and then along the rows in place. Scratch is filled by whole vectors.
   void transformInput(const Contraction& slice, DimExpr number, const Dims& corner) {
     const PatchBuffer patch = {inputs_, slice_, number};
     const PatchBuffer columns = {columns_, slice_, 0};
-    const WindowAxis& down = contraction_.windows[0];
-    const WindowAxis& across = contraction_.windows[1];
     builder_.loop(0, side_, 1, [&](DimExpr column) {
-      const DimExpr x = across.start(corner[2]) + column;
-      const Refs pixels = mapTo(sequence(0, side_), [&](int64_t row) {
-        const DimExpr y = down.start(corner[1]) + row;
-        const Address at = builder_.address(builder_.buffer(contraction_.inputBuffer), kType,
-                                            inputOffset(slice, corner, row, column));
-        const Ref inside = builder_.apply(ScalarOp::And, {builder_.within(y, down.inputSize),
-                                                          builder_.within(x, across.inputSize)});
-        return builder_.apply(ScalarOp::Select, {inside, builder_.pointer(at),
-                                                 builder_.zeros(slice_ * kElementBytes)});
-      });
+      const Refs pixels =
+          grid_.inputColumn(slice, corner, column, builder_.zeros(slice_ * kElementBytes));
       builder_.forStrips(0, slice.depth, inputLanes_, 1, [&](const std::vector<Strip>& strips) {
         const Strip& strip = strips[0];
         const Refs inputs = mapTo(pixels, [&](Ref pixel) {
@@ -278,12 +244,6 @@ class WinogradSchedule {
     return sums;
   }
 
-  Dims cornerOf(DimExpr patch) {
-    const DimExpr row = builder_.name(floorDiv(builder_.name(patch), grid_[2]));
-    const DimExpr image = builder_.name(floorDiv(row, grid_[1]));
-    return {image, (row - image * grid_[1]) * patch_, (patch - row * grid_[2]) * patch_};
-  }
-
   // Unless it wraps, the next chunk reads a stretch of a few rows: one for each row of points.
   std::vector<PrefetchStream> prefetchOfInput(const Dims& corner, DimExpr point, DimExpr sharer,
                                               int64_t sharers) {
@@ -296,9 +256,10 @@ class WinogradSchedule {
     point = builder_.name(min(point, energyPoint() - 1));
     const DimExpr row = builder_.name(floorDiv(point, side_));
     const DimExpr stepsBefore = ((point - row * side_) * sharers + sharer) * contraction_.depth;
-    return {{builder_.address(builder_.buffer(contraction_.inputBuffer), kType,
-                              inputOffset(contraction_, corner, row, 0) + stepsBefore * perStep),
-             kType, perStep}};
+    return {
+        {builder_.address(builder_.buffer(contraction_.inputBuffer), kType,
+                          grid_.inputOffset(contraction_, corner, row, 0) + stepsBefore * perStep),
+         kType, perStep}};
   }
 
   // The last tile's idle rows compute on whatever the scratch holds, and nothing reads their sums.
@@ -494,7 +455,7 @@ class WinogradSchedule {
   WinogradGuard guard_;
   int directSums_;  // that the registers hold
   int inputLanes_;
-  Dims grid_;  // of patches: images, rows and columns
+  PatchGrid grid_;
   int64_t panels_;
   EvenPieces groups_;  // of panels
   // The input channels in a slice, and the output channels in a group.
