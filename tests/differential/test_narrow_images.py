@@ -136,6 +136,43 @@ def separable(dtype, channels, taps, filters):
     return requantized(dtype, channels, taps).then(pointwise(dtype, channels, filters))
 
 
+def cast(dtype, channels, to):
+    """Only to a type that holds the values, or rounds them within the next layer's tolerance."""
+    return Layer(f"%y = prim.cast(%x) {{dtype = {to}}}", lambda x: x, dtype, channels)
+
+
+def transposed(layer):
+    ops = "%y = pd_op.transpose(%x) {perm = [0, 3, 2, 1]}"
+    return layer.then(Layer(ops, lambda x: x.swapaxes(1, 3), "", 0))
+
+
+def quantize(source, channels, dtype):
+    scales = seeded("scales").uniform(0.5, 150 if source == "float32" else 2, channels).astype("f")
+    ops = f"""%scales = {by_channel(scales, "float32")}
+        %wide = prim.cast(%x) {{dtype = float32}}
+        %scaled = pd_op.multiply(%wide, %scales)
+        %y = prim.quantize(%scaled) {{dtype = {dtype}}}"""
+    return Layer(
+        ops, lambda x: quantized(x.astype("f") * scales[:, None, None], dtype), source, channels
+    )
+
+
+def largest_in_column(dtype, channels):
+    ops = "%y = pd_op.max(%x) {axis = [2], keepdim = true}"
+    return Layer(ops, lambda x: x.max(2, keepdims=True), dtype, channels)
+
+
+def joined(*parts):
+    ops = [with_prefix(f"p{i}", p.ops).replace(f"%p{i}.x", "%x") for i, p in enumerate(parts)]
+    names = ", ".join(f"%p{i}.y" for i in range(len(parts)))
+    return Layer(
+        "\n".join([*ops, f"%y = prim.concat({names}) {{axis = 1}}"]),
+        lambda x: np.concatenate([part.definition(x) for part in parts], 1),
+        parts[0].dtype,
+        parts[0].channels,
+    )
+
+
 @functools.cache
 def layers_of(family, fast="uint8", slow="int8"):
     """`fast` is the type that the target's dot products take."""
@@ -155,7 +192,32 @@ def layers_of(family, fast="uint8", slow="int8"):
             depthwise(fast, 3, [1, 1], [2, 2]),
             depthwise(fast, 4, [1, 35]),
         ],
-        "chains": lambda: [separable(fast, 24, [3, 3], 16), separable(fast, 70, [5, 5], 5)],
+        "chains": lambda: [
+            separable(fast, 24, [3, 3], 16),
+            separable(fast, 70, [5, 5], 5),
+            joined(
+                quantize(slow, 37, fast),
+                requantized(slow, 37, [3, 3], [1, 1], [2, 2]).then(quantize(slow, 37, fast)),
+            ).then(pointwise(fast, 74, 9)),
+        ],
+        "maps": lambda: [
+            quantize("float32", 75, fast),
+            quantize(fast, 24, slow),
+            largest_in_column(fast, 100),
+            largest_in_column(slow, 19),
+            transposed(quantize("float32", 150, fast)),
+            transposed(cast(slow, 21, "float32")),
+            transposed(cast(fast, 40, "int16")),
+            transposed(cast(fast, 9, "bfloat16")),
+        ],
+        "bfloat16": lambda: [
+            depthwise("bfloat16", 88, [3, 3], right="float32"),
+            depthwise("bfloat16", 128, [5, 5], [2, 1], right="float32"),
+            depthwise("bfloat16", 21, [5, 5], right="bfloat16"),
+            depthwise("bfloat16", 40, [3, 3], right="float32")
+            .then(cast("float32", 40, "bfloat16"))
+            .then(pointwise("bfloat16", 40, 24)),
+        ],
     }[family]()
 
 
@@ -168,6 +230,8 @@ def sized(ops, sizes):
 def compare(actual, layer, x):
     expected = layer.expected(x)
     assert actual.shape == expected.shape
+    if actual.dtype == np.uint16:
+        actual = (actual.astype(np.uint32) << 16).view(np.float32)
     error = np.abs(actual - expected).max(initial=0)
     assert error <= layer.tolerance * np.abs(expected).max(initial=0), (layer.ops[-200:], x.shape)
 
@@ -205,8 +269,8 @@ SHAPES = [(1, 1, 1), (2, 4, 3), (2, 19, 22), (1, 2, 801), (0, 2, 2)]
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
-@pytest.mark.parametrize("family", ["common", "unusual"])
-def test_depthwise_convolutions_of_bytes_are_exact(tmp_path, family, schedule):
+@pytest.mark.parametrize("family", ["common", "unusual", "maps", "bfloat16"])
+def test_each_schedule_agrees_with_numpy(tmp_path, family, schedule):
     check(tmp_path, layers_of(family), schedule, SHAPES)
 
 
@@ -222,8 +286,12 @@ def test_chains_pass_bytes_on(tmp_path, schedule):
 
 @pytest.mark.parametrize(("cpu", "product"), [("cortex-a53", "smlal"), ("cortex-a76", "sdot")])
 def test_the_same_on_aarch64(tmp_path, cpu, product):
-    layers = layers_of("common", "int8", "uint8") + layers_of("chains", "int8", "uint8")
-    layers += [layer for layer in layers_of("unusual", "int8", "uint8") if layer.axes == 2]
+    layers = [
+        layer
+        for family in ("common", "unusual", "chains", "maps")
+        for layer in layers_of(family, "int8", "uint8")
+        if layer.axes == 2 and layer.dtype != "float32"
+    ]
     ops = []
     for i, layer in enumerate(layers):
         body = f"""

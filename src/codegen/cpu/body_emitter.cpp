@@ -8,7 +8,7 @@ using loop::Ref;
 
 void BodyEmitter::store(const Point& point, Ref accumulator) {
   setAccumulator(accumulator);
-  emitStore(evaluate(body().result, point), body().destination, point);
+  storeResult(evaluate(body().result, point), point);
 }
 
 void BodyEmitter::storeTogether(std::span<const Point> points, std::span<const Ref> accumulators) {
@@ -25,7 +25,7 @@ void BodyEmitter::storeTogether(std::span<const Point> points, std::span<const R
   }
   const Ref levels = builder_.quantize(builder_.concat(floats), root.dtype);
   for (auto i = static_cast<int>(points.size()); i-- > 0;) {
-    emitStore(builder_.extract(levels, i * lanes, lanes), body().destination, points[i]);
+    storeResult(builder_.extract(levels, i * lanes, lanes), points[i]);
   }
 }
 

@@ -23,6 +23,10 @@ class BodyEmitter final : public BodyWalker<loop::Ref> {
   // The same for a power of two of points of one width, from the last to the first. Their results
   // are quantised as one vector, which takes the fewest instructions if it fills a register.
   void storeTogether(std::span<const Point> points, std::span<const loop::Ref> accumulators);
+  // Stores a value that the schedule has computed for the point.
+  void storeResult(loop::Ref value, const Point& point) {
+    emitStore(value, body().destination, point);
+  }
 
  private:
   loop::Ref emitConstant(const ScalarNode& constant) override;

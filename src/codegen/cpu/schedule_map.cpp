@@ -7,6 +7,7 @@
 #include "codegen/cpu/map_lanes.h"
 #include "codegen/cpu/materialize_terms.h"
 #include "codegen/cpu/schedule.h"
+#include "codegen/cpu/schedule_transpose.h"
 #include "support/text.h"
 
 namespace pirc::cpu {
@@ -14,11 +15,11 @@ namespace {
 
 class MapSchedule {
  public:
-  explicit MapSchedule(Scheduling& scheduling)
+  MapSchedule(Scheduling& scheduling, const IterationSpace& space)
       : body_(scheduling.body),
         builder_(scheduling.builder),
         emitter_(builder_, body_, scheduling.unit, scheduling.resultBuffer()),
-        space_(body_, scheduling.views.back()),
+        space_(space),
         hasReductions_(std::ranges::any_of(body_.nodes, &ScalarNode::isReduction)) {
     if (canVectorize()) chooseVectors(scheduling.unit);
     if (space_.rowAxes.size() == 1) {
@@ -122,7 +123,7 @@ class MapSchedule {
   ScalarBody& body_;
   loop::Builder& builder_;
   BodyEmitter emitter_;
-  IterationSpace space_;
+  const IterationSpace& space_;
   bool hasReductions_;
   int lanes_ = 1;
   int unroll_ = 1;
@@ -130,6 +131,10 @@ class MapSchedule {
 
 }  // namespace
 
-DimExpr scheduleMap(Scheduling& scheduling) { return MapSchedule(scheduling).build(); }
+DimExpr scheduleMap(Scheduling& scheduling) {
+  const IterationSpace space(scheduling.body, scheduling.views.back());
+  if (const std::optional<DimExpr> tasks = scheduleTranspose(scheduling, space)) return *tasks;
+  return MapSchedule(scheduling, space).build();
+}
 
 }  // namespace pirc::cpu

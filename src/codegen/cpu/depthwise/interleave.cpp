@@ -1,13 +1,11 @@
-// x86 zips only within the 16-byte chunks of a register. Left to itself, LLVM mends the order after
-// each zip, whereas one permutation of each input does.
 #include "codegen/cpu/depthwise/interleave.h"
 
+#include "codegen/cpu/zip.h"
 #include "support/text.h"
 
 namespace pirc::cpu {
 namespace {
 
-constexpr int kChunkBytes = 16;
 // The channels in a chunk of pairs.
 constexpr int64_t kChunkPairs = kChunkBytes / 2;
 
@@ -38,7 +36,7 @@ void Interleaver::copy(std::span<const std::optional<loop::Address>> pixels, DTy
           builder_.load(builder_.advance(*pixel, from, first), from, lanes, count));
     });
     int64_t channel = first;
-    for (const loop::Ref zipped : zipAll(loaded)) {
+    for (const loop::Ref zipped : zipChunks(builder_, loaded)) {
       const int bytes = builder_.typeOf(zipped).lanes;
       builder_.store(builder_.cast(zipped, to),
                      builder_.advance(destination, to, offsetOf(channel)), bytes);
@@ -47,7 +45,8 @@ void Interleaver::copy(std::span<const std::optional<loop::Address>> pixels, DTy
   }
 }
 
-// The nth result of the zips takes the nth piece of every chunk.
+// The nth result of the zips takes the nth piece of every chunk, so one permutation of each input
+// puts all in order. It is pinned, or LLVM would merge it into the zips, which then cost more.
 loop::Ref Interleaver::inOrderForZips(loop::Ref bytes) {
   const loop::ValueType type = builder_.typeOf(bytes);
   const int chunks = type.lanes / kChunkBytes;
@@ -59,37 +58,6 @@ loop::Ref Interleaver::inOrderForZips(loop::Ref bytes) {
   const loop::Ref pieces = builder_.bitcast(bytes, depth_ == 4 ? DType::Int32 : DType::Int64);
   return builder_.bitcast(builder_.pin(builder_.shuffle(pieces, pieces, std::move(picks))),
                           type.dtype);
-}
-
-loop::Refs Interleaver::zipAll(std::span<const loop::Ref> pixels) {
-  if (pixels.size() == 1) return {pixels[0]};
-  const size_t half = pixels.size() / 2;
-  const loop::Refs first = zipAll(pixels.first(half)), second = zipAll(pixels.last(half));
-  loop::Refs all;
-  for (size_t i = 0; i < first.size(); ++i) {
-    std::ranges::copy(zip(first[i], second[i], static_cast<int>(half)), std::back_inserter(all));
-  }
-  return all;
-}
-
-// Alternates pieces of `width` bytes. That gives two vectors, unless it fits one chunk.
-loop::Refs Interleaver::zip(loop::Ref a, loop::Ref b, int width) {
-  const loop::ValueType type = builder_.typeOf(a);
-  if (width == 2)
-    std::tie(a, b) =
-        std::pair(builder_.bitcast(a, DType::Int16), builder_.bitcast(b, DType::Int16));
-  const int lanes = type.lanes / width, inChunk = kChunkBytes / width;
-  loop::Refs halves;
-  for (int first = 0; first < std::min(lanes, inChunk); first += inChunk / 2) {
-    std::vector<int> picks;
-    for (int lane = 0; lane < lanes; ++lane) {
-      if (lane % inChunk / (inChunk / 2) == first / (inChunk / 2)) {
-        picks.insert(picks.end(), {lane, lanes + lane});
-      }
-    }
-    halves.push_back(builder_.bitcast(builder_.shuffle(a, b, std::move(picks)), type.dtype));
-  }
-  return halves;
 }
 
 }  // namespace pirc::cpu

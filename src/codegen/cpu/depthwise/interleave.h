@@ -20,8 +20,6 @@ class Interleaver {
 
  private:
   loop::Ref inOrderForZips(loop::Ref bytes);
-  loop::Refs zipAll(std::span<const loop::Ref> pixels);
-  loop::Refs zip(loop::Ref a, loop::Ref b, int width);
 
   loop::Builder& builder_;
   int depth_;
