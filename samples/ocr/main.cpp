@@ -1,13 +1,17 @@
 // ocr PICTURE: prints a line for each piece of text, with its corners, a confidence and the text.
+// ocr --samples FOLDER PICTURE...: also keeps what the models were given, for `pirc quantize`.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <pirc/runtime.hpp>
+#include <string_view>
 
 #include "classifier.h"
 #include "detector.h"
 #include "recogniser.h"
+#include "sample_files.h"
 #include "settings.h"
 
 namespace {
@@ -25,9 +29,19 @@ int inputSize(const pirc_model* model, int axis, int otherwise) {
 
 int widthAt(const Box& box, int height) { return int(std::ceil(box.aspect() * float(height))); }
 
+struct Model {
+  Model(const char* role, const pirc_model* model)
+      : role(role), inputName(pirc_input_info(model, 0)->name), context(model) {}
+
+  std::string role, inputName;
+  pirc::Context context;
+};
+
 class Reader {
  public:
-  explicit Reader(const char* path) : picture_(path) {}
+  // With a null `sampleFolder`, no samples are kept.
+  Reader(const char* path, const char* sampleFolder)
+      : picture_(path), stem_(std::filesystem::path(path).stem()), sampleFolder_(sampleFolder) {}
 
   std::vector<Box> detect() {
     constexpr float kLongestSide = 960, kStep = 32;
@@ -39,7 +53,7 @@ class Reader {
     const int width = rounded(size.real()), height = rounded(size.imag());
     const auto planes =
         picture_.planes(picture_.whole(), height, width, width, settings_.detectorInput);
-    const pirc::Tensor map = detector_.run({pirc::Tensor(planes, {1, 3, height, width})})[0];
+    const pirc::Tensor map = run(detector_, planes, height, width);
     if (map.rank != 4 || map.shape[2] != height || map.shape[3] != width) {
       throw std::runtime_error("the DETECTOR model gives no map of the picture");
     }
@@ -54,7 +68,7 @@ class Reader {
     const int filled =
         settings_.classifierKeepsAspect ? std::min(widthAt(box, height), width) : width;
     const auto planes = picture_.planes(box, height, width, filled, settings_.classifierInput);
-    const auto turned = classifier_.run({pirc::Tensor(planes, {1, 3, height, width})})[0];
+    const auto turned = run(classifier_, planes, height, width);
     if (turned.values<float>().size() != 2) {
       throw std::runtime_error("the CLASSIFIER model does not choose between 0 and 180 degrees");
     }
@@ -67,10 +81,18 @@ class Reader {
     const int height = inputSize(recogniser_model(), 2, 48);
     const int filled = widthAt(box, height), width = std::max(filled, kLeastWidth);
     const auto planes = picture_.planes(box, height, width, filled, settings_.recogniserInput);
-    return decode(recogniser_.run({pirc::Tensor(planes, {1, 3, height, width})})[0]);
+    return decode(run(recogniser_, planes, height, width));
   }
 
  private:
+  pirc::Tensor run(Model& model, const std::vector<float>& planes, int height, int width) const {
+    const pirc::Tensor input(planes, {1, 3, height, width});
+    if (sampleFolder_) {
+      writeSample(std::filesystem::path(sampleFolder_) / model.role, stem_, model.inputName, input);
+    }
+    return model.context.run({input})[0];
+  }
+
   // The likeliest class of each column, without repeats and blanks.
   Reading decode(const pirc::Tensor& columns) const {
     const size_t classes = settings_.characters.size();
@@ -94,15 +116,17 @@ class Reader {
   }
 
   Picture picture_;
+  std::string stem_;
+  const char* sampleFolder_;
   Settings settings_{kModelFiles};
-  pirc::Context detector_{detector_model()};
-  pirc::Context classifier_{classifier_model()};
-  pirc::Context recogniser_{recogniser_model()};
+  Model detector_{"detector", detector_model()};
+  Model classifier_{"classifier", classifier_model()};
+  Model recogniser_{"recogniser", recogniser_model()};
 };
 
-void printText(const char* path) {
+void printText(const char* path, const char* sampleFolder) {
   constexpr float kLeastConfidence = 0.5F;
-  Reader reader(path);
+  Reader reader(path, sampleFolder);
   for (const Box& found : reader.detect()) {
     const Box box = reader.upright(found);
     const Reading reading = reader.recognise(box);
@@ -117,12 +141,14 @@ void printText(const char* path) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 2) {
-    std::fputs("usage: ocr PICTURE\n", stderr);
+  const bool keepsSamples = argc > 1 && std::string_view(argv[1]) == "--samples";
+  if (keepsSamples ? argc < 4 : argc != 2) {
+    std::fputs("usage: ocr PICTURE\n       ocr --samples FOLDER PICTURE...\n", stderr);
     return 2;
   }
   try {
-    printText(argv[1]);
+    const char* sampleFolder = keepsSamples ? argv[2] : nullptr;
+    for (int i = keepsSamples ? 3 : 1; i < argc; ++i) printText(argv[i], sampleFolder);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "ocr: %s\n", error.what());
     return EXIT_FAILURE;

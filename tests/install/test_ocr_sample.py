@@ -3,9 +3,12 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
 
+from harness import ocr_sample
+from harness.ocr_sample import build
 from harness.paddle_as_models import run_with_paddle
 from harness.real_models import REAL_MODELS
 from harness.toolchain import INCLUDE, PROGRAMS, refusal, run
@@ -18,25 +21,9 @@ BY_RANK = {4: "ppocr-v3-det", 2: "ppocr-v2-cls", 3: "ppocr-v2-en-rec"}
 WORDS = {"Methods", "FPS", "70.0", "86.0", "73.2", "91.5", "88.05", "85.40", "84.54", "12.31"}
 
 
-def build(prefix, folder, **settings):
-    flags = [f"-D{name}={value}" for name, value in settings.items()]
-    source = prefix / "share/pirc/samples/ocr"
-    run("cmake", "-GNinja", "-S", source, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}", *flags)
-    run("cmake", "--build", folder)
-    return folder / "ocr"
-
-
 @pytest.fixture(scope="module")
 def ocr(prefix, models, tmp_path_factory):
-    return build(
-        prefix,
-        tmp_path_factory.mktemp("ocr"),
-        DETECTOR=models / BY_RANK[4],
-        CLASSIFIER=models / BY_RANK[2],
-        RECOGNISER=models / BY_RANK[3],
-        DICTIONARY=models / BY_RANK[3] / "en_dict.txt",
-        CPU="native",
-    )
+    return build(prefix, tmp_path_factory.mktemp("ocr"), **ocr_sample.float_settings(models))
 
 
 def pieces(output):
@@ -78,6 +65,43 @@ def test_it_takes_a_blank_picture_and_refuses_another_file(ocr, tmp_path):
     Image.new("L", (1, 1), "white").save(tmp_path / "blank.png")
     assert run(ocr, tmp_path / "blank.png") == ""
     assert "unknown image type" in refusal(ocr, __file__)
+
+
+def test_it_keeps_each_input_of_its_models_once(ocr, tmp_path):
+    picture = Image.new("RGB", (64, 32), (255, 0, 0))
+    picture.save(tmp_path / "red.png")
+    (page,) = ocr_sample.write_pages([0], tmp_path)
+    samples = tmp_path / "new/samples"
+    lines = run(ocr, "--samples", samples, page, tmp_path / "red.png", tmp_path / "red.png")
+    assert lines == run(ocr, page)
+
+    (red,) = samples.glob("detector/red-*.npz")
+    blue_green_red = (np.array([0, 0, 1]) - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    expected = np.broadcast_to(blue_green_red[:, None, None], (1, 3, 32, 64))
+    np.testing.assert_allclose(np.load(red)["x"], expected.astype(np.float32), 1e-5, strict=True)
+    for role, height in (("classifier", 48), ("recogniser", 32)):
+        shapes = [np.load(file)["x"].shape[:3] for file in (samples / role).iterdir()]
+        assert shapes == [(1, 3, height)] * 10
+    assert "red.png" in refusal(ocr, "--samples", tmp_path / "red.png", page)
+
+
+@pytest.mark.long
+def test_in_int8_it_reads_what_it_reads_in_float32(ocr, prefix, models, tmp_path):
+    assert ocr_sample.share_read(["sitting"], ["kitten"]) == 0.5
+    calibration = ocr_sample.write_pages(ocr_sample.CALIBRATION_PAGES, tmp_path)
+    samples = ocr_sample.write_samples(ocr, calibration, tmp_path / "samples")
+    programs = {
+        role: ocr_sample.quantize(role, models, samples, tmp_path / f"{role}.pir")
+        for role in ocr_sample.MODELS
+    }
+    settings = ocr_sample.float_settings(models) | ocr_sample.int8_settings(programs)
+    in_int8 = build(prefix, tmp_path / "int8", **settings)
+    assert in_int8.stat().st_size < ocr.stat().st_size
+
+    pages = ocr_sample.write_pages(ocr_sample.TEST_PAGES, tmp_path)
+    in_float32 = ocr_sample.read(ocr, pages)
+    assert ocr_sample.share_read(in_float32, list(pages.values())) > 0.9
+    assert ocr_sample.share_read(ocr_sample.read(in_int8, pages), in_float32) >= 0.99
 
 
 @pytest.mark.long
