@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 
-def restate_legacy(program: Path, shape: list[int], copy: Path) -> None:
+def restate_legacy(program: Path, shape: list[int], folder: Path) -> Path:
     """Writes an equivalent program without two things that the peers' readers get wrong.
 
     Both shrink a pooling window to fit its declared operand, whatever shape they are given later.
@@ -30,16 +30,18 @@ def restate_legacy(program: Path, shape: list[int], copy: Path) -> None:
             for attribute in op.attrs:
                 if attribute.name == "decrease_axis":
                     del attribute.ints[:]
+    copy = folder / "model.pdmodel"
     copy.write_bytes(description.SerializeToString())
     shutil.copyfile(program.with_suffix(".pdiparams"), copy.with_suffix(".pdiparams"))
+    return copy
 
 
-def convert_to_onnx(program: Path, shape: list[int], model_file: Path) -> None:
+def convert_to_onnx(program: Path, shape: list[int], folder: Path) -> Path:
     import onnx
     import paddle2onnx
 
     # ONNX Runtime and OpenVINO fold constants themselves; the default tool would install packages.
-    weights = program.with_suffix(".pdiparams")
+    weights, model_file = program.with_suffix(".pdiparams"), folder / "model.onnx"
     paddle2onnx.export(str(program), str(weights), str(model_file), 17, optimize_tool=None)
     model = onnx.load(model_file)
     for axis, dimension in enumerate(model.graph.input[0].type.tensor_type.shape.dim):
@@ -49,3 +51,4 @@ def convert_to_onnx(program: Path, shape: list[int], model_file: Path) -> None:
             dimension.dim_value = shape[axis]
     del model.graph.value_info[:]
     onnx.save(model, model_file)
+    return model_file

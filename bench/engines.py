@@ -4,11 +4,12 @@ Each runs in a process of its own, and imports only its own package. No engine c
 an output that its API lets it share.
 """
 
+import collections
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -24,6 +25,11 @@ class Engine(Protocol):
     package: ClassVar[str]  # imported beforehand, so that the time to load leaves it out
 
     def load(self, threads: int) -> Bind: ...
+
+
+class PeerEngine(Engine, Protocol):
+    def arithmetic(self) -> str:
+        """What it reports that it computes in, if anything: that may not be what was asked."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +48,9 @@ class PaddleInference:
     program: Path
     onednn: bool
     new_ir: bool
+    precision: str = "fp32"
 
-    def load(self, threads: int) -> Bind:
-        import paddle
+    def _config(self, threads: int) -> Any:
         from paddle import inference
 
         config = inference.Config(str(self.program), str(self.program.with_suffix(".pdiparams")))
@@ -61,7 +67,23 @@ class PaddleInference:
             config.enable_mkldnn()
         else:
             config.disable_mkldnn()
-        predictor = inference.create_predictor(config)
+        if self.precision == "bf16":
+            config.enable_mkldnn_bfloat16()
+        elif self.precision == "int8":
+            config.enable_mkldnn_int8()
+        return config
+
+    def arithmetic(self) -> str:
+        from paddle.base import core
+
+        if self.precision != "bf16":
+            return ""
+        return "bf16" if core.supports_bfloat16() else "f32"
+
+    def load(self, threads: int) -> Bind:
+        import paddle
+
+        predictor = paddle.inference.create_predictor(self._config(threads))
         source = predictor.get_input_handle(predictor.get_input_names()[0])
         results = [predictor.get_output_handle(name) for name in predictor.get_output_names()]
 
@@ -82,21 +104,39 @@ class PaddleInference:
 class OpenVino:
     package: ClassVar[str] = "openvino"
     model_file: Path
-    shape: list[int]  # -1 is a size that varies
+    shape: list[int] | None  # -1 is a size that varies; with None, nothing at all is set
+    precision: str = "f32"
 
-    def load(self, threads: int) -> Bind:
+    def _compiled(self, threads: int) -> Any:
         import openvino
 
         core = openvino.Core()
+        if self.shape is None:
+            return core.compile_model(self.model_file, "CPU")
         model = core.read_model(self.model_file)
         model.reshape(self.shape)
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": self.precision,
             "ENABLE_HYPER_THREADING": True,  # the process is already held to `threads` CPUs
         }
-        request = core.compile_model(model, "CPU", settings).create_infer_request()
+        return core.compile_model(model, "CPU", settings)
+
+    def arithmetic(self) -> str:
+        layers = (op.get_rt_info() for op in self._compiled(1).get_runtime_model().get_ops())
+        products = ("Convolution", "Deconvolution", "FullyConnected", "MatMul")
+        counts = collections.Counter(
+            layer["runtimePrecision"].astype(str)
+            for layer in layers
+            if layer["layerType"].astype(str) in products
+        )
+        return ", ".join(f"{count} in {dtype}" for dtype, count in counts.most_common())
+
+    def load(self, threads: int) -> Bind:
+        import openvino
+
+        request = self._compiled(threads).create_infer_request()
 
         def call() -> list[Array]:
             return [np.asarray(each) for each in request.infer(share_outputs=True).to_tuple()]
@@ -112,6 +152,10 @@ class OpenVino:
 class OnnxRuntime:
     package: ClassVar[str] = "onnxruntime"
     model_file: Path
+    arm_bfloat16: bool = False
+
+    def arithmetic(self) -> str:
+        return ""
 
     def load(self, threads: int) -> Bind:
         import onnxruntime
@@ -119,6 +163,8 @@ class OnnxRuntime:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.intra_op_num_threads = threads
+        if self.arm_bfloat16:
+            options.add_session_config_entry("mlas.enable_gemm_fastmath_arm64_bfloat16", "1")
         session = onnxruntime.InferenceSession(self.model_file, options, ["CPUExecutionProvider"])
         name = session.get_inputs()[0].name
         return lambda array: lambda: list(session.run(None, {name: array}))

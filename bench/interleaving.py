@@ -1,10 +1,12 @@
 """Interleaves the measurements of engines, so that a change in machine load affects all alike."""
 
+import contextlib
+import os
 import random
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,8 +17,10 @@ from harness.worker import Worker, WorkerError
 from workloads import Workload
 
 Timer = Callable[[int], float]  # from the round's number to its measurement
+Name = TypeVar("Name")
 Sample = TypeVar("Sample")
 
+CPUS = sorted(os.sched_getaffinity(0))
 TRIAL_ROUNDS = range(-7, 0)
 
 
@@ -30,6 +34,18 @@ def check_outputs(setting: str, outputs: list[Array], workload: Workload) -> Non
             raise DisagreementError(f"{setting} disagrees with Paddle: {problem}")
 
 
+@contextlib.contextmanager
+def held_to(threads: int) -> Iterator[None]:
+    """The processes that start meanwhile run on so many CPUs."""
+    os.environ["OMP_NUM_THREADS"] = str(threads)
+    os.sched_setaffinity(0, CPUS[:threads])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, CPUS)
+        del os.environ["OMP_NUM_THREADS"]
+
+
 class EngineProcess:
     """An engine in one setting. Between samples its process is stopped, so no thread spins."""
 
@@ -39,43 +55,53 @@ class EngineProcess:
         self._engine, self._workload, self._threads = engine, workload, threads
         self._worker = Worker()
 
-    def load(self) -> None:
+    def call(self, function: Callable[..., Sample], *arguments: object) -> Sample:
+        result = self._worker.call(function, *arguments)
+        self._worker.pause()
+        return result
+
+    def start(self) -> None:
+        """Loads the engine, and leaves its outputs unchecked."""
         array = self._workload.input
-        self.load_seconds = self._worker.call(timing.load, self._engine, array, self._threads)
-        self.added_bytes = self._worker.call(timing.added_bytes)
+        self.load_seconds = self.call(timing.load, self._engine, array, self._threads)
+        self.added_bytes = self.call(timing.added_bytes)
+
+    def load(self) -> None:
+        self.start()
         self.check()
 
     def check(self) -> None:
-        outputs = self._worker.call(timing.outputs)
-        self._worker.pause()
-        check_outputs(self.setting, outputs, self._workload)
+        check_outputs(self.setting, self.call(timing.outputs), self._workload)
 
-    def sample(self, round_number: int) -> float:
+    def outputs_for(self, arrays: list[Array]) -> list[list[Array]]:
+        return self.call(timing.outputs_for, arrays)
+
+    def sample(self, round_number: int, duration: float = timing.SAMPLE_SECONDS) -> float:
         if stream := self._workload.stream:
-            seconds = self._worker.call(timing.run_stream, stream.sizes(round_number))
-        else:
-            seconds = self._worker.call(timing.repeat_input)
-        self._worker.pause()
-        return seconds
+            return self.call(timing.run_stream, stream.sizes(round_number))
+        return self.call(timing.repeat_input, duration)
+
+    def least_cpu_seconds(self, _round_number: int) -> float:
+        return self.call(timing.least_cpu_seconds)
 
     def close(self) -> None:
         self._worker.close()
 
 
-def build_peak_meter(folder: Path, cpu: str) -> Timer:
-    """Measures the machine's multiply-add rate, in FLOP/s."""
-    source, executable = Path(__file__).with_name("peak.c"), folder / "peak"
-    flags = ["-O2", f"-march={cpu}", "-ffp-contract=fast", "-pthread"]
+def build_peak_meter(folder: Path, cpu: str, precision: str = "fp32") -> Timer:
+    """Measures the machine's multiply-add rate in that precision, in operations a second."""
+    source, executable = Path(__file__).with_name("peak.c"), folder / f"peak-{precision}"
+    flags = ["-O2", f"-march={cpu}", "-ffp-contract=fast", "-pthread", f"-D{precision.upper()}"]
     subprocess.run(["cc", *flags, str(source), "-o", str(executable)], check=True)
     return lambda _: float(subprocess.check_output([executable]))
 
 
 def interleave(
-    timers: Mapping[str, Callable[[int], Sample]], rounds: Iterable[int]
-) -> dict[str, list[Sample]]:
+    timers: Mapping[Name, Callable[[int], Sample]], rounds: Iterable[int]
+) -> dict[Name, list[Sample]]:
     """Each round takes one sample from each timer, in a new random order."""
     order = random.Random(0)
-    results: dict[str, list[Sample]] = {name: [] for name in timers}
+    results: dict[Name, list[Sample]] = {name: [] for name in timers}
     for number in rounds:
         for name in order.sample(list(timers), len(timers)):
             results[name].append(timers[name](number))

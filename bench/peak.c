@@ -1,4 +1,5 @@
-/* Prints the float32 multiply-add rate, in FLOP/s, of all the CPUs that this process may use.
+/* Prints the multiply-add rate, in operations a second, of all the CPUs that this process may use.
+ * It is that of float32, or with -DINT8 or -DBF16, that of the CPU's best instructions for those.
  * Build with: cc -O2 -march=native -ffp-contract=fast -pthread */
 #define _GNU_SOURCE
 #include <pthread.h>
@@ -6,18 +7,78 @@
 #include <stdio.h>
 #include <time.h>
 
-#if defined(__AVX512F__)
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#if defined(__AVX512BW__)
 enum { LANES = 16 };
-#elif defined(__AVX__)
+#define X86(name, ...) _mm512_##name(__VA_ARGS__)
+#define AS_INTEGERS(x) ((__m512i)(x))
+#elif defined(__AVX2__)
+enum { LANES = 8 };
+#define X86(name, ...) _mm256_##name(__VA_ARGS__)
+#define AS_INTEGERS(x) ((__m256i)(x))
+#elif defined(__AVX__) && !defined(INT8)
 enum { LANES = 8 };
 #else
 enum { LANES = 4 };
+#define X86(name, ...) _mm_##name(__VA_ARGS__)
+#define AS_INTEGERS(x) ((__m128i)(x))
 #endif
 
-/* Two FMA units of latency 4 or 5 need ten independent chains; twelve still fit 16 registers. */
-enum { CHAINS = 12, STEPS = 1000 * 1000, BURSTS = 8 };
+/* Two units of latency 4 to 6 need up to twelve independent chains, which still fit 16 registers.
+ * Arm's cores have up to four. */
+#if defined(__aarch64__)
+enum { CHAINS = 24 };
+#define VECTOR_REGISTER "w"
+#else
+enum { CHAINS = 12 };
+#define VECTOR_REGISTER "v"
+#endif
+enum { STEPS = 1000 * 1000, BURSTS = 8 };
 
-typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
+#if defined(INT8)
+typedef int element;
+#else
+typedef float element;
+#endif
+typedef element vector __attribute__((vector_size(LANES * sizeof(element))));
+
+/* ADD_PRODUCTS adds DEPTH products to each lane of `sums`. */
+#if defined(INT8) && defined(__ARM_FEATURE_MATMUL_INT8)
+enum { DEPTH = 8 };
+#define ADD_PRODUCTS(sums, x) vmmlaq_s32(sums, (int8x16_t)(x), (int8x16_t)(x))
+#elif defined(INT8) && defined(__ARM_FEATURE_DOTPROD)
+enum { DEPTH = 4 };
+#define ADD_PRODUCTS(sums, x) vdotq_s32(sums, (int8x16_t)(x), (int8x16_t)(x))
+#elif defined(INT8) && defined(__aarch64__)
+enum { DEPTH = 2 };
+#define ADD_PRODUCTS(sums, x) vpadalq_s16(sums, vmull_high_s8((int8x16_t)(x), (int8x16_t)(x)))
+#elif defined(INT8) && (defined(__AVX512VNNI__) || (defined(__AVXVNNI__) && !defined(__AVX512BW__)))
+enum { DEPTH = 4 };
+#define ADD_PRODUCTS(sums, x) X86(dpbusd_epi32, AS_INTEGERS(sums), AS_INTEGERS(x), AS_INTEGERS(x))
+#elif defined(INT8) && defined(__SSSE3__)
+/* This is exact for weights whose pairs cannot saturate 16 bits, and faster than widening first. */
+enum { DEPTH = 4 };
+#define PAIRS(x) X86(maddubs_epi16, AS_INTEGERS(x), AS_INTEGERS(x))
+#define ADD_PRODUCTS(sums, x) ((sums) + (vector)X86(madd_epi16, PAIRS(x), X86(set1_epi16, 1)))
+#elif defined(INT8)
+enum { DEPTH = 2 };
+#define ADD_PRODUCTS(sums, x) ((sums) + (vector)X86(madd_epi16, AS_INTEGERS(x), AS_INTEGERS(x)))
+#elif defined(BF16) && defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
+enum { DEPTH = 4 };
+#define ADD_PRODUCTS(sums, x) \
+  vbfmmlaq_f32(sums, vreinterpretq_bf16_f32(x), vreinterpretq_bf16_f32(x))
+#elif defined(BF16) && defined(__AVX512BF16__)
+enum { DEPTH = 2 };
+#define ADD_PRODUCTS(sums, x) _mm512_dpbf16_ps(sums, (__m512bh)(x), (__m512bh)(x))
+#else
+enum { DEPTH = 1 };
+#define ADD_PRODUCTS(sums, x) ((sums) + (x) * (x))
+#endif
 
 struct worker {
   pthread_t thread;
@@ -34,20 +95,26 @@ static double now(void) {
 }
 
 static double burst_rate(void) {
-  volatile float opaque = 0.5F; /* so that the compiler can neither fold nor drop the loop */
-  const vector half = (vector){0} + opaque;
+  volatile element opaque = 1; /* so that the compiler can neither fold nor drop the loop */
+  vector factors = (vector){0} + opaque;
   vector sums[CHAINS];
-  for (int chain = 0; chain < CHAINS; ++chain) sums[chain] = half + (float)chain;
+#pragma GCC unroll 24
+  for (int chain = 0; chain < CHAINS; ++chain) sums[chain] = factors + (element)chain;
 
   const double began = now();
   for (int step = 0; step < STEPS; ++step) {
-#pragma GCC unroll 12
-    for (int chain = 0; chain < CHAINS; ++chain) sums[chain] = sums[chain] * half + half;
+#pragma GCC unroll 24
+    for (int chain = 0; chain < CHAINS; ++chain) {
+      __asm__ volatile("" : "+" VECTOR_REGISTER(factors)); /* nor share a product among chains */
+      sums[chain] = (vector)ADD_PRODUCTS(sums[chain], factors);
+    }
   }
+#pragma GCC unroll 24
   for (int chain = 0; chain < CHAINS; ++chain) {
-    for (int lane = 0; lane < LANES; ++lane) opaque = sums[chain][lane];
+    const vector kept = sums[chain];
+    __asm__ volatile("" : : VECTOR_REGISTER(kept));
   }
-  return 2.0 * LANES * CHAINS * STEPS / (now() - began);
+  return 2.0 * DEPTH * LANES * CHAINS * STEPS / (now() - began);
 }
 
 /* Keeps the best burst: one that was interrupted would make every engine look better. */

@@ -1,4 +1,4 @@
-"""For one workload, the settings in which each peer is tried."""
+"""For one workload, the settings in which each peer is tried in float32."""
 
 import sys
 from collections.abc import Callable
@@ -6,21 +6,46 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import cache
 from conversion import convert_to_onnx, restate_legacy
 from engines import Engine, OnnxRuntime, OpenVino, PaddleInference
 from harness import tool
-from harness.worker import Worker, WorkerError
+from harness.worker import WorkerError
 from workloads import Workload
+
+
+@dataclass(frozen=True)
+class PeerFiles:
+    """A program as the peers read it, with that shape for its input."""
+
+    program: Path
+    shape: list[int]  # -1 is a size that varies
+
+    @property
+    def is_legacy(self) -> bool:
+        return self.program.suffix == ".pdmodel"
+
+    def restated(self) -> Path:
+        if not self.is_legacy:
+            return self.program
+        return cache.made(restate_legacy, self.program, self.shape)
+
+    def onnx(self) -> Path:
+        """Raises WorkerError for a program that Paddle2ONNX cannot convert."""
+        return cache.made(convert_to_onnx, self.restated(), self.shape)
+
+
+def declared_shape(workload: Workload) -> list[int]:
+    declared = tool.shapes(workload.program, workload.shape_flags)["inputs"][0]
+    return [int(size) if size.isdigit() else -1 for size in declared["shape"]]
 
 
 class PeerSettings:
     """Sizes that vary for pirc vary for its peers too."""
 
-    def __init__(self, workload: Workload, folder: Path) -> None:
-        self._workload, self._folder = workload, folder
-        self._legacy = workload.program.suffix == ".pdmodel"
-        declared = tool.shapes(workload.program, workload.shape_flags)["inputs"][0]
-        self._shape = [int(size) if size.isdigit() else -1 for size in declared["shape"]]
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
+        self._files = PeerFiles(workload.program, declared_shape(workload))
 
     def paddle(self) -> dict[str, Engine]:
         program = self._workload.program
@@ -28,12 +53,12 @@ class PeerSettings:
             "with oneDNN": PaddleInference(program, onednn=True, new_ir=True),
             "without oneDNN": PaddleInference(program, onednn=False, new_ir=True),
         }
-        if self._legacy:
+        if self._files.is_legacy:
             settings["with oneDNN, old IR"] = PaddleInference(program, onednn=True, new_ir=False)
         return settings
 
     def openvino(self) -> dict[str, Engine]:
-        return self._openvino_for(self._shape)
+        return self._openvino_for(self._files.shape)
 
     def openvino_fixed(self) -> dict[str, Engine]:
         return {} if self._workload.stream else self._openvino_for(list(self._workload.input.shape))
@@ -43,30 +68,17 @@ class PeerSettings:
 
     def _openvino_for(self, shape: list[int]) -> dict[str, Engine]:
         files = {"from ONNX": self._onnx_file} if self._onnx_file else {}
-        if self._legacy:  # it cannot read the JSON format
-            files["from Paddle's file"] = self._restated
+        if self._files.is_legacy:  # it cannot read the JSON format
+            files["from Paddle's file"] = self._files.restated()
         return {setting: OpenVino(file, shape) for setting, file in files.items()}
 
     @cached_property
-    def _restated(self) -> Path:
-        if not self._legacy:
-            return self._workload.program
-        path = self._folder / "restated.pdmodel"
-        with Worker() as worker:
-            worker.call(restate_legacy, self._workload.program, self._shape, path)
-        return path
-
-    @cached_property
     def _onnx_file(self) -> Path | None:
-        """None for a program that Paddle2ONNX cannot convert."""
-        program, path = self._restated, self._folder / "model.onnx"
         try:
-            with Worker() as worker:
-                worker.call(convert_to_onnx, program, self._shape, path)
+            return self._files.onnx()
         except WorkerError as error:
             print(f"  Paddle2ONNX fails: {error}", file=sys.stderr)
             return None
-        return path
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,8 @@ def compile_table(compilations: dict[str, Compilation]) -> str:
 
 
 def table(header: list[str], body: Iterable[list[str]]) -> str:
-    alignments = ["---" if title in ("Workload", "Engine") else "---:" for title in header]
+    words = ("Workload", "Engine", "Setting", "It computes in", "Reading")
+    alignments = ["---" if title in words else "---:" for title in header]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, alignments, *body))
 
 

@@ -6,6 +6,7 @@ import re
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,6 @@ import numpy as np
 from engines import Bind, Call, Engine
 from harness.compare import Array
 
-WARM_UP_SECONDS = 0.02
 SAMPLE_SECONDS = 0.06
 
 
@@ -55,27 +55,44 @@ def added_bytes() -> int:
     return _memory("VmHWM") - _loaded.bytes_before
 
 
-def repeat_input() -> float:
+def outputs_for(arrays: list[Array]) -> list[list[Array]]:
+    results = [[np.array(output) for output in _loaded.bind(array)()] for array in arrays]
+    _loaded.call = _loaded.bind(_loaded.array)
+    return results
+
+
+def repeat_input(duration: float = SAMPLE_SECONDS) -> float:
     """The median seconds of a call. Earlier calls wake the engine's threads and fill the caches."""
-    _time_calls(WARM_UP_SECONDS)
-    return statistics.median(_time_calls(SAMPLE_SECONDS))
+    first = _time_calls(duration / 3)[0]
+    if first > 5 * duration:  # waking is no part of so long a call
+        return first
+    return statistics.median(_time_calls(duration))
+
+
+def least_cpu_seconds() -> float:
+    return min(_time_calls(SAMPLE_SECONDS / 2, time.process_time))
 
 
 def run_stream(sizes: list[tuple[int, int]]) -> float:
     """The mean seconds of a call, each on a corner of the input that has another size."""
     arrays = [np.array(_loaded.array[:, :, :height, :width]) for height, width in sizes]
+    return run_each(arrays) / len(arrays)
+
+
+def run_each(arrays: list[Array]) -> float:
+    """The seconds of all the calls."""
     start = time.perf_counter()
     for array in arrays:
         _loaded.bind(array)()
-    return (time.perf_counter() - start) / len(arrays)
+    return time.perf_counter() - start
 
 
-def _time_calls(duration: float) -> list[float]:
+def _time_calls(duration: float, clock: Callable[[], float] = time.perf_counter) -> list[float]:
     seconds: list[float] = []
-    end = time.perf_counter() + duration
-    while (start := time.perf_counter()) < end or not seconds:
+    end = clock() + duration
+    while (start := clock()) < end or not seconds:
         _loaded.call()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return seconds
 
 
