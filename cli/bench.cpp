@@ -84,6 +84,7 @@ struct Measurement {
   std::vector<double> milliseconds;
   std::optional<std::vector<KernelProfile>> kernels;
   double peakGigaflops = 0;
+  std::map<std::string, double> narrowPeaks;
 };
 
 Measurement measure(const BenchOptions& options, Session& session, RequestedInputs requested) {
@@ -121,8 +122,9 @@ Measurement measure(const BenchOptions& options, Session& session, RequestedInpu
     Roofline roofline(context.get());
     result.peakGigaflops = roofline.gigaflops();
     for (KernelProfile& kernel : *result.kernels) {
-      kernel.leastMilliseconds = roofline.leastMilliseconds(kernel.flops, kernel.bytes);
+      kernel.leastMilliseconds = roofline.leastMilliseconds(kernel);
     }
+    result.narrowPeaks = roofline.narrowGigaflops();
   }
   return result;
 }
@@ -145,6 +147,7 @@ void printJson(const Measurement& result) {
   for (const auto& [name, tensor] : result.inputs) json["inputs"][name] = tensor.shape();
   if (result.kernels) {
     json["peak_gflop_per_s"] = result.peakGigaflops;
+    json["narrow_peaks_gflop_per_s"] = result.narrowPeaks;
     json["kernels"] = mapTo(*result.kernels, [](const KernelProfile& kernel) {
       return nlohmann::ordered_json{{"kind", kernel.kind},
                                     {"ops", kernel.ops},
@@ -213,8 +216,11 @@ void printText(const Measurement& result) {
   show("median {:.4g} ms, least {:.4g} ms, 90th percentile {:.4g} ms, of {}\n",
        quantile(times, 0.5), times.front(), quantile(times, 0.9), counted(times.size(), "call"));
   if (result.peakGigaflops > 0) {
-    show("roof: how near a kernel comes to {:.0f} GFLOP/s, or to a copy of as many bytes\n",
-         result.peakGigaflops);
+    std::string peaks = fmt::format("{:.0f} GFLOP/s", result.peakGigaflops);
+    for (const auto& [type, peak] : result.narrowPeaks) {
+      peaks += fmt::format(", or {:.0f} in {}", peak, type);
+    }
+    show("roof: how near a kernel comes to {}, or to a copy of as many bytes\n", peaks);
   }
   if (result.kernels) printProfile(*result.kernels);
 }

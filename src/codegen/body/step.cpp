@@ -8,6 +8,7 @@
 #include "ops/external.h"
 #include "ops/prim.h"
 #include "ops/prim/winograd.h"
+#include "plan/step_kinds.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -22,6 +23,13 @@ std::string kindOf(const Contraction& contraction, const Operation& op) {
   const int64_t stride = contraction.windows.back().step;
   return fmt::format("{} {}{}", contraction.isDepthwise ? "depthwise" : "conv", taps,
                      stride == 1 ? "" : fmt::format("/{}", stride));
+}
+
+// Integer Winograd has wider weights, but its input is still bytes.
+std::string prefixFor(const ContractionTypes& types) {
+  const bool isInt8 = types.accumulator == DType::Int32 && sizeOf(types.left) == 1;
+  if (!isInt8 && !types.areNarrow()) return "";
+  return fmt::format("{} ", isInt8 ? kInt8Kind : kBFloat16Kind);
 }
 
 std::string kindOf(const Block& body) {
@@ -88,7 +96,7 @@ void addWork(Step& step, const Operation& kernel, std::span<const View> views) {
     }
   } else {
     const Contraction contraction(kernel, body, views);
-    step.kind += kindOf(contraction, *body.contraction);
+    step.kind += prefixFor(contraction.types) + kindOf(contraction, *body.contraction);
     step.flops = step.flops + 2 * kernel.result()->type.count() * contraction.products();
   }
 }
