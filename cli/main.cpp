@@ -150,8 +150,8 @@ void addTargetFlags(Command& command, TargetFlags& flags, DefaultMachine machine
       std::vector{Precision::Fp32, Precision::Tf32, Precision::Fp16, Precision::Bf16},
       [](Precision precision) { return std::pair(std::string(nameOf(precision)), precision); });
   command.choice("--precision", flags.precision, precisions,
-                 "For cuda: multiply on tensor cores in this type; fp16 and bf16\n"
-                 "also store weights and activations in it (default: fp32)");
+                 "Multiply in this type; fp16 and bf16 also store weights and\n"
+                 "activations in it. A CPU takes fp32 or bf16 (default: fp32)");
 }
 
 void addWeightsFlag(Command& command, WeightsPlace& place, const std::string& help) {

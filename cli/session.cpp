@@ -27,6 +27,7 @@ void checkNoCompilerFlags(const CompileOptions& options, const TargetFlags& targ
       {optimizations.disablesAny(), "--disable-pass"},
       {!target.cpus.empty(), "--cpu"},
       {!target.triple.empty(), "--triple"},
+      {target.precision != Precision::Fp32, "--precision"},
       {gpuFlag.has_value(), gpuFlag.value_or("")},
       {target.isCuda(), "--target"}};
   for (const auto& [given, flag] : flags) {

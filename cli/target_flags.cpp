@@ -7,7 +7,6 @@ namespace pirc::cli {
 std::optional<std::string_view> firstGpuFlag(const TargetFlags& flags,
                                              const CompileOptions& options) {
   if (!flags.gpuArchitectures.empty()) return "--arch";
-  if (flags.precision != Precision::Fp32) return "--precision";
   if (flags.usesCudaLibraries) return "--cuda-libs";
   if (options.nvrtc) return "--nvrtc";
   if (!options.nvrtcFlags.empty()) return "--nvrtc-flag";
@@ -18,6 +17,10 @@ Target resolveTarget(const TargetFlags& flags, const CompileOptions& options,
                      DefaultMachine machine) {
   if (const auto flag = firstGpuFlag(flags, options); flag && !flags.isCuda()) {
     throw UsageError(fmt::format("{} needs --target cuda", *flag));
+  }
+  if (!flags.isCuda() && flags.precision != Precision::Fp32 && flags.precision != Precision::Bf16) {
+    throw UsageError(fmt::format("--precision {} needs --target cuda; a CPU takes fp32 or bf16",
+                                 nameOf(flags.precision)));
   }
   if (flags.isCuda() && !flags.cpus.empty()) {
     throw UsageError("--cpu does not apply to --target cuda, whose host code runs on any CPU");

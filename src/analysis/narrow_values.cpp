@@ -10,6 +10,7 @@
 #include "ops/external.h"
 #include "ops/linear_call.h"
 #include "ops/prim/attention.h"
+#include "ops/prim/rounded_factors.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -46,16 +47,19 @@ bool isSumReduction(const Operation& op) {
 
 }  // namespace
 
-size_t roundedOperands(const Operation& op, DType narrow) {
+size_t roundedOperands(const Operation& op, const Target& target) {
   if (op.results().size() != 1) return 0;
   const DType result = op.result()->type.dtype;
-  if (prim::scalarOpOf(&op) == ScalarOp::Cast) return result == narrow ? 1 : 0;
+  if (prim::scalarOpOf(&op) == ScalarOp::Cast)
+    return result == factorTypeOf(target.precision) ? 1 : 0;
   if (result != DType::Float32) return 0;
+  if (target.isCpu()) return prim::roundsLeft(op) ? 1 : 0;
   if (op.is(prim::kAttention)) return 3;
   return prim::isContraction(op) && !op.is(prim::kDepthwiseConv) ? 2 : 0;
 }
 
-NarrowValues::NarrowValues(const Block& body, DType narrow) : graph_(body), narrow_(narrow) {
+NarrowValues::NarrowValues(const Block& body, const Target& target)
+    : graph_(body), target_(target) {
   findFactors();
   for (const Value* input : body.arguments()) {
     if (factors_.contains(input)) facts_[input].interval = kActivation;
@@ -72,7 +76,7 @@ bool NarrowValues::isInRange(const Value* value) const {
 void NarrowValues::findFactors() {
   for (const Operation* op : std::views::reverse(graph_.ops())) {
     const bool passesOn = keepsAllElements(*op) && factors_.contains(op->result());
-    const size_t count = passesOn ? op->operands().size() : roundedOperands(*op, narrow_);
+    const size_t count = passesOn ? op->operands().size() : roundedOperands(*op, target_);
     for (size_t i = 0; i < count; ++i) factors_.insert(graph_.operand(*op, i));
     if (op->is(prim::kGather) && isWeightMatrix(graph_.operand(*op, 0))) {
       tables_.insert(graph_.operand(*op, 0));
@@ -201,7 +205,7 @@ RealInterval NarrowValues::elementwiseIntervalOf(const Operation& op, ScalarOp s
 }
 
 bool NarrowValues::needsAllDigits(const Operation& op, size_t operand) const {
-  if (operand < roundedOperands(op, narrow_)) return false;
+  if (operand < roundedOperands(op, target_)) return false;
   if (operand >= prim::LinearCall::Bias && prim::LinearCall::of(op)) {
     return sensitive_.contains(op.result());
   }

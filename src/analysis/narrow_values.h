@@ -4,16 +4,17 @@
 
 #include "analysis/flat_graph.h"
 #include "analysis/intervals.h"
+#include "target/target.h"
 
 namespace pirc {
 
-// How many of the op's first operands a target with factors of the type `narrow` rounds anyway:
-// those of a matmul or dense convolution, and the query, key and value of attention.
-size_t roundedOperands(const Operation& op, DType narrow);
+// How many of the op's first operands the target rounds anyway. On a GPU they are those of a matmul
+// or dense convolution, and the query, key and value of attention. On a CPU, `round-factors` chose.
+size_t roundedOperands(const Operation& op, const Target& target);
 
 class NarrowValues {
  public:
-  NarrowValues(const Block& body, DType narrow);
+  NarrowValues(const Block& body, const Target& target);
 
   // Whether the value is of about the size of a layer's results. Masks, sums, squares, exponentials
   // and coordinates are not, nor is an input unless it is a factor.
@@ -47,7 +48,7 @@ class NarrowValues {
   bool needsAllDigits(const Operation& op, size_t operand) const;
 
   FlatGraph graph_;
-  DType narrow_;
+  const Target& target_;
   std::unordered_set<const Value*> factors_, sensitive_, tables_;
   std::unordered_map<const Value*, Facts> facts_;
 };

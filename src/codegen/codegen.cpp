@@ -68,7 +68,7 @@ GeneratedCode generateCode(const Program& program, const Target& target,
     } else {
       const cpu::KernelBatch& batch = kernels.batches[i - 1];
       const auto dump = dumpPath(options, fmt::format("{}.{}.ll", batch.set->name(), i));
-      code.objects[i] = lowering::compileKernels(batch.kernels, target.platform, *batch.set, dump);
+      code.objects[i] = lowering::compileKernels(batch.kernels, target, *batch.set, dump);
     }
     progress.advance();
   });

@@ -3,6 +3,7 @@
 #include "driver/composites.h"
 #include "ops/inference.h"
 #include "passes/cpu/passes.h"
+#include "passes/cpu/round_factors.h"
 #include "passes/cuda/call_libraries.h"
 #include "passes/cuda/fewer_launches.h"
 #include "passes/generic/collectives.h"
@@ -19,6 +20,7 @@ enum class Need : uint8_t { Optional, Required };
 bool onAnyTarget(const Target&) { return true; }
 bool onCpu(const Target& target) { return target.isCpu(); }
 bool inHalfPrecision(const Target& target) { return isHalf(factorTypeOf(target.precision)); }
+bool onCpuInHalfPrecision(const Target& target) { return onCpu(target) && inHalfPrecision(target); }
 bool onGpu(const Target& target) { return target.isCuda(); }
 bool withCudaLibraries(const Target& target) { return target.usesCudaLibraries; }
 
@@ -65,10 +67,13 @@ const std::vector<PipelineEntry>& pipeline() {
       {{"fold-constants", foldConstants}},
       {{"use-winograd", useWinograd}, Optional, onCpu},
       {{"assign-layouts", assignLayouts}},
+      // It reads the layouts, and adds values that need them too.
+      {{"round-factors", roundFactors}, Optional, onCpuInHalfPrecision},
+      {{"assign-layouts", assignLayouts}, Optional, onCpuInHalfPrecision},
       {{"split-reductions", splitReductions}, Optional, onCpu},
       {.pass = {"fuse", fuse}, .substitute = Pass("outline", outline)},
-      {{"narrow-storage", narrowStorage}, Optional, inHalfPrecision},
       {{"chain-kernels", chainKernels}, Optional, onCpu},
+      {{"narrow-storage", narrowStorage}, Optional, inHalfPrecision},
       {{"make-views", makeViews}, Optional, onGpu},
       {{"chain-pools", chainPools}, Optional, onGpu},
       {{"merge-concats", mergeConcats}, Optional, onGpu},

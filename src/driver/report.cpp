@@ -1,6 +1,7 @@
 #include "driver/report.h"
 
 #include "analysis/typical_sizes.h"
+#include "ops/contractions.h"
 #include "ops/state.h"
 #include "support/text.h"
 
@@ -16,6 +17,17 @@ std::string typicalSizesText(const Program& program) {
     sizes.push_back(fmt::format("{}={}", info.symbol.name(), size));
   }
   return sizes.empty() ? "" : " at " + join(sizes, ", ");
+}
+
+// The others are faster in float32, or are needed exactly.
+std::string roundedProductsText(const Program& program) {
+  int all = 0, rounded = 0;
+  walk(program.body(), [&](const Operation& op) {
+    if (!prim::isContraction(op) || op.is(prim::kDepthwiseConv)) return;
+    ++all;
+    if (prim::typesOf(op).right == DType::BFloat16) ++rounded;
+  });
+  return fmt::format("{} of {} matmuls and dense convolutions", rounded, all);
 }
 
 // A cubin runs on every driver of its toolkit's major version. PTX needs the toolkit's own.
@@ -71,6 +83,9 @@ std::string describeResult(const Program& program, const Target& target, const G
     const auto [first, second] = set.core.caches;
     line("tuned for",
          fmt::format("{}, with caches of {} and {} KiB", set.tunedFor, first >> 10, second >> 10));
+  }
+  if (target.isCpu() && target.precision == Precision::Bf16) {
+    line("bfloat16", roundedProductsText(program));
   }
   if (code.device) {
     for (const auto& [label, content] : describeDeviceCode(*code.device)) line(label, content);

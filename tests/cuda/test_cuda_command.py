@@ -190,7 +190,7 @@ def test_spills_are_reported(tmp_path):
     ("flags", "status", "message"),
     [
         (["--arch", "sm_80"], 2, "--arch needs --target cuda"),
-        (["--precision", "fp16"], 2, "--precision needs --target cuda"),
+        (["--precision", "fp16"], 2, "--precision fp16 needs --target cuda"),
         (["--cuda-libs"], 2, "--cuda-libs needs --target cuda"),
         ([*CUDA, "--cpu", "native"], 2, "--cpu does not apply to --target cuda"),
         ([*CUDA, "--arch", "8.0"], 2, '"8.0" is not like sm_80'),

@@ -1,71 +1,21 @@
 """Real models and a transformer layer on the emulated driver, at small sizes, in each precision."""
 
-from dataclasses import dataclass
-
 import pytest
 
 from harness import layers, pictures, tool
 from harness.case import seeded
-from harness.compare import MODEL_TOLERANCE, assert_agree
+from harness.compare import assert_agree
 from harness.guarded_run import run_guarded
-from harness.real_models import REAL_MODELS
+from harness.precisions import DETECTOR, TRIALS, Trial, check_model, tolerance_for
 from harness.saved_program import reference_outputs
-from harness.subject import Standard, Subject
+from harness.subject import Standard
 
-
-@dataclass(frozen=True)
-class Trial:
-    source: object
-    shapes: list  # of (batch, height, width)
-    standard: Standard
-    # The error that is allowed, in roundings of the precision. Those of some fifty layers add up
-    # like a random walk, and each model magnifies them to its own degree. This is about twice the
-    # most that any precision gives.
-    roundings: int = 4
-    # The others need PIRC_LONG.
-    precisions: tuple = ("fp32",)
-
-
-DETECTOR = Standard(("sigmoid", "conv2d"))
-RECOGNISER = Standard(("softmax", "layer_norm"))
-TRIALS = {
-    "ppocr-v2-cls": Trial(
-        pictures.lines,
-        [(1, 32, 60), (2, 16, 40)],
-        Standard(("softmax", "pool2d")),
-        # Both logits of one line are near 0, which magnifies their relative error.
-        roundings=40,
-        precisions=("fp32", "fp16"),
-    ),
-    # It must find some text: near 0, a sigmoid's relative error is its operand's absolute one.
-    "ppocr-v3-det": Trial(pictures.lines, [(1, 32, 128)], DETECTOR, roundings=32),
-    "ppocr-v2-en-rec": Trial(
-        pictures.lines, [(1, 32, 24)], Standard(("softmax", "rnn")), roundings=36
-    ),
-    "ppocr-v4-det": Trial(pictures.pages, [(1, 32, 64)], DETECTOR, precisions=()),
-    "ppocr-v4-rec": Trial(pictures.lines, [(1, 48, 80)], RECOGNISER, 28, precisions=()),
-    "ppocr-v5-mobile-det": Trial(pictures.pages, [(1, 32, 64)], DETECTOR, precisions=()),
-    "ppocr-v5-mobile-rec": Trial(pictures.lines, [(1, 48, 80)], RECOGNISER, 28, precisions=()),
-}
 # Which boxes are kept, and in what order, is not continuous in the scores. So only in float32.
 FACE_DETECTOR = Trial(
     pictures.pages,
     [(1, 50, 71)],
     Standard(("multiclass_nms3:BBoxes", "softmax"), has_flat_output=True),
 )
-
-
-def tolerance_for(precision, roundings):
-    return max(MODEL_TOLERANCE, roundings * tool.ROUNDOFFS[precision])
-
-
-def check(name, trial, precision, models, paddles, folder):
-    model = REAL_MODELS[name]
-    runs = model.runs(models, trial.source, trial.shapes)
-    paddle = paddles[model.format]
-    program = model.with_weights(models, paddle)
-    subject = Subject(program, model.flags, paddle, runs, trial.standard, folder)
-    subject.check(f"cuda_{precision}", tolerance=tolerance_for(precision, trial.roundings))
 
 
 @pytest.mark.parametrize(
@@ -77,11 +27,11 @@ def check(name, trial, precision, models, paddles, folder):
     ],
 )
 def test_model(models, paddles, tmp_path, name, precision):
-    check(name, TRIALS[name], precision, models, paddles, tmp_path)
+    check_model(name, TRIALS[name], f"cuda_{precision}", models, paddles, tmp_path)
 
 
 def test_face_detector(models, paddles, tmp_path):
-    check("blazeface", FACE_DETECTOR, "fp32", models, paddles, tmp_path)
+    check_model("blazeface", FACE_DETECTOR, "cuda_fp32", models, paddles, tmp_path)
 
 
 SMALL = [(1, 50, 71)]
@@ -100,7 +50,7 @@ OTHER_MODELS = {
 @pytest.mark.long
 @pytest.mark.parametrize("name", OTHER_MODELS)
 def test_other_model(models, paddles, tmp_path, name):
-    check(name, OTHER_MODELS[name], "fp32", models, paddles, tmp_path)
+    check_model(name, OTHER_MODELS[name], "cuda_fp32", models, paddles, tmp_path)
 
 
 @pytest.fixture(scope="module")

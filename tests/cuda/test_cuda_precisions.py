@@ -2,10 +2,8 @@
 
 import pytest
 
-from harness.batch import BATCH_SIZE
 from harness.case import all_families, family
-from harness.checker import Checker
-from harness.environment import FORMATS
+from harness.precisions import assert_cases_near_paddle
 
 PRECISIONS = ("fp16", "bf16")
 RANDOM_PROGRAMS = 200
@@ -13,29 +11,16 @@ RANDOM_PROGRAMS = 200
 SAMPLED = {"fusion": 12, "random_graphs": 12}
 
 
-def assert_near_paddle(exporter, folders, cases, precision):
-    checker = Checker(exporter, lambda: folders.mktemp("case"))
-    problems = {}
-    for format in FORMATS:
-        chosen = [case for case in cases if case.formats[0] == format]
-        for start in range(0, len(chosen), BATCH_SIZE):
-            problems |= checker.problems(chosen[start:][:BATCH_SIZE], format, f"cuda_{precision}")
-    assert len(problems) == len(cases) > 0
-    assert not (found := [f"{case.id}: {each[0]}" for case, each in problems.items() if each]), (
-        "\n".join(found)
-    )
-
-
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_what_must_stay_wide_does(exporter, tmp_path_factory, precision):
     cases = list(family("half_storage").by_name.values())
-    assert_near_paddle(exporter, tmp_path_factory, cases, precision)
+    assert_cases_near_paddle(exporter, tmp_path_factory, cases, f"cuda_{precision}")
 
 
 @pytest.mark.parametrize(("name", "precision"), list(zip(SAMPLED, PRECISIONS, strict=True)))
 def test_a_sample(exporter, tmp_path_factory, name, precision):
     cases = list(family(name).by_name.values())[: 100 : SAMPLED[name]]
-    assert_near_paddle(exporter, tmp_path_factory, cases, precision)
+    assert_cases_near_paddle(exporter, tmp_path_factory, cases, f"cuda_{precision}")
 
 
 @pytest.mark.long
@@ -45,4 +30,4 @@ def test_family(exporter, tmp_path_factory, name, precision):
     cases = list(family(name).by_name.values())
     if name == "random_graphs":
         cases = cases[:RANDOM_PROGRAMS]
-    assert_near_paddle(exporter, tmp_path_factory, cases, precision)
+    assert_cases_near_paddle(exporter, tmp_path_factory, cases, f"cuda_{precision}")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/prim/rounded_factors.h"
 #include "support/error.h"
 
 namespace pirc {
@@ -77,6 +78,7 @@ bool WindowAxis::staysInside(int64_t pixels, int64_t lowest, int64_t highest) co
 Contraction::Contraction(const Operation& kernel, const ScalarBody& body,
                          std::span<const View> views)
     : types(prim::typesOf(*body.contraction)),
+      roundsLeft(prim::roundsLeft(*body.contraction)),
       isDepthwise(body.contraction->is(prim::kDepthwiseConv)),
       inputBuffer(operandPosition(kernel, body.contraction->operand(0)).value_or(-1)),
       weightBuffer(operandPosition(kernel, body.contraction->operand(1)).value_or(-1)),
@@ -87,6 +89,10 @@ Contraction::Contraction(const Operation& kernel, const ScalarBody& body,
   }
   const auto describe = body.contraction->is(prim::kPackedMatmul) ? describeMatmul : describeConv;
   describe(*this, *body.contraction, views[inputBuffer], views[weightBuffer]);
+}
+
+ContractionTypes Contraction::roundedTypes() const {
+  return {roundsLeft ? types.right : types.left, types.right, types.accumulator};
 }
 
 DimExpr Contraction::products() const {

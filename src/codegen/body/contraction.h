@@ -30,6 +30,8 @@ struct Contraction {
   Contraction(const Operation& kernel, const ScalarBody& body, std::span<const View> views);
 
   ContractionTypes types;
+  // The left factor may be rounded to the right one's type, where that is faster.
+  bool roundsLeft;
   // Each channel has an input channel of its own, and the weights are not in panels.
   bool isDepthwise;
   // Of a depthwise convolution, only the interleave of 1 has a meaning.
@@ -54,6 +56,8 @@ struct Contraction {
   }
   // The products that make up one result.
   DimExpr products() const;
+  // With the left factor rounded, if it may be.
+  ContractionTypes roundedTypes() const;
 };
 
 }  // namespace pirc

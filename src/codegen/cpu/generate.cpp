@@ -80,6 +80,11 @@ std::vector<InstructionSet> variantsFor(const Program& program, const Target& ta
   std::vector<ContractionTypes> used;
   walk(program.body(), [&](const Operation& op) {
     if (prim::isPackedContraction(op)) used.push_back(prim::typesOf(op));
+    // The extension that multiplies bfloat16s also rounds to them.
+    if (target.precision == Precision::Bf16 && op.results().size() == 1 &&
+        op.result()->type.dtype == DType::BFloat16) {
+      used.push_back({DType::BFloat16, DType::BFloat16, DType::Float32});
+    }
   });
   std::vector<InstructionSet> variants;
   for (const InstructionSet& set : target.instructionSets) {

@@ -72,34 +72,40 @@ class HalfConversion {
   }
 
   Value* narrow(Value* value, DType dtype) {
-    Value* size = ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value);
-    Value* result = dropBits(bitsOf(size), 16);
-    if (dtype == DType::Float16) {
-      result = dropBits(ir_.CreateSub(bitsOf(size), word(kRebias)), kDroppedBits);
-      result = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, result, word(kHalfInfinity));
-      // The last place of 0.5 is the step between subnormal halves.
-      Value* small = ir_.CreateSub(bitsOf(ir_.CreateFAdd(size, real(0.5))), bitsOf(real(0.5)));
-      result = ir_.CreateSelect(ir_.CreateFCmpOLT(size, real(0x1p-14)), small, result);
+    llvm::Type* halves = words_->getWithNewBitWidth(16);
+    Value* isNan = ir_.CreateFCmpUNO(value, value);
+    if (dtype == DType::BFloat16) {
+      Value* quiet = ir_.CreateOr(bitsOf(value), kQuietBit);
+      Value* result = ir_.CreateSelect(isNan, quiet, plusHalfUnit(bitsOf(value), 16));
+      return ir_.CreateTrunc(ir_.CreateLShr(result, 16), halves);
     }
-    result = ir_.CreateSelect(ir_.CreateFCmpUNO(value, value), word(0x7fff), result);
+    Value* size = ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value);
+    Value* rebiased = ir_.CreateSub(bitsOf(size), word(kRebias));
+    Value* result = ir_.CreateLShr(plusHalfUnit(rebiased, kDroppedBits), kDroppedBits);
+    result = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, result, word(kHalfInfinity));
+    // The last place of 0.5 is the step between subnormal halves.
+    Value* small = ir_.CreateSub(bitsOf(ir_.CreateFAdd(size, real(0.5))), bitsOf(real(0.5)));
+    result = ir_.CreateSelect(ir_.CreateFCmpOLT(size, real(0x1p-14)), small, result);
+    result = ir_.CreateSelect(isNan, word(0x7fff), result);
     Value* sign = ir_.CreateAnd(ir_.CreateLShr(bitsOf(value), 16), 0x8000);
-    return ir_.CreateTrunc(ir_.CreateOr(result, sign), words_->getWithNewBitWidth(16));
+    return ir_.CreateTrunc(ir_.CreateOr(result, sign), halves);
   }
 
  private:
   static constexpr int kDroppedBits = 13;
   static constexpr int kHalfInfinity = 0x7c00;
+  static constexpr int kQuietBit = 1 << 22;
   static constexpr int kRebias = (127 - 15) << 23;
 
   Value* word(int value) const { return ConstantInt::get(words_, value); }
   Value* real(double value) const { return ConstantFP::get(floats_, value); }
   Value* bitsOf(Value* x) { return ir_.CreateBitCast(x, words_); }
 
-  // To nearest, and a tie to even.
-  Value* dropBits(Value* bits, int count) {
+  // Dropping `count` bits then rounds to nearest, and a tie to even.
+  Value* plusHalfUnit(Value* bits, int count) {
     Value* odd = ir_.CreateAnd(ir_.CreateLShr(bits, count), 1);
     Value* half = ir_.CreateAdd(odd, word((1 << (count - 1)) - 1));
-    return ir_.CreateLShr(ir_.CreateAdd(bits, half), count);
+    return ir_.CreateAdd(bits, half);
   }
 
   IrBuilder& ir_;

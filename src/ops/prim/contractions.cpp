@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "ops/prim/define.h"
+#include "ops/prim/rounded_factors.h"
 #include "ops/prim/winograd.h"
 #include "support/text.h"
 
@@ -11,6 +12,7 @@ namespace {
 
 constexpr const char* kAccumulator = "accumulator";
 constexpr const char* kInterleave = "interleave";
+constexpr const char* kRoundsLeft = "rounds_left";
 
 struct FactorTypes {
   const Type& left;
@@ -31,6 +33,10 @@ struct FactorTypes {
       if (!convertsExactly(dtype, accumulator)) {
         fail("an accumulator of {} cannot hold every {}", nameOf(accumulator), nameOf(dtype));
       }
+    }
+    if (roundsLeft(op) && (left.dtype != DType::Float32 || right.dtype != DType::BFloat16 ||
+                           accumulator != DType::Float32)) {
+      fail("{} is for float32 by bfloat16, summed in float32", kRoundsLeft);
     }
   }
 
@@ -171,6 +177,7 @@ Tensor createContraction(std::string_view name, const Factors& factors, Attribut
   const DType accumulator = factors.accumulator.value_or(factors.left.dtype());
   const ContractionTypes types = {factors.left.dtype(), factors.right.dtype(), accumulator};
   attributes.erase(kAccumulator);
+  if (types.left == types.right) attributes.erase(kRoundsLeft);
   if (factors.accumulator && !types.isUniform()) attributes.emplace(kAccumulator, accumulator);
   Tensors operands = {factors.left, factors.right};
   if (factors.padding) operands.push_back(*factors.padding);
@@ -203,14 +210,15 @@ void defineContractions(OpRegistry& registry) {
   };
   define(registry, kMatmul, 2, inferMatmul).attach(AttributeNames(kAccumulator));
   define(registry, kPackedMatmul, 2, inferPackedMatmul)
-      .attach(AttributeNames(kAccumulator, "channels", kInterleave));
+      .attach(AttributeNames(kAccumulator, "channels", kInterleave, kRoundsLeft));
   const auto definePadded = [&](std::string_view name, TypeRule rule) -> OpInfo& {
     return define(registry, name, {2, 3}, std::move(rule));
   };
   definePadded(kConv, inferConv).attach(convAttributes());
   define(registry, kConvTranspose, 2, inferConvTranspose).attach(convAttributes());
   definePadded(kDepthwiseConv, inferDepthwiseConv).attach(convAttributes());
-  definePadded(kPackedConv, inferPackedConv).attach(convAttributes("channels", kInterleave));
+  definePadded(kPackedConv, inferPackedConv)
+      .attach(convAttributes("channels", kInterleave, kRoundsLeft));
   define(registry, kWinogradConv, 4, inferWinogradConv)
       .attach(convAttributes("channels", "sparse"));
 }
@@ -315,6 +323,20 @@ Tensor packedConv(const Factors& factors, const ConvGeometry& geometry, const Pa
                   DimExpr channels) {
   return createContraction(kPackedConv, factors,
                            withPacking(geometry.attributes(), layout, channels));
+}
+
+bool roundsLeft(const Operation& op) {
+  return op.attributes.contains(kRoundsLeft) && op.attr(kRoundsLeft).asBool();
+}
+
+Tensor withRoundedFactors(const Operation& contraction, Tensor right, const PackedLayout& layout) {
+  Attributes attributes = contraction.attributes;
+  attributes.insert_or_assign(kInterleave, layout.interleave);
+  attributes.insert_or_assign(kRoundsLeft, true);
+  const Factors factors = {right.builder()(contraction.operand(0)), right, DType::Float32};
+  const Tensor result = createContraction(contraction.name(), factors, std::move(attributes));
+  result.value()->definingOp()->location = contraction.location;
+  return result;
 }
 
 Tensor depthwiseConv(const Factors& factors, const ConvGeometry& geometry) {

@@ -7,6 +7,7 @@
 #include "ops/kernel.h"
 #include "ops/layout.h"
 #include "ops/prim.h"
+#include "ops/prim/rounded_factors.h"
 #include "passes/cpu/passes.h"
 #include "passes/generic/kernel_groups.h"
 #include "support/text.h"
@@ -19,7 +20,7 @@ bool isPackedPointwise(const Operation& op) {
 }
 
 bool isOfNarrowTypes(const Operation& op) {
-  return prim::isContraction(op) && prim::typesOf(op).areNarrow();
+  return prim::isContraction(op) && (prim::typesOf(op).areNarrow() || prim::roundsLeft(op));
 }
 
 // Whether all that its kernel computes from the op leaves the elements in their places.

@@ -6,6 +6,7 @@
 #include "ops/prim.h"
 #include "ops/prim/winograd.h"
 #include "passes/cpu/passes.h"
+#include "passes/cpu/round_factors.h"
 #include "passes/cpu/winograd_filter.h"
 #include "passes/generic/passes.h"
 #include "support/arithmetic.h"
@@ -92,14 +93,15 @@ struct Choice {
 };
 
 std::optional<Choice> choosePatch(const Operation& conv, const SymbolValues& sizes,
-                                  const Caches& caches) {
+                                  const Target& target) {
   // A smaller gain is not worth the larger weights and rounding errors.
   constexpr double kWorthwhile = 0.75;
-  const ConvolutionCosts costs(conv, sizes, caches);
+  const ConvolutionCosts costs(conv, sizes, target.caches());
+  const double direct = costs.direct() / speedupFromRounding(target);
   const int64_t best =
       std::ranges::min(kWinogradPatches, {}, [&](int64_t patch) { return costs.winograd(patch); });
-  if (costs.winograd(best) >= kWorthwhile * costs.direct()) return std::nullopt;
-  return Choice{&conv, best, costs.addedBytes(best), costs.direct() - costs.winograd(best),
+  if (costs.winograd(best) >= kWorthwhile * direct) return std::nullopt;
+  return Choice{&conv, best, costs.addedBytes(best), direct - costs.winograd(best),
                 costs.transformsInEachRun(best)};
 }
 
@@ -120,14 +122,14 @@ bool suitsWinograd(const Operation& op) {
 }
 
 // Those that gain the most for each byte come first, until the weights have grown enough.
-std::vector<Choice> chooseConvolutions(const Program& program, const Caches& caches) {
+std::vector<Choice> chooseConvolutions(const Program& program, const Target& target) {
   constexpr int64_t kMostAddedBytes = int64_t{128} << 20;
   const SymbolValues sizes = typicalSizes(program);
   const ExactValues exact = valuesNeededExactly(program.body());
   std::vector<Choice> candidates;
   walk(program.body(), [&](const Operation& op) {
     if (!suitsWinograd(op) || exact.contains(op.result())) return;
-    if (const std::optional<Choice> choice = choosePatch(op, sizes, caches)) {
+    if (const std::optional<Choice> choice = choosePatch(op, sizes, target)) {
       candidates.push_back(*choice);
     }
   });
@@ -169,7 +171,7 @@ Value* toWinograd(Program& program, const std::vector<Choice>& choices, Operatio
 
 void useWinograd(Program& program, const Target& target) {
   rewriteEverywhere(program, {std::bind_front(toWinograd, std::ref(program),
-                                              chooseConvolutions(program, target.caches()))});
+                                              chooseConvolutions(program, target))});
 }
 
 }  // namespace pirc

@@ -33,6 +33,7 @@ class KernelNarrower {
       Value* argument = body.arguments()[i];
       if (argument->type.dtype != kernel.operand(i)->type.dtype) retype(argument);
     }
+    if (body.begin()->is(kKernelOp)) return adaptChain(kernel, body);
     for (Operation* op : body.snapshot()) {
       if (op->is(kYieldOp)) {
         convertOperand(*op, 0, kernel.result()->type.dtype);
@@ -48,6 +49,22 @@ class KernelNarrower {
   void retype(Value* value) {
     setElementType(*value, narrow_);
     narrowed_.insert(value);
+  }
+
+  // What the stages pass to one another stays float32.
+  void adaptChain(const Operation& chain, Block& body) {
+    Value* result = body.back().operand(0);
+    if (result->type.dtype != chain.result()->type.dtype) retypeWithParts(result);
+    for (Operation& op : body) {
+      if (op.is(kKernelOp)) KernelNarrower(program_, narrow_).run(op);
+    }
+  }
+
+  void retypeWithParts(Value* value) {
+    retype(value);
+    if (const Operation* concat = definedBy(value, prim::kConcat)) {
+      for (Value* part : concat->operands()) retypeWithParts(part);
+    }
   }
 
   void convertOperand(Operation& op, size_t index, DType dtype) {

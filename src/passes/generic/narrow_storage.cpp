@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "analysis/narrow_values.h"
+#include "analysis/typical_sizes.h"
 #include "analysis/weights.h"
 #include "ops/blocks.h"
 #include "ops/builtin.h"
@@ -13,6 +14,7 @@
 #include "ops/linear_call.h"
 #include "ops/prim/attention.h"
 #include "ops/prim/recurrence.h"
+#include "ops/prim/rounded_factors.h"
 #include "passes/generic/narrow_kernel.h"
 #include "passes/generic/passes.h"
 #include "support/text.h"
@@ -81,6 +83,23 @@ bool holdsRecurrentWeights(const Operation& kernel, const Value* argument) {
          argumentBehind(prim::Recurrence(*composite).weights) == argument;
 }
 
+// Whether a CPU's kernel for some reader is fast only on float32: a composite's, or that of a dense
+// contraction that does not round it.
+bool cpuNeedsFloat32(const Value* value) {
+  return std::ranges::any_of(value->users(), [&](const Operation* user) {
+    if (prim::isContraction(*user)) {
+      const bool widensLeft = user->is(prim::kDepthwiseConv) || prim::roundsLeft(*user);
+      return !widensLeft || user->operand(1) == value;
+    }
+    if (!user->is(kKernelOp)) return false;
+    if (compositeIn(*user) != nullptr) return true;
+    const Values& arguments = kernelBody(*user).arguments();
+    return std::ranges::any_of(arguments, [&](const Value* argument) {
+      return user->operand(*operandPosition(*user, argument)) == value && cpuNeedsFloat32(argument);
+    });
+  });
+}
+
 // The values that share memory, through views, concats and updates in place, and so one type.
 class SharedMemory {
  public:
@@ -102,8 +121,12 @@ class SharedMemory {
 
 class StorageNarrower {
  public:
-  StorageNarrower(Program& program, DType narrow)
-      : program_(program), narrow_(narrow), values_(program.body(), narrow) {}
+  StorageNarrower(Program& program, const Target& target)
+      : program_(program),
+        target_(target),
+        narrow_(factorTypeOf(target.precision)),
+        values_(program.body(), target),
+        typical_(typicalSizes(program)) {}
 
   void run() {
     collect(program_.body());
@@ -145,17 +168,30 @@ class StorageNarrower {
     if (const auto call = prim::LinearCall::of(*op)) return call->factors == narrow_;
     if (!op->is(kKernelOp)) return op->is(prim::kConcat) || isAlias(*op);
     const Operation* composite = compositeIn(*op);
-    return composite != nullptr ? roundedOperands(*composite, narrow_) > 0
+    return composite != nullptr ? roundedOperands(*composite, target_) > 0
                                 : !accumulatesInMemory(*op);
+  }
+
+  // A CPU's tiles read the second-level cache as fast as they can multiply. A tensor stays there if
+  // it leaves room for the one that is computed from it, and for the weights.
+  bool isLarge(const Value* value) const {
+    if (isSmall(value)) return false;
+    if (!target_.isCpu()) return true;
+    double bytes = sizeof(float);
+    for (const DimExpr size : value->type.shape) {
+      bytes *= static_cast<double>(evaluate(size, typical_));
+    }
+    return 2 * bytes > static_cast<double>(target_.caches().residentInputBytes());
   }
 
   void retypeBuffers() {
     std::unordered_set<const Value*> wide, large;
     for (const Value* value : stored_) {
-      if (!isComputedHere(value) || !values_.isInRange(value) || values_.isSensitive(value)) {
+      if (!isComputedHere(value) || !values_.isInRange(value) || values_.isSensitive(value) ||
+          (target_.isCpu() && cpuNeedsFloat32(value))) {
         wide.insert(memory_.rootOf(value));
       }
-      if (!isSmall(value)) large.insert(memory_.rootOf(value));
+      if (isLarge(value)) large.insert(memory_.rootOf(value));
     }
     for (Value* value : stored_) {
       const Value* root = memory_.rootOf(value);
@@ -169,6 +205,9 @@ class StorageNarrower {
   bool wantsCopy(const Operation& kernel, size_t index) const {
     const Value* operand = kernel.operand(index);
     if (!isFloat32(operand) || operand == updatedOperand(kernel)) return false;
+    if (target_.isCpu()) {
+      return values_.isTable(operand) && !values_.isSensitive(operand) && !cpuNeedsFloat32(operand);
+    }
     const Value* argument = kernelBody(kernel).arguments()[index];
     if (isWeightMatrix(operand) && holdsRecurrentWeights(kernel, argument)) return true;
     const bool isConstant = definedBy(operand, prim::kConstant) != nullptr;
@@ -183,14 +222,14 @@ class StorageNarrower {
         const std::optional<int> input = operandPosition(kernel, user->operand(0));
         return isWeightMatrix(operand) && input && kernel.operand(*input)->type.dtype == narrow_;
       }
-      return prim::isContraction(*user) && roundedOperands(*user, narrow_) > 0 &&
+      return prim::isContraction(*user) && roundedOperands(*user, target_) > 0 &&
              (isConstant || (argument == user->operand(0) && rereadsLeftFactor(*user)));
     });
   }
 
   bool isOnlyRounded(const Value* argument) const {
     return std::ranges::all_of(argument->users(), [&](const Operation* user) {
-      return contains(std::span(user->operands()).first(roundedOperands(*user, narrow_)), argument);
+      return contains(std::span(user->operands()).first(roundedOperands(*user, target_)), argument);
     });
   }
 
@@ -293,8 +332,10 @@ class StorageNarrower {
   }
 
   Program& program_;
+  const Target& target_;
   DType narrow_;
   NarrowValues values_;
+  SymbolValues typical_;
   // The float32 values outside the kernels.
   Values stored_;
   SharedMemory memory_;
@@ -307,8 +348,7 @@ class StorageNarrower {
 }  // namespace
 
 void narrowStorage(Program& program, const Target& target) {
-  const DType narrow = factorTypeOf(target.precision);
-  if (isHalf(narrow)) StorageNarrower(program, narrow).run();
+  if (isHalf(factorTypeOf(target.precision))) StorageNarrower(program, target).run();
 }
 
 }  // namespace pirc

@@ -1,3 +1,5 @@
+#include "passes/generic/pack_weights.h"
+
 #include "ops/blocks.h"
 #include "ops/contractions.h"
 #include "ops/layout.h"
@@ -12,6 +14,12 @@ using namespace prim;
 
 Tensor rowMajor(Tensor x) { return copyAs(x, sequence(0, x.rank())); }
 
+Tensor withLastAxes(Tensor x, int64_t replaced, const Dims& last) {
+  Dims shape(x.shape().begin(), x.shape().end() - replaced);
+  shape.insert(shape.end(), last.begin(), last.end());
+  return reshape(x, shape);
+}
+
 // [outer..., inner..., rows, columns] to [outer..., panels, inner..., groups of rows, group]. The
 // last panel is filled up with copies of the last column, whose results are never stored.
 Tensor packPanels(Tensor weights, int64_t outerAxes, const PackedLayout& layout) {
@@ -19,24 +27,8 @@ Tensor packPanels(Tensor weights, int64_t outerAxes, const PackedLayout& layout)
   if (panels * layout.panelWidth != weights.dim(-1)) {
     weights = gather(weights, iota(weights.builder(), panels * layout.panelWidth), -1);
   }
-  const auto withLastAxes = [](Tensor x, int64_t replaced, const Dims& last) {
-    Dims shape(x.shape().begin(), x.shape().end() - replaced);
-    shape.insert(shape.end(), last.begin(), last.end());
-    return reshape(x, shape);
-  };
   weights = moveAxis(withLastAxes(weights, 1, {panels, layout.panelWidth}), -2, outerAxes);
-  if (layout.interleave > 1) {
-    const DimExpr groups = ceilDiv(weights.dim(-2), layout.interleave);
-    Dims missing = weights.shape();
-    missing.end()[-2] = groups * layout.interleave - weights.dim(-2);
-    if (missing.end()[-2] != 0) {
-      const Tensor zeros = broadcastTo(scalar(weights.builder(), weights.dtype(), 0), missing);
-      weights = concat({weights, zeros}, weights.rank() - 2);
-    }
-    weights = withLastAxes(weights, 2, {groups, layout.interleave, layout.panelWidth});
-    weights = withLastAxes(moveAxis(weights, -2, -1), 2, {layout.panelWidth * layout.interleave});
-  }
-  return rowMajor(weights);
+  return interleaveRows(weights, layout);
 }
 
 Tensor packMatmul(Factors factors, const PackedLayout& layout) {
@@ -76,6 +68,20 @@ Value* pack(Program& program, const Target& target, Operation& op) {
 }
 
 }  // namespace
+
+Tensor interleaveRows(Tensor panels, const PackedLayout& layout) {
+  if (layout.interleave == 1) return rowMajor(panels);
+  const DimExpr groups = ceilDiv(panels.dim(-2), layout.interleave);
+  Dims missing = panels.shape();
+  missing.end()[-2] = groups * layout.interleave - panels.dim(-2);
+  if (missing.end()[-2] != 0) {
+    const Tensor zeros = broadcastTo(scalar(panels.builder(), panels.dtype(), 0), missing);
+    panels = concat({panels, zeros}, panels.rank() - 2);
+  }
+  panels = withLastAxes(panels, 2, {groups, layout.interleave, layout.panelWidth});
+  return rowMajor(
+      withLastAxes(moveAxis(panels, -2, -1), 2, {layout.panelWidth * layout.interleave}));
+}
 
 void packWeights(Program& program, const Target& target) {
   rewriteEverywhere(program, {std::bind_front(pack, std::ref(program), std::cref(target))});

@@ -81,7 +81,9 @@ void fuse(Program& program, const Target& target);
 void outline(Program& program);
 
 // Where the target's precision has 16 bits, stores activations and the weights of contractions and
-// tables in that type, as far as analysis/narrow_values.h allows. Assumes kernels.
+// tables in that type, as far as analysis/narrow_values.h allows. On a CPU, `roundFactors` has
+// seen to the weights, and only activations that outgrow the cache gain. Assumes kernels and
+// chains.
 //   kernel(x) {relu(matmul(x, w))}  ->  kernel(x) {cast(relu(matmul(x, w) {accumulator}))}
 void narrowStorage(Program& program, const Target& target);
 

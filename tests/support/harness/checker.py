@@ -101,7 +101,7 @@ def _compare(case, actual, expected, configuration):
         actual, expected = case.compared(actual), case.compared(expected)
     tolerance = FLOAT64_TOLERANCE if expected.dtype == "float64" else case.tolerance
     if expected.dtype == "float32":
-        roundoff = tool.ROUNDOFFS.get(configuration.removeprefix("cuda_"), 0)
+        roundoff = tool.ROUNDOFFS.get(tool.precision_of(configuration), 0)
         tolerance = max(tolerance, ROUNDINGS * roundoff)
     return difference(actual, expected, tolerance, LEAST_NORM)
 

@@ -36,10 +36,21 @@ GPU_CONFIGURATIONS = {
 # For each `--precision`, the greatest relative error of one rounding. Each has a configuration too.
 ROUNDOFFS = {"fp32": 2.0**-24, "tf32": 2.0**-11, "fp16": 2.0**-11, "bf16": 2.0**-8}
 GPU_CONFIGURATIONS |= {f"cuda_{each}": [*CUDA, "--precision", each] for each in ROUNDOFFS}
+# A CPU without bfloat16 instructions rounds fewer values, unless it gets the loops of a Zen 4.
+BF16_CONFIGURATIONS = {
+    "native_bf16": ["--cpu", "native", "--precision", "bf16"],
+    "sse2_bf16": ["--cpu", "x86-64", "--precision", "bf16"],
+    "znver4_schedule_bf16": ["--cpu", "native", "--schedule-for", "znver4", "--precision", "bf16"],
+}
 
 
 def flags_of(configuration: str) -> list[str]:
-    return (CONFIGURATIONS | GPU_CONFIGURATIONS)[configuration]
+    return (CONFIGURATIONS | GPU_CONFIGURATIONS | BF16_CONFIGURATIONS)[configuration]
+
+
+def precision_of(configuration: str) -> str | None:
+    flags = flags_of(configuration)
+    return flags[flags.index("--precision") + 1] if "--precision" in flags else None
 
 
 class ToolError(Exception):

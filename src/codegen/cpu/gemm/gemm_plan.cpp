@@ -41,7 +41,7 @@ PixelRun resultRun(PixelRun run, ScalarBody& body) {
 // packing.
 bool suitsMatrices(const Contraction& contraction, DimExpr pixels, const VectorUnit& unit) {
   constexpr int64_t kFewestPixels = 16, kFewestChannels = 8;
-  return unit.features.matrixProductFor(contraction.types) &&
+  return unit.features.matrixProductFor(contraction.roundedTypes()) &&
          paddedDepth(contraction) % (2 * contraction.layout.interleave) == 0 &&
          contraction.channels.range().min >= kFewestChannels && pixels.range().max >= kFewestPixels;
 }
@@ -49,7 +49,7 @@ bool suitsMatrices(const Contraction& contraction, DimExpr pixels, const VectorU
 TileShape tileFor(const Contraction& contraction, DimExpr pixels, VectorUnit unit) {
   // Sixteen sums keep four pipes busy, and take eight loads.
   if (suitsMatrices(contraction, pixels, unit)) return {8, 2, 4};
-  if (Multiplier(contraction.types, unit, false).needsTemporary()) unit.hasFma = false;
+  if (Multiplier(contraction.roundedTypes(), unit, false).needsTemporary()) unit.hasFma = false;
   return chooseTile(contraction, pixels, /*scattered=*/false, unit);
 }
 
@@ -58,7 +58,7 @@ TileShape tileFor(const Contraction& contraction, DimExpr pixels, VectorUnit uni
 bool isGemm(const Scheduling& scheduling) {
   const Contraction contraction(scheduling.kernel, scheduling.body, scheduling.views);
   const PackedLayout& layout = contraction.layout;
-  if (contraction.isDepthwise || !contraction.types.areNarrow() ||
+  if (contraction.isDepthwise || !contraction.roundedTypes().areNarrow() ||
       layout.interleave * sizeOf(contraction.types.right) != sizeof(int32_t) ||
       !contraction.channels.constant() || contraction.depth.constant().value_or(0) == 0 ||
       contraction.inputDepthStride != 1) {
@@ -96,12 +96,13 @@ GemmPlan::GemmPlan(Scheduling& scheduling, bool isInChain)
 }
 
 TileForm GemmPlan::formFor(int pixels, const VectorUnit& unit, bool mayUseMatrices) const {
-  const Multiplier multiplier(contraction.types, unit, mayUseMatrices && pixels > 1);
+  const Multiplier multiplier(contraction.roundedTypes(), unit, mayUseMatrices && pixels > 1);
   const bool liesInRows =
       contraction.windows.empty() && !inputs.isScattered && contraction.depth == tapDepth;
   // One or two tiles rearrange the weights in registers, as they load them.
   const bool isShared = pixels > 1 && inputs.length.range().max > int64_t{2} * pixels;
-  return {pixels, multiplier, multiplier.rearranges() || !liesInRows,
+  const bool convertsInput = multiplier.leftType() != contraction.types.left;
+  return {pixels, multiplier, convertsInput || multiplier.ofMatrices() || !liesInRows,
           multiplier.rearranges() && isShared};
 }
 

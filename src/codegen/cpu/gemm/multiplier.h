@@ -12,6 +12,7 @@ class Multiplier {
   // `mayUseMatrices` says that the rows and the columns come in pairs.
   Multiplier(const ContractionTypes& stored, const VectorUnit& unit, bool mayUseMatrices);
 
+  DType leftType() const { return operands_.left; }
   // The types in which the factors are loaded for an instruction. Those of bfloat16 are its bits.
   DType inputType() const { return asLoaded(operands_.left); }
   DType weightType() const { return asLoaded(operands_.right); }

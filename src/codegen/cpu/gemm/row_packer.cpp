@@ -91,8 +91,9 @@ Address RowPacker::source(const Point& pixel, DimExpr tap, DimExpr channel, int6
 // Zeros fill up the last group.
 void RowPacker::copy(Address from, Address to, int64_t count) {
   constexpr int kUnrolledVectors = 4;
-  const DType packed = multiplier_.inputType();
-  const DType stored = multiplier_.widens() ? contraction_.types.left : packed;
+  const bool converts = multiplier_.leftType() != contraction_.types.left;
+  const DType packed = converts ? multiplier_.leftType() : multiplier_.inputType();
+  const DType stored = converts ? contraction_.types.left : packed;
   const int64_t interleave = contraction_.layout.interleave;
   const int64_t spread = multiplier_.ofMatrices() ? 2 : 1;
   builder_.forStrips(0, count, lanes_, kUnrolledVectors, [&](const std::vector<Strip>& strips) {

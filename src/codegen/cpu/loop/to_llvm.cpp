@@ -9,6 +9,7 @@
 #include <bit>
 
 #include "codegen/llvm/arithmetic.h"
+#include "codegen/llvm/bfloat.h"
 #include "codegen/llvm/dot_product.h"
 #include "codegen/llvm/object.h"
 #include "codegen/llvm/quantize.h"
@@ -31,12 +32,15 @@ constexpr auto kScratchAlignment = llvm::Align::Constant<kCacheLineBytes>();
 
 class KernelLowering {
  public:
-  KernelLowering(const loop::Kernel& kernel, llvm::Function& function, const InstructionSet& set)
+  KernelLowering(const loop::Kernel& kernel, llvm::Function& function, const InstructionSet& set,
+                 Precision precision)
       : kernel_(kernel),
         function_(function),
         ir_(&function.getEntryBlock()),
         set_(set),
-        values_(kernel.instructions.size()) {}
+        precision_(precision),
+        values_(kernel.instructions.size()),
+        isBFloat16_(kernel.instructions.size()) {}
 
   void lower() {
     status_ = variable(ir_.getInt32Ty());
@@ -49,7 +53,52 @@ class KernelLowering {
 
  private:
   void lowerBlock(const std::vector<Ref>& block) {
-    for (const Ref ref : block) values_[ref] = lowerInstruction(ref);
+    for (const Ref ref : block) {
+      isBFloat16_[ref] = givesBFloat16(kernel_.instructions[ref]);
+      values_[ref] = lowerInstruction(ref);
+    }
+  }
+
+  // Whether the register is sure to hold bfloat16s, whatever its type, and so needs no rounding.
+  bool givesBFloat16(const Instruction& instruction) const {
+    using enum ScalarOp;
+    const DType dtype = instruction.type.dtype;
+    const Opcode opcode = instruction.opcode;
+    const ScalarOp op = instruction.scalarOp;
+    if (dtype == DType::BFloat16 && (opcode == Opcode::Load || op == Cast)) return true;
+    if (dtype != DType::BFloat16 && dtype != DType::Float32) return false;
+    if (opcode == Opcode::Constant) return instruction.immediate == 0;
+    constexpr Opcode kMoves[] = {Opcode::Splat, Opcode::Pack, Opcode::Extract, Opcode::Shuffle};
+    constexpr ScalarOp kChoices[] = {Cast, Select, Max, Min, Abs};
+    return (contains(kMoves, opcode) || contains(kChoices, op)) &&
+           std::all_of(instruction.operands.begin() + (op == Select ? 1 : 0),
+                       instruction.operands.end(), [&](Ref each) { return isBFloat16_[each]; });
+  }
+
+  // The value as memory holds it in `dtype`.
+  Value* stored(Ref ref, DType dtype) {
+    Value* value = values_[ref];
+    const DType from = kernel_.instructions[ref].type.dtype;
+    if (from == dtype && isHalf(dtype) && storedBits_.contains(value)) return storedBits_[value];
+    if (from != dtype) value = convert(ir_, value, from, DType::Float32);
+    if (dtype != DType::BFloat16) return toStored(ir_, value, dtype);
+    if (isBFloat16_[ref]) return upperHalves(ir_, value);
+    // Only a program's own casts must keep a subnormal, and only at full precision.
+    return precision_ == Precision::Bf16 ? roundToBFloat16(ir_, set_, value)
+                                         : toStored(ir_, value, dtype);
+  }
+
+  // Remembers the bits of a 16-bit float, so that a store need not round it again.
+  Value* widened(Value* bits, DType dtype) {
+    Value* value = nullptr;
+    if (dtype == DType::Float16 && set_.features.has(Feature::HalfConversion)) {
+      Value* halves = ir_.CreateBitCast(bits, bits->getType()->getWithNewType(ir_.getHalfTy()));
+      value = ir_.CreateFPExt(halves, bits->getType()->getWithNewType(ir_.getFloatTy()));
+    } else {
+      value = fromStored(ir_, bits, dtype);
+    }
+    if (isHalf(dtype) && !llvm::isa<llvm::Constant>(value)) storedBits_[value] = bits;
+    return value;
   }
 
   llvm::Type* typeOf(loop::ValueType type) {
@@ -76,7 +125,9 @@ class KernelLowering {
       case Opcode::Apply: {
         const DType from = kernel_.instructions[instruction.operands.back()].type.dtype;
         if (instruction.scalarOp == ScalarOp::Cast) {
-          return convert(ir_, in[0], from, instruction.type.dtype);
+          const DType to = instruction.type.dtype;
+          return isHalf(to) ? widened(stored(instruction.operands[0], to), to)
+                            : convert(ir_, in[0], from, to);
         }
         if (instruction.scalarOp == ScalarOp::Bitcast) {
           return ir_.CreateBitCast(in[0], typeOf(instruction.type));
@@ -231,15 +282,11 @@ class KernelLowering {
           ir_.CreateMaskedLoad(type, address, kUnaligned, maskFor(in[1], instruction.type.lanes),
                                llvm::Constant::getNullValue(type));
     }
-    if (instruction.type.dtype == DType::Float16 && set_.features.has(Feature::HalfConversion)) {
-      Value* halves = ir_.CreateBitCast(value, type->getWithNewType(ir_.getHalfTy()));
-      return ir_.CreateFPExt(halves, typeOf(instruction.type));
-    }
-    return fromStored(ir_, value, instruction.type.dtype);
+    return widened(value, instruction.type.dtype);
   }
 
   Value* store(const Instruction& instruction, const std::vector<Value*>& in) {
-    Value* value = toStored(ir_, in[0], instruction.type.dtype);
+    Value* value = stored(instruction.operands[0], instruction.type.dtype);
     Value* address = displaced(in[1], instruction.immediate);
     if (in.size() == 2) return ir_.CreateAlignedStore(value, address, kUnaligned);
     if (const std::optional<int> length = shortLength(in[2])) {
@@ -308,7 +355,10 @@ class KernelLowering {
   llvm::Function& function_;
   IrBuilder ir_;
   const InstructionSet& set_;
+  Precision precision_;
   std::vector<Value*> values_;
+  std::vector<bool> isBFloat16_;
+  llvm::DenseMap<const Value*, Value*> storedBits_;
   std::vector<llvm::AllocaInst*> variables_;
   Value* status_ = nullptr;
   int64_t scratchUsed_ = 0;
@@ -326,12 +376,12 @@ int64_t scratchBytesOf(const loop::Kernel& kernel) {
   return static_cast<int64_t>(bytes);
 }
 
-std::string compileKernels(std::span<const NamedKernel> kernels, const Platform& platform,
+std::string compileKernels(std::span<const NamedKernel> kernels, const Target& target,
                            const InstructionSet& instructionSet, const std::optional<Path>& dump) {
-  ObjectBuilder object(platform, &instructionSet);
+  ObjectBuilder object(target.platform, &instructionSet);
   for (const NamedKernel& kernel : kernels) {
     llvm::Function* function = object.define(kernel.symbol, object.kernelType());
-    KernelLowering(kernel.code, *function, instructionSet).lower();
+    KernelLowering(kernel.code, *function, instructionSet, target.precision).lower();
   }
   return object.compile(dump);
 }

@@ -6,7 +6,7 @@
 
 #include "codegen/cpu/loop/ir.h"
 #include "support/files.h"
-#include "target/instruction_set.h"
+#include "target/target.h"
 
 namespace pirc::lowering {
 
@@ -19,7 +19,7 @@ struct NamedKernel {
 int64_t scratchBytesOf(const loop::Kernel& kernel);
 
 // An ELF object in which each kernel is a `pirc_kernel`. The LLVM IR goes to `dump`.
-std::string compileKernels(std::span<const NamedKernel> kernels, const Platform& platform,
+std::string compileKernels(std::span<const NamedKernel> kernels, const Target& target,
                            const InstructionSet& instructionSet, const std::optional<Path>& dump);
 
 }  // namespace pirc::lowering
