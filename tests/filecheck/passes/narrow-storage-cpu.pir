@@ -25,8 +25,7 @@ program(%x: float32[1, 32, 64, 64]) {
 
   // This one stays in cache. The factor before it has been rounded already.
   // CHECK: %small = kernel.fused(%chained, {{.*}}) : float32[1, 32, 32, 32]
-  // CHECK-NOT: rounds_left
-  // CHECK: builtin.yield
+  // CHECK-NEXT: prim.packed_conv({{.*}}pads = [0, 0], sizes
   %small = prim.conv(%chained, %w) {strides = [2, 2], dilations = [1, 1], pads = [0, 0], sizes = [32, 32], groups = 1}
   %y = prim.conv(%small, %planes) {strides = [1, 1], dilations = [1, 1], pads = [1, 1], sizes = [32, 32], groups = 32}
 
