@@ -7,7 +7,7 @@ import pytest
 
 from harness import tool
 from harness.case import all_families, family, seeded
-from harness.contractions import constant, convolved, geometry
+from harness.contractions import constant, convolved, elements, geometry
 from harness.guarded_run import run_guarded
 from harness.ir_text import text_program
 from harness.precisions import TRIALS, assert_cases_near_paddle, check_model
@@ -163,3 +163,33 @@ def test_zen_4_multiplies_and_rounds_with_its_own_instructions(tmp_path):
     assert "vdpbf16ps" in listing
     assert "vcvtne2ps2bf16" in listing
     assert "vfmadd" not in listing
+
+
+@pytest.mark.parametrize(
+    ("depth", "configuration"), [(21, "native_bf16"), (101, "native_bf16"), (24, "sse2_bf16")]
+)
+def test_winograd_reads_and_writes_bfloat16(tmp_path, depth, configuration):
+    """The first layer copies its input, which is then exact in 16 bits."""
+    random = seeded("winograd")
+    copy = np.pad(np.eye(depth)[:, :, None, None], [(0, 0), (0, 0), (1, 1), (1, 1)])
+    w = elements(random, "float32", (40, depth, 3, 3))
+    text = text_program(
+        f"%copy = {constant(copy, 'float32')}",
+        f"%w = {constant(w, 'float32')}",
+        "%between = pd_op.conv2d(%x, %copy) {paddings = [1, 1]}",
+        "%y = pd_op.conv2d(%between, %w) {paddings = [1, 1]}",
+        inputs=f"%x: float32[1, {depth}, H, W]",
+        outputs="%y",
+    )
+    flags = ["--dump-ir", str(tmp_path / "ir")]
+    library = tool.compile_library(
+        text_file(tmp_path / "m.pir", text), tmp_path, configuration, flags
+    )
+    final = max((tmp_path / "ir").glob("*.pir")).read_text()
+    assert final.count("prim.winograd_conv") == 2
+    assert re.search(r"prim.winograd_conv.*accumulator = float32", final)
+    x = elements(random, "bfloat16", (1, depth, 13, 18))
+    # The guard refuses the patches around it.
+    x[0, 3, 6, 7] = 2.0**40
+    ((y,),) = run_guarded(library, [[x.astype(np.float32)]])
+    assert (np.abs(y - convolved(x, w)) <= 1e-4 * convolved(abs(x), abs(w))).all()

@@ -162,7 +162,10 @@ Type inferWinogradConv(const Operation& op, const ShapeRules& rules) {
   const Type& scales = op.operand(3)->type;
   const int64_t count = planes.rank() == 4 ? planes.shape[1].constant().value_or(0) : 0;
   const auto isFloat32 = [](const Value* value) { return value->type.dtype == DType::Float32; };
-  if (!std::ranges::all_of(op.operands(), isFloat32) ||
+  if (!isFloat(op.operand(0)->type.dtype)) {
+    fail("the input {} of a Winograd convolution is not of floats", op.operand(0)->type.str());
+  }
+  if (!std::ranges::all_of(std::span(op.operands()).subspan(1), isFloat32) ||
       FactorTypes(op).accumulator != DType::Float32 || !winogradPatch(count) ||
       planes.shape != Dims{filter[1], count, filter[4], filter[5]} ||
       scales.shape != Dims{filter[1] * filter[5]}) {
@@ -173,7 +176,8 @@ Type inferWinogradConv(const Operation& op, const ShapeRules& rules) {
   return inferPackedConv(op, rules);
 }
 
-Tensor createContraction(std::string_view name, const Factors& factors, Attributes attributes) {
+Tensor createContraction(std::string_view name, const Factors& factors, Attributes attributes,
+                         std::span<Value* const> furtherOperands = {}) {
   const DType accumulator = factors.accumulator.value_or(factors.left.dtype());
   const ContractionTypes types = {factors.left.dtype(), factors.right.dtype(), accumulator};
   attributes.erase(kAccumulator);
@@ -181,6 +185,7 @@ Tensor createContraction(std::string_view name, const Factors& factors, Attribut
   if (factors.accumulator && !types.isUniform()) attributes.emplace(kAccumulator, accumulator);
   Tensors operands = {factors.left, factors.right};
   if (factors.padding) operands.push_back(*factors.padding);
+  for (Value* operand : furtherOperands) operands.push_back(factors.left.builder()(operand));
   return factors.left.builder().create(name, operands, std::move(attributes));
 }
 
@@ -308,9 +313,9 @@ Tensor convTranspose(const Factors& factors, const ConvGeometry& geometry) {
 }
 
 Tensor withFactors(const Operation& contraction, Tensor left, Tensor right) {
-  Factors factors = {left, right, typesOf(contraction).accumulator};
-  if (Value* padding = paddingOf(contraction)) factors.padding = left.builder()(padding);
-  const Tensor result = createContraction(contraction.name(), factors, contraction.attributes);
+  const Tensor result =
+      createContraction(contraction.name(), {left, right, typesOf(contraction).accumulator},
+                        contraction.attributes, std::span(contraction.operands()).subspan(2));
   result.value()->definingOp()->location = contraction.location;
   return result;
 }

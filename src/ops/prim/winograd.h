@@ -13,7 +13,7 @@ namespace pirc::prim {
 //           the least of their magnitudes.
 //   scales  [panels * panelWidth]. The largest magnitude in each output channel's filter.
 // A patch that would be inaccurate is computed from the filter itself. The attribute `sparse` says
-// that many inputs are likely to be 0.
+// that many inputs are likely to be 0. The input may be a narrower float.
 inline constexpr std::string_view kWinogradConv = "prim.winograd_conv";
 inline constexpr int64_t kWinogradTaps = 3;
 inline constexpr int64_t kWinogradPatches[] = {2, 4};

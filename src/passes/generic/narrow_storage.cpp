@@ -15,6 +15,7 @@
 #include "ops/prim/attention.h"
 #include "ops/prim/recurrence.h"
 #include "ops/prim/rounded_factors.h"
+#include "ops/prim/winograd.h"
 #include "passes/generic/narrow_kernel.h"
 #include "passes/generic/passes.h"
 #include "support/text.h"
@@ -84,12 +85,13 @@ bool holdsRecurrentWeights(const Operation& kernel, const Value* argument) {
 }
 
 // Whether a CPU's kernel for some reader is fast only on float32: a composite's, or that of a dense
-// contraction that does not round it.
+// contraction that neither rounds nor transforms it.
 bool cpuNeedsFloat32(const Value* value) {
   return std::ranges::any_of(value->users(), [&](const Operation* user) {
     if (prim::isContraction(*user)) {
-      const bool widensLeft = user->is(prim::kDepthwiseConv) || prim::roundsLeft(*user);
-      return !widensLeft || user->operand(1) == value;
+      const bool widensLeft = user->is(prim::kDepthwiseConv) || user->is(prim::kWinogradConv) ||
+                              prim::roundsLeft(*user);
+      return !widensLeft || contains(std::span(user->operands()).subspan(1), value);
     }
     if (!user->is(kKernelOp)) return false;
     if (compositeIn(*user) != nullptr) return true;

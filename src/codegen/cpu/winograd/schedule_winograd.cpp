@@ -196,8 +196,9 @@ class WinogradSchedule {
       builder_.forStrips(0, slice.depth, inputLanes_, 1, [&](const std::vector<Strip>& strips) {
         const Strip& strip = strips[0];
         const Refs inputs = mapTo(pixels, [&](Ref pixel) {
-          return builder_.load(builder_.address(pixel, kType, strip.first), kType, strip.lanes,
-                               strip.count);
+          const Address at = builder_.address(pixel, slice.types.left, strip.first);
+          return builder_.cast(builder_.load(at, slice.types.left, strip.lanes, strip.count),
+                               kType);
         });
         storeLine(transforms_.ofInput(inputs),
                   [&](int64_t row) { return pointOf(patch, row, column, strip.first); });
@@ -256,10 +257,11 @@ class WinogradSchedule {
     point = builder_.name(min(point, energyPoint() - 1));
     const DimExpr row = builder_.name(floorDiv(point, side_));
     const DimExpr stepsBefore = ((point - row * side_) * sharers + sharer) * contraction_.depth;
+    const DType dtype = contraction_.types.left;
     return {
-        {builder_.address(builder_.buffer(contraction_.inputBuffer), kType,
+        {builder_.address(builder_.buffer(contraction_.inputBuffer), dtype,
                           grid_.inputOffset(contraction_, corner, row, 0) + stepsBefore * perStep),
-         kType, perStep}};
+         dtype, perStep}};
   }
 
   // The last tile's idle rows compute on whatever the scratch holds, and nothing reads their sums.
@@ -269,6 +271,7 @@ class WinogradSchedule {
     const int64_t sharers = piecesOf(width_, shape_.channels()) * tilesInChunk_;
     builder_.loop(0, points(), 1, [&](DimExpr point) {
       Contraction matmul = slice;
+      matmul.types.left = kType;
       matmul.windows.clear();
       matmul.inputBuffer = inputs_;
       matmul.inputOffset = patchIndex_ * patchStride(slice_) + point * slice_;
