@@ -64,6 +64,26 @@ Value* roundToBFloat16(IrBuilder& ir, const InstructionSet& set, Value* value) {
   return toStored(ir, value, DType::BFloat16);
 }
 
+// AVX2 can load 16 bytes into both halves of a register, after which one shuffle does all.
+Value* widenLoadedBFloat16(IrBuilder& ir, const InstructionSet& set, Value* bits) {
+  constexpr int kLanes = 8;
+  if (set.vectorUnit().bytes != kLanes * sizeof(float) || lanesIn(bits) < kLanes) {
+    return fromStored(ir, bits, DType::BFloat16);
+  }
+  constexpr uint8_t kZero = 0x80;
+  llvm::SmallVector<uint8_t> picks;
+  for (uint8_t low = 0; low < 2 * kLanes; low += 2) {
+    picks.append({kZero, kZero, low, static_cast<uint8_t>(low + 1)});
+  }
+  Value* control = llvm::ConstantDataVector::get(ir.getContext(), picks);
+  return byParts(ir, lanesIn(bits), kLanes, kLanes, [&](int first, int lanes) {
+    Value* part = partOf(ir, bits, first, lanes);
+    Value* twice = ir.CreateBitCast(llvm::concatenateVectors(ir, {part, part}), control->getType());
+    return ir.CreateBitCast(ir.CreateIntrinsic(Intrinsic::x86_avx2_pshuf_b, {}, {twice, control}),
+                            llvm::FixedVectorType::get(ir.getFloatTy(), lanes));
+  });
+}
+
 Value* upperHalves(IrBuilder& ir, Value* value) {
   llvm::Type* words = value->getType()->getWithNewType(ir.getInt32Ty());
   return ir.CreateTrunc(ir.CreateLShr(ir.CreateBitCast(value, words), 16),

@@ -62,14 +62,18 @@ TileShape denseTile(int64_t vectors, int lanes, DimExpr pixels, bool scattered,
   return best;
 }
 
-// Eight sums, which leaves room for a row of weights. Rows are often short, and so is the tile.
-TileShape depthwiseTile(int64_t vectors, int lanes, DimExpr pixels, const VectorUnit& unit) {
+// Eight sums, which leaves room for a row of weights. Rows are often short, and so is the tile. But
+// neighbouring tiles both widen the columns that they share, so a known row of narrow inputs gets
+// longer ones.
+TileShape depthwiseTile(int64_t vectors, int lanes, DimExpr pixels, bool widens,
+                        const VectorUnit& unit) {
   // At this stride, pixels compete for a few sets of the first-level cache. A tile that is two
   // cache lines wide has twice as many.
   constexpr int64_t kCrowdingBytes = 512;
   const bool isCrowded = unit.hasFewRegisters() && vectors * unit.bytes % kCrowdingBytes == 0;
   const int across = vectors == 1 ? 1 : isCrowded ? 4 : 2;
-  const int down = vectors == 1 ? 8 : isCrowded ? 3 : 4;
+  const bool isLong = vectors == 1 || (widens && pixels.constant() && !unit.hasFewRegisters());
+  const int down = isLong ? 8 : isCrowded ? 3 : 4;
   const int64_t longest = pixels.range().max;
   return {longest <= kUsualLength ? evenPiece(longest, down) : down, across, lanes};
 }
@@ -84,8 +88,9 @@ TileShape chooseTile(const Contraction& contraction, DimExpr pixels, bool scatte
                                                             contraction.layout.panelWidth);
   const int lanes = unit.lanesFor(contraction.types.accumulator, useful);
   const int64_t vectors = piecesOf(contraction.channels.constant().value_or(kUsualLength), lanes);
-  return contraction.isDepthwise ? depthwiseTile(vectors, lanes, pixels, unit)
-                                 : denseTile(vectors, lanes, pixels, scattered, unit);
+  if (!contraction.isDepthwise) return denseTile(vectors, lanes, pixels, scattered, unit);
+  const bool widens = contraction.types.left != contraction.types.accumulator;
+  return depthwiseTile(vectors, lanes, pixels, widens, unit);
 }
 
 }  // namespace pirc::cpu

@@ -282,7 +282,10 @@ class KernelLowering {
           ir_.CreateMaskedLoad(type, address, kUnaligned, maskFor(in[1], instruction.type.lanes),
                                llvm::Constant::getNullValue(type));
     }
-    return widened(value, instruction.type.dtype);
+    if (instruction.type.dtype != DType::BFloat16) return widened(value, instruction.type.dtype);
+    Value* floats = widenLoadedBFloat16(ir_, set_, value);
+    storedBits_[floats] = value;
+    return floats;
   }
 
   Value* store(const Instruction& instruction, const std::vector<Value*>& in) {
