@@ -65,6 +65,7 @@ const std::vector<PipelineEntry>& pipeline() {
       {{kPackWeights, packWeights}},
       {{"cse", eliminateCommonSubexpressions}},
       {{"fold-constants", foldConstants}},
+      {{"mark-small-pairs", markSmallPairs}, Optional, onCpu},
       {{"use-winograd", useWinograd}, Optional, onCpu},
       {{"assign-layouts", assignLayouts}},
       // It reads the layouts, and adds values that need them too.

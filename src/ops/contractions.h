@@ -74,6 +74,11 @@ Tensor packedMatmul(const Factors& factors, const PackedLayout& layout, DimExpr 
 Tensor packedConv(const Factors& factors, const ConvGeometry& geometry, const PackedLayout& layout,
                   DimExpr channels);
 
+// Whether the products of rows 2i and 2i + 1 are promised to sum within an int16. If they do not,
+// such a sum may saturate.
+bool hasSmallPairs(const Operation& packed);
+void promiseSmallPairs(Operation& packed);
+
 // The filter is [taps..., C], not in panels.
 inline constexpr std::string_view kDepthwiseConv = "prim.depthwise_conv";
 Tensor depthwiseConv(const Factors& factors, const ConvGeometry& geometry);

@@ -4,17 +4,17 @@ namespace pirc {
 namespace {
 
 std::optional<DotProduct> bestProduct(Features features, const ContractionTypes& types,
-                                      bool ofMatrices) {
+                                      bool ofMatrices, bool smallPairs) {
   using enum DType;
   using enum DotProduct::Form;
   using enum Feature;
-  // AVX2's product of bytes is left out, since it saturates.
   static constexpr DotProduct kProducts[] = {
       {Avx512Vnni, {UInt8, Int8, Int32}, 4},
       {Avx512Vnni, {Int16, Int16, Int32}, 2},
       {Avx512Bf16, {BFloat16, BFloat16, Float32}, 2},
       {AvxVnni, {UInt8, Int8, Int32}, 4},
       {AvxVnni, {Int16, Int16, Int32}, 2},
+      {Avx2, {UInt8, Int8, Int32}, 4, ThreeSteps},
       {Sse2, {Int16, Int16, Int32}, 2, TwoSteps},
       {NeonDotProduct, {Int8, Int8, Int32}, 4},
       {NeonDotProduct, {UInt8, UInt8, Int32}, 4},
@@ -27,7 +27,7 @@ std::optional<DotProduct> bestProduct(Features features, const ContractionTypes&
   };
   for (const DotProduct& product : kProducts) {
     if (product.types == types && (product.form == Matrices) == ofMatrices &&
-        features.has(product.feature)) {
+        (smallPairs || product.form != ThreeSteps) && features.has(product.feature)) {
       return product;
     }
   }
@@ -36,12 +36,13 @@ std::optional<DotProduct> bestProduct(Features features, const ContractionTypes&
 
 }  // namespace
 
-std::optional<DotProduct> Features::dotProductFor(const ContractionTypes& types) const {
-  return bestProduct(*this, types, false);
+std::optional<DotProduct> Features::dotProductFor(const ContractionTypes& types,
+                                                  bool smallPairs) const {
+  return bestProduct(*this, types, false, smallPairs);
 }
 
 std::optional<DotProduct> Features::matrixProductFor(const ContractionTypes& types) const {
-  return bestProduct(*this, types, true);
+  return bestProduct(*this, types, true, false);
 }
 
 }  // namespace pirc

@@ -30,6 +30,8 @@ struct DotProduct {
     Fused,
     // The products of a lane are summed into a register of their own, which a second one adds.
     TwoSteps,
+    // Before that, pairs of products are summed in int16, and saturate.
+    ThreeSteps,
     // Its four sums are those of two rows by two columns.
     Matrices,
   };
@@ -49,7 +51,9 @@ class Features {
   bool operator==(const Features&) const = default;
 
   // The best instruction for the loop IR's `Dot` on just these types, and that for its `MatrixDot`.
-  std::optional<DotProduct> dotProductFor(const ContractionTypes& types) const;
+  // None saturates, unless the products are known to come in `smallPairs` that fit an int16.
+  std::optional<DotProduct> dotProductFor(const ContractionTypes& types,
+                                          bool smallPairs = false) const;
   std::optional<DotProduct> matrixProductFor(const ContractionTypes& types) const;
 
  private:

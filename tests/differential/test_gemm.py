@@ -46,10 +46,10 @@ TYPES = {"uint8": "int8", "int8": "int8", "bfloat16": "bfloat16"}
 class Program:
     """Its one output joins those of all the layers, as float32 or as the bits of int32."""
 
-    def __init__(self, left, right=None, sizes=("N", "H", "W"), layers=LAYERS):
+    def __init__(self, left, right=None, sizes=("N", "H", "W"), layers=LAYERS, small_pairs=False):
         self.left, self.right, self.layers = left, right or TYPES[left], layers
         self.is_integer = "int" in left
-        self.weights, self.padding = {}, {}
+        self.weights, self.padding, self.small_pairs = {}, {}, small_pairs
         ops = [with_prefix(name, self.ops_of(name, sizes)).replace("@", "%") for name in layers]
         parts = ", ".join(f"%{name}.flat" for name in layers)
         self.text = text_program(
@@ -65,6 +65,9 @@ class Program:
         taps = max(layer.taps, 1)
         shape = (layer.filters, layer.channels // layer.groups, taps, taps)
         w = self.weights[name] = elements(random, self.right, shape)
+        if self.small_pairs:
+            first, second = w[:, 0 : shape[1] - 1 : 2], w[:, 1::2]
+            second[:] = np.clip(second, -128 - first, 128 - first)
         accumulator = f"accumulator = {'int32' if self.is_integer else 'float32'}"
         ops = [
             f"%part = prim.slice(@x) {{axis = 1, start = 0, size = {layer.channels}, step = 1}}",
@@ -167,6 +170,15 @@ def test_fixed_sizes(tmp_path, sizes):
     Program("uint8", sizes=sizes).check_here(tmp_path, SCHEDULES["native"], [sizes])
 
 
+@pytest.mark.parametrize(
+    "schedule", ["native", "avx2", pytest.param("avx512", marks=pytest.mark.long)]
+)
+def test_weights_in_small_pairs(tmp_path, schedule):
+    flags = [*SCHEDULES[schedule], "--dump-ir", tmp_path / "ir"]
+    Program("uint8", small_pairs=True).check_here(tmp_path, flags)
+    assert max((tmp_path / "ir").glob("*.pir")).read_text().count("small_pairs") == len(LAYERS)
+
+
 def test_unsigned_weights(tmp_path):
     program = Program("uint8", "uint8", layers={"strided": LAYERS["strided"]})
     program.check_here(tmp_path, SCHEDULES["native"])
@@ -205,6 +217,7 @@ def innermost_loops(listing):
     ("cpu", "dtype", "instruction"),
     [
         ("x86-64-v3", "uint8", r"vpmaddwd\s.*ymm"),
+        ("x86-64-v3", "uint8", r"vpmaddubsw\s.*ymm"),
         ("alderlake", "uint8", r"{vex}\s+vpdpbusd\s.*ymm"),
         ("cascadelake", "uint8", r"vpdpbusd\s.*zmm"),
         ("cascadelake", "int8", r"vpdpwssd\s.*zmm"),
@@ -216,7 +229,12 @@ def innermost_loops(listing):
     ],
 )
 def test_the_innermost_loop_only_loads_and_multiplies(tmp_path, cpu, dtype, instruction):
-    program = Program(dtype, sizes=(1, 24, 24), layers={"layer": Layer(256, 128)})
+    program = Program(
+        dtype,
+        sizes=(1, 24, 24),
+        layers={"layer": Layer(256, 128)},
+        small_pairs="ubsw" in instruction,
+    )
     is_arm = cpu.startswith(("cortex", "neoverse"))
     flags = ["--cpu", cpu, *["--triple", ARM] * is_arm]
     code = compile_model(text_file(tmp_path / "m.pir", program.text), tmp_path / "m.o", *flags)
@@ -225,8 +243,8 @@ def test_the_innermost_loop_only_loads_and_multiplies(tmp_path, cpu, dtype, inst
         innermost_loops(listing), key=lambda lines: len(re.findall(instruction, "\n".join(lines)))
     )
     products = sum(bool(re.search(instruction, line)) for line in loop)
-    # An addition goes with each vpmaddwd.
-    assert products * (2 if "vpmaddwd" in instruction else 1) >= 0.55 * len(loop), "\n".join(loop)
+    steps = 3 if "vpmaddubsw" in instruction else 2 if "vpmaddwd" in instruction else 1
+    assert products * steps >= 0.55 * len(loop), "\n".join(loop)
     assert not any(
         re.search(r"\[sp|\(%rsp\)", line) and re.search(r"mm\d|\bq\d", line) for line in loop
     )

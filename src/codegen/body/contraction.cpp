@@ -80,6 +80,7 @@ Contraction::Contraction(const Operation& kernel, const ScalarBody& body,
     : types(prim::typesOf(*body.contraction)),
       roundsLeft(prim::roundsLeft(*body.contraction)),
       isDepthwise(body.contraction->is(prim::kDepthwiseConv)),
+      hasSmallPairs(prim::hasSmallPairs(*body.contraction)),
       inputBuffer(operandPosition(kernel, body.contraction->operand(0)).value_or(-1)),
       weightBuffer(operandPosition(kernel, body.contraction->operand(1)).value_or(-1)),
       pixelAxes(body.axes) {

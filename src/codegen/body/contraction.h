@@ -36,6 +36,8 @@ struct Contraction {
   bool isDepthwise;
   // Of a depthwise convolution, only the interleave of 1 has a meaning.
   PackedLayout layout = {};
+  // See `prim::hasSmallPairs`.
+  bool hasSmallPairs;
   int inputBuffer, weightBuffer;
   // What a tap outside the input reads, by channel, if that is not 0.
   std::optional<int> paddingBuffer;

@@ -38,8 +38,15 @@ Value* onX86(IrBuilder& ir, const DotProduct& dot, Value* sums, Value* a, Value*
   constexpr ByWidth kFloats = {Intrinsic::x86_avx512bf16_dpbf16ps_128,
                                Intrinsic::x86_avx512bf16_dpbf16ps_256,
                                Intrinsic::x86_avx512bf16_dpbf16ps_512};
+  constexpr ByWidth kBytePairs = {Intrinsic::x86_ssse3_pmadd_ub_sw_128,
+                                  Intrinsic::x86_avx2_pmadd_ub_sw,
+                                  Intrinsic::x86_avx512_pmaddubs_w_512};
   const int width = lanesIn(sums) / 8;
-  if (dot.form == DotProduct::Form::TwoSteps) {
+  if (dot.form == DotProduct::Form::ThreeSteps) {
+    a = callOnBits(ir, kBytePairs[width], {}, {a, b});
+    b = llvm::ConstantInt::get(a->getType(), 1);
+  }
+  if (dot.form != DotProduct::Form::Fused) {
     return ir.CreateAdd(sums, callOnBits(ir, kWordsInTwoSteps[width], {}, {a, b}));
   }
   const ByWidth& ids = isFloat(dot.types.left) ? kFloats : dot.depth == 4 ? kBytes : kWords;
@@ -105,9 +112,9 @@ Value* asMultiplyAdds(IrBuilder& ir, const ContractionTypes& types, int depth, V
 }  // namespace
 
 Value* dotProduct(IrBuilder& ir, const InstructionSet& set, const ContractionTypes& types,
-                  Value* sums, Value* a, Value* b) {
+                  bool smallPairs, Value* sums, Value* a, Value* b) {
   const int lanes = lanesIn(sums), depth = lanesIn(b) / lanes;
-  const std::optional<DotProduct> dot = set.features.dotProductFor(types);
+  const std::optional<DotProduct> dot = set.features.dotProductFor(types, smallPairs);
   if (dot && dot->depth == depth && b->getType()->isIntOrIntVectorTy()) {
     return asInstructions(ir, set, *dot, sums, a, b);
   }

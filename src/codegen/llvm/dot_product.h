@@ -8,7 +8,7 @@
 namespace pirc::lowering {
 
 llvm::Value* dotProduct(IrBuilder& ir, const InstructionSet& set, const ContractionTypes& types,
-                        llvm::Value* sums, llvm::Value* a, llvm::Value* b);
+                        bool smallPairs, llvm::Value* sums, llvm::Value* a, llvm::Value* b);
 llvm::Value* matrixProduct(IrBuilder& ir, const InstructionSet& set, const ContractionTypes& types,
                            llvm::Value* sums, llvm::Value* a, llvm::Value* b);
 

@@ -11,6 +11,7 @@ namespace pirc::prim {
 namespace {
 
 constexpr const char* kAccumulator = "accumulator";
+constexpr const char* kSmallPairs = "small_pairs";
 constexpr const char* kInterleave = "interleave";
 constexpr const char* kRoundsLeft = "rounds_left";
 
@@ -215,7 +216,7 @@ void defineContractions(OpRegistry& registry) {
   };
   define(registry, kMatmul, 2, inferMatmul).attach(AttributeNames(kAccumulator));
   define(registry, kPackedMatmul, 2, inferPackedMatmul)
-      .attach(AttributeNames(kAccumulator, "channels", kInterleave, kRoundsLeft));
+      .attach(AttributeNames(kAccumulator, "channels", kInterleave, kRoundsLeft, kSmallPairs));
   const auto definePadded = [&](std::string_view name, TypeRule rule) -> OpInfo& {
     return define(registry, name, {2, 3}, std::move(rule));
   };
@@ -223,7 +224,7 @@ void defineContractions(OpRegistry& registry) {
   define(registry, kConvTranspose, 2, inferConvTranspose).attach(convAttributes());
   definePadded(kDepthwiseConv, inferDepthwiseConv).attach(convAttributes());
   definePadded(kPackedConv, inferPackedConv)
-      .attach(convAttributes("channels", kInterleave, kRoundsLeft));
+      .attach(convAttributes("channels", kInterleave, kRoundsLeft, kSmallPairs));
   define(registry, kWinogradConv, 4, inferWinogradConv)
       .attach(convAttributes("channels", "sparse"));
 }
@@ -268,6 +269,7 @@ Packing Packing::of(const Operation& op) {
     fail("{} is not packed in panels whose width is a power of two from {} to {}", packed.str(),
          PackedLayout::kNarrowestPanel, PackedLayout::kWidestPanel);
   }
+  hasSmallPairs(op);
   // Any depth but one that the last group of rows ends in is an error, which shape inference finds.
   const DimExpr rows = packed.shape[packed.rank() - 2] * interleave;
   const Dims& left = op.operand(0)->type.shape;
@@ -276,6 +278,12 @@ Packing Packing::of(const Operation& op) {
   const bool isPadded = given.constant() && ceilDiv(given, interleave) * interleave == rows;
   return {{group / interleave, interleave}, op.attr("channels").asDim(), isPadded ? given : rows};
 }
+
+bool hasSmallPairs(const Operation& packed) {
+  return packed.attributes.contains(kSmallPairs) && packed.attr(kSmallPairs).asBool();
+}
+
+void promiseSmallPairs(Operation& packed) { packed.attributes.insert_or_assign(kSmallPairs, true); }
 
 ContractionTypes typesOf(const Operation& contraction) {
   return {contraction.operand(0)->type.dtype, contraction.operand(1)->type.dtype,

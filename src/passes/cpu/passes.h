@@ -16,6 +16,11 @@ void widenCollectives(Program& program);
 //   packed_conv(x, w)  ->  winograd_conv(x, w, planes(w), scales(w))
 void useWinograd(Program& program, const Target& target);
 
+// Finds the contractions of uint8 by int8 in which no two neighbouring products overflow an int16:
+// their inputs have seven bits, or their weights were chosen so. Assumes folded weights.
+//   packed_conv(x, w)  ->  packed_conv(x, w) {small_pairs = true}
+void markSmallPairs(Program& program);
+
 // Joins kernels where one reads another's result only at its own pixel, so that the result can stay
 // in cache: a pointwise convolution or a concat of channels, and what leads up to it.
 //   kernel(depthwise), kernel(pointwise)  ->  kernel(kernel(depthwise), kernel(pointwise))

@@ -49,7 +49,15 @@ bool suitsMatrices(const Contraction& contraction, DimExpr pixels, const VectorU
 TileShape tileFor(const Contraction& contraction, DimExpr pixels, VectorUnit unit) {
   // Sixteen sums keep four pipes busy, and take eight loads.
   if (suitsMatrices(contraction, pixels, unit)) return {8, 2, 4};
-  if (Multiplier(contraction.roundedTypes(), unit, false).needsTemporary()) unit.hasFma = false;
+  const Multiplier multiplier(contraction, unit, false);
+  // Each pixel's inputs stay in a register.
+  constexpr int kUsualPixels = 6;
+  if (multiplier.mostInputsInLoad() > 1) unit.registers -= kUsualPixels;
+  if (multiplier.needsTemporary()) {
+    // With no register to spare, LLVM spills.
+    unit.hasFma = false;
+    --unit.registers;
+  }
   return chooseTile(contraction, pixels, /*scattered=*/false, unit);
 }
 
@@ -96,7 +104,7 @@ GemmPlan::GemmPlan(Scheduling& scheduling, bool isInChain)
 }
 
 TileForm GemmPlan::formFor(int pixels, const VectorUnit& unit, bool mayUseMatrices) const {
-  const Multiplier multiplier(contraction.roundedTypes(), unit, mayUseMatrices && pixels > 1);
+  const Multiplier multiplier(contraction, unit, mayUseMatrices && pixels > 1);
   const bool liesInRows =
       contraction.windows.empty() && !inputs.isScattered && contraction.depth == tapDepth;
   // One or two tiles rearrange the weights in registers, as they load them.

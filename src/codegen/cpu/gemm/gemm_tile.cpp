@@ -1,5 +1,7 @@
 #include "codegen/cpu/gemm/gemm_tile.h"
 
+#include <numeric>
+
 #include "codegen/body/index_symbols.h"
 #include "codegen/cpu/accumulators.h"
 #include "support/text.h"
@@ -104,37 +106,45 @@ Refs multiplyTile(loop::Builder& builder, const TileForm& form, const Tile& tile
   if (multiplier.ofMatrices()) swapSquares(builder, sums, vectors);
   const Accumulators totals(builder, sums, /*inBlocks=*/false);
 
-  const auto inputAt = [&](int pixel, DimExpr step) {
-    const DType dtype = multiplier.inputType();
-    const int count = multiplier.depth() * together;
-    return builder.load(builder.advance(rows.first, dtype, pixel * rows.stride + step * together),
-                        dtype, count, count);
-  };
-  // `count` parts from `first` on, which all take the same input.
-  const auto multiplyParts = [&](DimExpr step, int first, int count) {
+  // The loop is unrolled until its own instructions no longer count.
+  constexpr int kMostUnrolled = 4;
+  const int productsInLoop = multiplier.needsTemporary() ? 24 : 48;
+  const int64_t stride = multiplier.stride();
+  const int inputsInStep = parts / together;
+  int64_t unroll =
+      std::clamp<int64_t>(productsInLoop / (std::ssize(sums) * inputsInStep), 1, kMostUnrolled);
+  if (multiplier.mostInputsInLoad() > 1)
+    unroll = std::max(multiplier.mostInputsInLoad() / inputsInStep, 1);
+  while (commonFactor(depth) % (unroll * stride) != 0 && unroll > 1) --unroll;
+  const int inLoad =
+      std::gcd(multiplier.mostInputsInLoad(), static_cast<int>(unroll) * inputsInStep);
+
+  // Multiplies each pixel's input of this number within the iteration.
+  std::vector<Refs> loaded(form.pixels);
+  const auto multiplyInputs = [&](DimExpr first, int number) {
     Refs operands;
-    for (int part = first; part < first + count; ++part) {
+    for (int part = 0; part < together; ++part) {
       for (size_t vector = 0; vector < vectors; ++vector) {
-        operands.push_back(weights.at(step, vector, part));
+        operands.push_back(weights.at(first + number / inputsInStep * stride, vector,
+                                      number % inputsInStep + part));
       }
     }
     for (int pixel = 0; pixel < form.pixels; pixel += together) {
-      const Ref input = inputAt(pixel, step + int64_t{first} * multiplier.depth());
+      if (number % inLoad == 0) {
+        const DimExpr step = first + int64_t{number} * multiplier.depth();
+        const Address at = builder.advance(rows.first, multiplier.inputType(),
+                                           pixel * rows.stride + step * together);
+        loaded[pixel] = multiplier.loadInputs(builder, at, inLoad);
+      }
       for (size_t i = 0; i < operands.size(); ++i) {
         const size_t sum = pixel * vectors + i;
-        const Ref next = multiplier.multiplyAdd(builder, totals.get(sum), input, operands[i]);
+        const Ref next = multiplier.multiplyAdd(builder, totals.get(sum),
+                                                loaded[pixel][number % inLoad], operands[i]);
         // LLVM would make all the products first, and spill them.
         totals.set(sum, multiplier.needsTemporary() ? builder.pin(next) : next);
       }
     }
   };
-
-  // The loop is unrolled until its own instructions no longer count.
-  constexpr int64_t kProductsInLoop = 48, kMostUnrolled = 4;
-  const int64_t stride = multiplier.stride();
-  int64_t unroll = std::clamp<int64_t>(kProductsInLoop / (std::ssize(sums) * parts / together), 1,
-                                       kMostUnrolled);
-  while (commonFactor(depth) % (unroll * stride) != 0 && unroll > 1) --unroll;
   builder.loop(0, depth, unroll * stride, [&](DimExpr first) {
     for (const PrefetchStream& stream : tile.streams) {
       builder.prefetch(builder.advance(stream.start, stream.dtype, first * stream.perStep),
@@ -142,10 +152,11 @@ Refs multiplyTile(loop::Builder& builder, const TileForm& form, const Tile& tile
                        unroll * stride * stream.perStep.range().max *
                            static_cast<int64_t>(sizeOf(stream.dtype)));
     }
-    for (int64_t i = 0; i < unroll; ++i) {
-      const DimExpr step = first + i * stride;
-      if (!tile.weightsFitFirstLevel) weights.prefetch(step);
-      for (int part = 0; part < parts; part += together) multiplyParts(step, part, together);
+    for (int number = 0; number < unroll * inputsInStep; ++number) {
+      if (!tile.weightsFitFirstLevel && number % inputsInStep == 0) {
+        weights.prefetch(first + number / inputsInStep * stride);
+      }
+      multiplyInputs(first, number);
     }
   });
   sums = totals.results();

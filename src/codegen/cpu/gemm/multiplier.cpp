@@ -7,15 +7,16 @@ namespace pirc::cpu {
 using loop::Ref;
 using loop::Refs;
 
-Multiplier::Multiplier(const ContractionTypes& stored, const VectorUnit& unit, bool mayUseMatrices)
-    : stored_(stored),
-      operands_(stored),
-      interleave_(static_cast<int>(sizeof(int32_t) / sizeOf(stored.right))) {
+Multiplier::Multiplier(const Contraction& contraction, const VectorUnit& unit, bool mayUseMatrices)
+    : stored_(contraction.roundedTypes()),
+      operands_(stored_),
+      interleave_(static_cast<int>(sizeof(int32_t) / sizeOf(stored_.right))),
+      picksLanes_(unit.features.has(Feature::Neon)) {
   std::optional<DotProduct> product;
-  if (mayUseMatrices) product = unit.features.matrixProductFor(stored);
-  if (!product) product = unit.features.dotProductFor(stored);
+  if (mayUseMatrices) product = unit.features.matrixProductFor(stored_);
+  if (!product) product = unit.features.dotProductFor(stored_, contraction.hasSmallPairs);
   if (!product) {
-    operands_.left = operands_.right = isFloat(stored.right) ? DType::Float32 : DType::Int16;
+    operands_.left = operands_.right = isFloat(stored_.right) ? DType::Float32 : DType::Int16;
     product = unit.features.dotProductFor(operands_);
   }
   if (!product) return;
@@ -57,10 +58,22 @@ Ref Multiplier::widenedPart(loop::Builder& builder, Ref words, int part) const {
   return isSigned(stored_.right) ? with(ShiftRight, doubled, 8) : with(And, doubled, UINT8_MAX);
 }
 
+// As whole words, which LLVM broadcasts best.
+Refs Multiplier::loadInputs(loop::Builder& builder, loop::Address at, int count) const {
+  const int each = ofMatrices() ? 4 : 1, lanes = each * count;
+  const Ref all = builder.load(at, depth_ == 1 ? inputType() : DType::Int32, lanes, lanes);
+  return mapTo(sequence(0, count), [&](int64_t i) {
+    return builder.bitcast(builder.extract(all, static_cast<int>(i), each), inputType());
+  });
+}
+
 Ref Multiplier::multiplyAdd(loop::Builder& builder, Ref sums, Ref input, Ref weights) const {
-  const bool ofBits = isHalf(operands_.right);
-  if (ofMatrices()) return builder.matrixDot(sums, input, weights, ofBits);
-  if (depth_ > 1) return builder.dot(sums, input, weights, ofBits);
+  using enum loop::Factors;
+  const loop::Factors factors = isHalf(operands_.right)                 ? Bfloat16Bits
+                                : form_ == DotProduct::Form::ThreeSteps ? SmallPairs
+                                                                        : Plain;
+  if (ofMatrices()) return builder.matrixDot(sums, input, weights, factors);
+  if (depth_ > 1) return builder.dot(sums, input, weights, factors);
   const DType sum = operands_.accumulator;
   input = builder.splat(input, builder.typeOf(sums).lanes);
   return builder.apply(ScalarOp::MulAdd,

@@ -2,6 +2,7 @@
 // first widened to a type that it does multiply quickly. That changes no sum of integers.
 #pragma once
 
+#include "codegen/body/contraction.h"
 #include "codegen/cpu/loop/builder.h"
 #include "target/vector_unit.h"
 
@@ -10,7 +11,7 @@ namespace pirc::cpu {
 class Multiplier {
  public:
   // `mayUseMatrices` says that the rows and the columns come in pairs.
-  Multiplier(const ContractionTypes& stored, const VectorUnit& unit, bool mayUseMatrices);
+  Multiplier(const Contraction& contraction, const VectorUnit& unit, bool mayUseMatrices);
 
   DType leftType() const { return operands_.left; }
   // The types in which the factors are loaded for an instruction. Those of bfloat16 are its bits.
@@ -21,7 +22,9 @@ class Multiplier {
   // The steps along the depth that `arrange` covers at once.
   int stride() const { return std::max(depth_, interleave_); }
   bool ofMatrices() const { return form_ == DotProduct::Form::Matrices; }
-  bool needsTemporary() const { return form_ == DotProduct::Form::TwoSteps; }
+  bool needsTemporary() const { return form_ != DotProduct::Form::Fused && !ofMatrices(); }
+  // NEON multiplies by one lane of a register, so one load can bring the inputs of several steps.
+  int mostInputsInLoad() const { return picksLanes_ && !ofMatrices() ? 4 : 1; }
   bool widens() const { return operands_ != stored_; }
   // Whether the factors must be brought into another form than that of memory.
   bool rearranges() const { return widens() || ofMatrices(); }
@@ -29,6 +32,8 @@ class Multiplier {
   // `words` holds `stride()` steps of one vector's weights, as int32s for each group of interleaved
   // rows. The result has the operand for each instruction's depth, or for each pair of columns.
   loop::Refs arrange(loop::Builder& builder, const loop::Refs& words) const;
+  // The inputs of `count` instructions that follow one another along the depth.
+  loop::Refs loadInputs(loop::Builder& builder, loop::Address at, int count) const;
   loop::Ref multiplyAdd(loop::Builder& builder, loop::Ref sums, loop::Ref input,
                         loop::Ref weights) const;
 
@@ -38,6 +43,7 @@ class Multiplier {
 
   ContractionTypes stored_, operands_;
   int interleave_;
+  bool picksLanes_;
   int depth_ = 1;
   DotProduct::Form form_ = DotProduct::Form::Fused;
 };

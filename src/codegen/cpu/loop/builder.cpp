@@ -64,12 +64,12 @@ Ref Builder::apply(ScalarOp op, std::vector<Ref> operands) {
   return pure({Opcode::Apply, type, std::move(operands), 0, op});
 }
 
-Ref Builder::dot(Ref sums, Ref a, Ref b, bool ofBits) {
-  return pure({Opcode::Dot, typeOf(sums), {sums, a, b}, ofBits ? 1 : 0});
+Ref Builder::dot(Ref sums, Ref a, Ref b, Factors factors) {
+  return pure({Opcode::Dot, typeOf(sums), {sums, a, b}, static_cast<int64_t>(factors)});
 }
 
-Ref Builder::matrixDot(Ref sums, Ref a, Ref b, bool ofBits) {
-  return pure({Opcode::MatrixDot, typeOf(sums), {sums, a, b}, ofBits ? 1 : 0});
+Ref Builder::matrixDot(Ref sums, Ref a, Ref b, Factors factors) {
+  return pure({Opcode::MatrixDot, typeOf(sums), {sums, a, b}, static_cast<int64_t>(factors)});
 }
 
 Ref Builder::cast(Ref value, DType dtype) {

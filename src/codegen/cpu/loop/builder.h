@@ -58,9 +58,8 @@ class Builder {
   Ref zero(ValueType type);
   // Scalars among vectors are splat.
   Ref apply(ScalarOp op, std::vector<Ref> operands);
-  // With `ofBits`, the factors are int16s that hold bfloat16s.
-  Ref dot(Ref sums, Ref a, Ref b, bool ofBits = false);
-  Ref matrixDot(Ref sums, Ref a, Ref b, bool ofBits = false);
+  Ref dot(Ref sums, Ref a, Ref b, Factors factors = Factors::Plain);
+  Ref matrixDot(Ref sums, Ref a, Ref b, Factors factors = Factors::Plain);
   Ref cast(Ref value, DType dtype);
   // The lanes change with the size of the type, which must not be a 16-bit float.
   Ref bitcast(Ref value, DType dtype);

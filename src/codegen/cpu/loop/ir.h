@@ -25,6 +25,13 @@ struct ValueType {
 inline constexpr ValueType kIndexType = {};
 inline constexpr ValueType kPointerType = {.isPointer = true};
 
+// What a dot product knows of its factors beyond their types.
+enum class Factors {
+  Plain,
+  Bfloat16Bits,  // they are int16s that hold those
+  SmallPairs,    // each two neighbouring products sum within an int16
+};
+
 enum class Cache { First = 1, Second };
 
 // `n` is the instruction's immediate. A `count` operand says how many lanes, from the first, touch
@@ -36,8 +43,8 @@ enum class Opcode {
   Constant,  // n is the integer, or the bits of a double
   Apply,     // a ScalarOp, lane by lane
   // (sums, a, b): `b` has some factors for each lane of the sums, side by side. `a` has as many, or
-  // those of just one lane, which all share. Their products are added in the type of the sums. If n
-  // is 1, the factors are the bits of bfloat16s.
+  // those of just one lane, which all share. Their products are added in the type of the sums. n is
+  // a `Factors`.
   Dot,
   // Likewise, but `a` holds two rows, and `b` two columns. The four sums go row by row.
   MatrixDot,

@@ -137,7 +137,9 @@ class KernelLowering {
         }
         return apply(ir_, instruction.scalarOp, from, in);
       }
-      case Opcode::Dot: return dotProduct(ir_, set_, typesOfDot(instruction), in[0], in[1], in[2]);
+      case Opcode::Dot:
+        return dotProduct(ir_, set_, typesOfDot(instruction),
+                          factorsOf(instruction) == loop::Factors::SmallPairs, in[0], in[1], in[2]);
       case Opcode::MatrixDot:
         return matrixProduct(ir_, set_, typesOfDot(instruction), in[0], in[1], in[2]);
       case Opcode::Quotient: return quotient(in[0], in[1]);
@@ -199,8 +201,13 @@ class KernelLowering {
     return llvm::ConstantFP::get(type, std::bit_cast<double>(instruction.immediate));
   }
 
+  static loop::Factors factorsOf(const Instruction& dot) {
+    return static_cast<loop::Factors>(dot.immediate);
+  }
+
   ContractionTypes typesOfDot(const Instruction& dot) const {
-    if (dot.immediate == 1) return {DType::BFloat16, DType::BFloat16, dot.type.dtype};
+    if (factorsOf(dot) == loop::Factors::Bfloat16Bits)
+      return {DType::BFloat16, DType::BFloat16, dot.type.dtype};
     const auto typeAt = [&](size_t i) { return kernel_.instructions[dot.operands[i]].type.dtype; };
     return {typeAt(1), typeAt(2), dot.type.dtype};
   }
