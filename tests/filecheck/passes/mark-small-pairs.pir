@@ -7,7 +7,7 @@ program(%x: uint8[N, 4], %real: float32[N, 4]) {
   // CHECK: prim.packed_matmul({{.*}}small_pairs = true
   %large = prim.constant() {value = dense<int8[4, 1]>[-128, -128, 127, 127], learned = true}
   %most = prim.constant() {value = dense<float32[]>[127.0]}
-  %bound = prim.broadcast(%most) {shape = [N, 4]}
+  %bound = prim.broadcast(%most) {shape = [<N>, 4]}
   %bounded = prim.min(%real, %bound)
   %levels = prim.quantize(%bounded) {dtype = uint8}
   %a = prim.matmul(%levels, %large) {accumulator = int32}
