@@ -27,8 +27,8 @@ bool suitsIntegerWinograd(const Contraction& conv) {
          conv.layout.interleave == kFilterInterleave;
 }
 
-// Times are in issue slots of a dot product. On Zen 3 they are within 7% of the measured ones, up
-// to a common factor, for layers of 24 to 512 channels.
+// Times are in issue slots of a dot product. The constants fit measurements on Zen 3, of layers of
+// 8 to 512 channels.
 class IntegerWinogradPlanner {
  public:
   IntegerWinogradPlanner(const Contraction& conv, const VectorUnit& unit, const Caches& caches,
@@ -104,7 +104,10 @@ class IntegerWinogradPlanner {
     const int64_t steps = kFilterTaps * depth_ / (ofBytes ? ofBytes->depth : 2);
     // Without that instruction, small weights still allow a product that beats that of int16s.
     const double efficiency = ofBytes ? 0.85 : 0.95;
-    return static_cast<double>(pixels_) * static_cast<double>(steps * vectors_) / efficiency;
+    // Gathering a pixel's window, which counts where the channels are few.
+    constexpr double kPackingTime = 40;
+    return static_cast<double>(pixels_) *
+           (static_cast<double>(steps * vectors_) / efficiency + kPackingTime);
   }
 
   double timeOf(const IntegerWinogradPlan& plan) const {

@@ -236,6 +236,7 @@ class IntegerWinogradSchedule {
                               (row * kTaps + column) * inGroup + offset);
     };
     const int lanes = plan_.inputLanes();
+    const int bytes = 2 * lanes;
     const DimExpr ahead = distanceToNext(block);
     const std::vector<Strip> strips = loop::stripsFor(0, block.width, plan_.tile.lanes);
     builder_.loop(0, depth, interleave(), [&](DimExpr step) {
@@ -246,7 +247,7 @@ class IntegerWinogradSchedule {
             if (mod(strip.first * interleave(), kCacheLineBytes) == 0) {
               builder_.prefetch(builder_.advance(at, DType::Int8, ahead), loop::Cache::Second);
             }
-            const Ref weights = builder_.load(at, DType::Int8, 2 * lanes, 2 * lanes);
+            const Ref weights = builder_.load(at, DType::Int8, bytes, bytes);
             for (int half = 0; half < 2; ++half) {
               builder_.store(pairsOf(weights, half),
                              tapAt(row, column, half * inPair + 2 * strip.first), lanes);
