@@ -32,8 +32,15 @@ bool choosesPiece(const Operation& comparison, const Value* input) {
 
 bool keepsWholeNumbersExact(const Operation& op) {
   const std::optional<ScalarOp> scalarOp = prim::scalarOpOf(&op);
-  return scalarOp ? infoOf(*scalarOp).unary == nullptr
+  return scalarOp ? infoOf(*scalarOp).unary == nullptr && scalarOp != ScalarOp::Quantize
                   : !prim::isContraction(op) && !isComposite(op);
+}
+
+bool isFixed(const Value* value) {
+  const Operation* op = value->definingOp();
+  if (op == nullptr) return false;
+  const bool passesOn = op->find<IndexMap>() != nullptr || prim::scalarOpOf(op) == ScalarOp::Cast;
+  return passesOn ? isFixed(op->operand(0)) : op->operands().empty();
 }
 
 }  // namespace
@@ -52,7 +59,18 @@ bool jumpsIn(const Operation& op, size_t operand) {
   }
 }
 
-ExactValues valuesNeededExactly(const Block& block) {
+bool jumpsUnlessQuantizing(const Operation& op, size_t operand) {
+  return jumpsIn(op, operand) && prim::scalarOpOf(&op) != ScalarOp::Quantize;
+}
+
+bool jumpsAtThreshold(const Operation& op, size_t operand) {
+  if (!jumpsUnlessQuantizing(op, operand)) return false;
+  const ScalarOp scalarOp = *prim::scalarOpOf(&op);
+  if (infoOf(scalarOp).givesBool) return isFixed(op.operand(1 - operand));
+  return scalarOp != ScalarOp::Div && scalarOp != ScalarOp::RoundEven;
+}
+
+ExactValues valuesNeededExactly(const Block& block, bool (*jumps)(const Operation&, size_t)) {
   std::vector<const Operation*> ops;
   walk(block, [&](const Operation& op) { ops.push_back(&op); });
   ExactValues needed;
@@ -62,10 +80,19 @@ ExactValues valuesNeededExactly(const Block& block) {
           return needed.contains(result);
         });
     for (size_t i = 0; i < op->operands().size(); ++i) {
-      if (passesOn || jumpsIn(*op, i)) needed.insert(op->operand(i));
+      if (passesOn || jumps(*op, i)) needed.insert(op->operand(i));
     }
   }
   return needed;
+}
+
+std::vector<Location> contractionsAtThresholds(const Block& block) {
+  const ExactValues exact = valuesNeededExactly(block, jumpsAtThreshold);
+  std::vector<Location> locations;
+  walk(block, [&](const Operation& op) {
+    if (prim::isContraction(op) && exact.contains(op.result())) locations.push_back(op.location);
+  });
+  return locations;
 }
 
 }  // namespace pirc

@@ -70,7 +70,7 @@ std::string compileModel(const CompileOptions& options, const Target& target, Pr
 
   OpRegistry registry;
   registerOps(registry);
-  const auto [program, sources, ringTable] =
+  const auto [program, sources, ringTable, integers] =
       lowerModel(options.model, options.lowering, target, registry, progress);
   const GeneratedCode code =
       generateCode(program, target,
@@ -104,7 +104,7 @@ std::string compileModel(const CompileOptions& options, const Target& target, Pr
   }
 
   const size_t codeBytes = files.front().bytes.size() - model.embeddedWeights.size();
-  const std::string summary = describeResult(program, target, code, codeBytes);
+  const std::string summary = describeResult(program, target, integers, code, codeBytes);
   replaceFiles(files);
   return fmt::format("Wrote {}_model to {}\n{}", name,
                      join(files, ", ", [](const OutputFile& file) { return file.path.string(); }),

@@ -2,6 +2,7 @@
 
 #include "driver/composites.h"
 #include "ops/inference.h"
+#include "passes/cpu/integers.h"
 #include "passes/cpu/passes.h"
 #include "passes/cpu/round_factors.h"
 #include "passes/cuda/call_libraries.h"
@@ -9,6 +10,7 @@
 #include "passes/generic/collectives.h"
 #include "passes/generic/decompose.h"
 #include "passes/generic/passes.h"
+#include "passes/generic/quantized.h"
 #include "passes/generic/recognize_attention.h"
 #include "support/text.h"
 
@@ -44,6 +46,7 @@ const std::vector<PipelineEntry>& pipeline() {
   using enum Need;
   static const std::vector<PipelineEntry> kEntries = {
       {{"decompose", decompose}, Required},
+      {{"quantize-levels", quantizeLevels}},
       {.pass = {"keep-composites", keepScheduledComposites},
        .substitute = Pass("decompose-composites", decomposeComposites)},
       {{"complete-control-flow", completeControlFlow}, Required},
@@ -60,7 +63,10 @@ const std::vector<PipelineEntry>& pipeline() {
       {{"fold-scales", foldScales}},
       {{"merge-matmuls", mergeMatmuls}, Optional, onGpu},
       {{"widen-late", widenLate}},
-      {{"lower-conv-transpose", lowerConvTranspose}, Required},
+      {{"move-levels", moveLevels}, Optional, onCpu},
+      {{"merge-scales", mergeScales}},
+      {{kLowerConvTranspose, lowerConvTranspose}, Required},
+      {{kUseIntegers, useIntegers}, Optional, onCpu},
       {{"call-libraries", callLibraries}, Required, withCudaLibraries},
       {{kPackWeights, packWeights}},
       {{"cse", eliminateCommonSubexpressions}},
@@ -73,6 +79,7 @@ const std::vector<PipelineEntry>& pipeline() {
       {{"assign-layouts", assignLayouts}, Optional, onCpuInHalfPrecision},
       {{"split-reductions", splitReductions}, Optional, onCpu},
       {.pass = {"fuse", fuse}, .substitute = Pass("outline", outline)},
+      {{"round-in-floats", roundInFloats}, Optional, onCpu},
       {{"chain-kernels", chainKernels}, Optional, onCpu},
       {{"narrow-storage", narrowStorage}, Optional, inHalfPrecision},
       {{"make-views", makeViews}, Optional, onGpu},

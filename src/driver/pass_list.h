@@ -38,6 +38,8 @@ class Optimizations {
 };
 
 inline constexpr std::string_view kInferShapes = "infer-shapes";
+inline constexpr std::string_view kLowerConvTranspose = "lower-conv-transpose";
+inline constexpr std::string_view kUseIntegers = "use-integers";
 inline constexpr std::string_view kPackWeights = "pack-weights";
 // Not a pass over the IR: the code generator carries it out.
 inline constexpr std::string_view kPlanMemory = "plan-memory";

@@ -207,11 +207,16 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
   // Each is freed as soon as a pass replaces it.
   loaded.reset();
 
-  runPasses(program, passes, target, lowering.dumpDirectory, progress);
+  IntegerSurvey integers;
+  const std::string_view deciding =
+      lowering.optimizations.allows(kUseIntegers) ? kUseIntegers : kLowerConvTranspose;
+  runPasses(program, passes, target, lowering.dumpDirectory, progress, [&](const Pass& pass) {
+    if (target.isCpu() && pass.name == deciding) integers = surveyIntegers(program);
+  });
   files.insert(files.begin(), options.opLibraries.begin(), options.opLibraries.end());
   files.insert(files.begin(), file);
   std::optional<Path> ringTable = declareRings(program, file, options.rings);
-  return {std::move(program), std::move(files), std::move(ringTable)};
+  return {std::move(program), std::move(files), std::move(ringTable), std::move(integers)};
 }
 
 std::vector<Path> passDumps(std::span<const Pass> passes, const std::optional<Path>& folder) {
@@ -224,7 +229,8 @@ std::vector<Path> passDumps(std::span<const Pass> passes, const std::optional<Pa
 }
 
 void runPasses(Program& program, std::span<const Pass> passes, const Target& target,
-               const std::optional<Path>& dumpDirectory, Progress& progress) {
+               const std::optional<Path>& dumpDirectory, Progress& progress,
+               const std::function<void(const Pass&)>& afterEach) {
   const std::vector<Path> dumps = passDumps(passes, dumpDirectory);
   if (dumpDirectory) createDirectories(*dumpDirectory);
   auto dump = [&, next = size_t{0}]() mutable {
@@ -235,6 +241,7 @@ void runPasses(Program& program, std::span<const Pass> passes, const Target& tar
   for (const Pass& pass : passes) {
     pass.run(program, target);
     verifyAfter(pass, program);
+    if (afterEach) afterEach(pass);
     dump();
     progress.advance();
   }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "driver/integer_survey.h"
 #include "driver/model_options.h"
 #include "driver/pass_list.h"
 #include "support/progress.h"
@@ -41,6 +42,7 @@ struct LoweredModel {
   // The program's file, the op libraries, then the files of the weights.
   std::vector<Path> files;
   std::optional<Path> ringTable;
+  IntegerSurvey integers;
 };
 
 // With its weights, and through every pass: ready for the code generator.
@@ -51,6 +53,7 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
 std::vector<Path> passDumps(std::span<const Pass> passes, const std::optional<Path>& folder);
 
 void runPasses(Program& program, std::span<const Pass> passes, const Target& target,
-               const std::optional<Path>& dumpDirectory, Progress& progress);
+               const std::optional<Path>& dumpDirectory, Progress& progress,
+               const std::function<void(const Pass&)>& afterEach = {});
 
 }  // namespace pirc

@@ -56,9 +56,17 @@ std::vector<std::pair<std::string, std::string>> describeDeviceCode(const Device
   return lines;
 }
 
+// `op 2 (conv2d), op 9 (conv2d) and 5 more`
+std::string layersText(std::span<const Location> layers) {
+  const size_t named = std::min<size_t>(layers.size(), 3);
+  const std::string text = join(layers.first(named), ", ", std::mem_fn(&Location::str));
+  return named == layers.size() ? text : fmt::format("{} and {} more", text, layers.size() - named);
+}
+
 }  // namespace
 
-std::string describeResult(const Program& program, const Target& target, const GeneratedCode& code,
+std::string describeResult(const Program& program, const Target& target,
+                           const IntegerSurvey& integers, const GeneratedCode& code,
                            size_t codeBytes) {
   std::string text;
   const auto line = [&](std::string_view label, const std::string& content) {
@@ -78,6 +86,13 @@ std::string describeResult(const Program& program, const Target& target, const G
   }
   line("kernels", fmt::format("{} ({} distinct) for {}", code.launches, code.distinctKernels,
                               join(code.instructionSets, ", ")));
+  if (integers.inIntegers > 0 || !integers.inFloats.empty()) {
+    line("integers", fmt::format("{} of {}", integers.inIntegers,
+                                 counted(integers.contractions, "contraction")));
+  }
+  for (const auto& [reason, layers] : integers.inFloats) {
+    line("in floats", fmt::format("{}: {}", layersText(layers), reason));
+  }
   for (const InstructionSet& set : target.instructionSets) {
     if (set.tunedFor == set.level.name) continue;
     const auto [first, second] = set.core.caches;

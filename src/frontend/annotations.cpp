@@ -41,17 +41,12 @@ constexpr std::string_view kAlwaysHarmless[] = {
 // Ranges that a quantisation tool has noted for an int8 engine, and parameters of fused activations
 // that count only where one of the attributes below turns the fusion on.
 constexpr std::string_view kNotesForOtherEngines[] = {
-    "quantization_type",
-    "activation_bits",
-    "weight_bits",
-    "bit_length",
-    "skip_quant",
-    "fuse_alpha",
-    "fuse_beta",
-    "fuse_brelu_threshold",
-    "fuse_activation_alpha",
-    "fuse_activation_beta",
-    "fuse_activation_scale",
+    "quantization_type",    "activation_bits",
+    "weight_bits",          "quantize_weight_bits",
+    "bit_length",           "skip_quant",
+    "fuse_alpha",           "fuse_beta",
+    "fuse_brelu_threshold", "fuse_activation_alpha",
+    "fuse_activation_beta", "fuse_activation_scale",
 };
 
 // How a parameter server held an embedding table in training. A saved model holds the table itself.

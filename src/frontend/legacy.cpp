@@ -6,6 +6,7 @@
 
 #include "frontend/annotations.h"
 #include "frontend/legacy_terms.h"
+#include "frontend/quantized_weights.h"
 #include "frontend/stopped_gradients.h"
 #include "frontend/translate.h"
 #include "frontend/written_weights.h"
@@ -266,12 +267,23 @@ class LegacyTranslator {
     }
     const Argument* argument = spelling.signature->find(name);
     Attribute value = legacyAttribute(attribute);
-    if (argument == nullptr && isAnnotation(name, value)) return;
+    if (argument == nullptr && (isAnnotation(name, value) || noteScales(spec, name, value))) return;
     if (argument != nullptr && argument->kind == Argument::Kind::DataType) {
       if (value.asInt() < 0) return;
       value = legacyDType(value.asInt());
     }
     spec.attributes.insert_or_assign(name, std::move(value));
+  }
+
+  // Paddle's WeightQuantization leaves a weight's scales in an attribute of the op that uses it.
+  bool noteScales(const OpSpec& spec, std::string_view name, const Attribute& value) {
+    constexpr std::string_view kSuffix = "_quant_scale";
+    if (!name.ends_with(kSuffix)) return false;
+    const auto weight = weights_.find(std::string(name.substr(0, name.size() - kSuffix.size())));
+    if (weight == weights_.end() || !contains(spec.operands, weight->second)) return false;
+    NotedScales{value.asReals(), location_.opType == "mul" ? -1 : 0}.attachTo(
+        *weight->second->definingOp());
+    return true;
   }
 
   // Kept with its dataflow and its blocks, so that the program can still be printed and surveyed.

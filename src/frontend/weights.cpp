@@ -5,6 +5,7 @@
 #include "frontend/file_kind.h"
 #include "frontend/found_files.h"
 #include "frontend/legacy_terms.h"
+#include "frontend/quantized_weights.h"
 #include "ir/rewriter.h"
 #include "ops/builtin.h"
 #include "ops/prim.h"
@@ -89,9 +90,16 @@ class RecordReader {
         mayDiffer ? Type::tensor(parameter.type.dtype, found.shape) : parameter.type;
     // Releases disagree on whether a scalar has the shape [] or [1].
     const bool bothScalars = elementCount(shape) == 1 && expected.count() == 1;
-    if (found.dtype != expected.dtype || (found.shape != expected.shape && !bothScalars)) {
+    // Post-training quantisation saves a vector of scales as a row.
+    const bool isRow = expected.rank() == 1 && found.shape == Dims{1, expected.shape[0]};
+    const bool fitsShape = found.shape == expected.shape || bothScalars || isRow;
+    const bool holdsLevels =
+        isFloat(expected.dtype) && (found.dtype == DType::Int8 || found.dtype == DType::Int16);
+    if (!fitsShape ||
+        (found.dtype != expected.dtype && !(holdsLevels && parameter.mayHoldLevels))) {
       fail("the program needs {}, but the file holds {}; {}", expected.str(), found.str(),
-           kForeign);
+           fitsShape && holdsLevels ? "the weight is quantised, but the program has no scale for it"
+                                    : kForeign);
     }
     return {found.dtype, *constantsOf(expected.shape),
             take(elementCount(shape) * sizeOf(found.dtype))};
@@ -163,7 +171,7 @@ Parameters parametersOf(const Program& program) {
     if (!op.is(kParameterOp)) return;
     const Type& type = op.result()->type;
     const ParameterSpec spec = ParameterSpec::of(op);
-    const Parameter parameter = {type, spec.isOverwritten};
+    const Parameter parameter = {type, spec.isOverwritten, mayHoldLevels(op)};
     const Type& first = parameters.emplace(spec.name, parameter).first->second.type;
     if (!constantsOf(type.shape) || first.str() != type.str()) {
       fail("{}: a weight needs one fixed shape, but this is {}", program.describe(op), type.str());
@@ -222,8 +230,9 @@ void bindWeights(Program& program, const Weights& weights) {
   });
   for (Operation* op : parameters) {
     Builder builder(program, *op);
-    replaceOp(*op, {prim::learned(builder, weights.at(ParameterSpec::of(*op).name)).value()});
+    replaceOp(*op, {weightFrom(builder, *op, weights.at(ParameterSpec::of(*op).name)).value()});
   }
+  shareEqualScales(program);
 }
 
 }  // namespace pirc

@@ -13,6 +13,8 @@ struct Parameter {
   Type type;
   // If the program overwrites it, the file's sizes count, and not these.
   bool isOverwritten = false;
+  // Whether the file may hold it as int8 or int16, although it is declared a float.
+  bool mayHoldLevels = false;
 };
 
 // Sorted by name, which is their order in a combined file.

@@ -5,5 +5,5 @@ pirc_library(
     prim/collectives.cpp prim/concat.cpp prim/contractions.cpp prim/define.cpp prim/elementwise.cpp
     prim/external.cpp prim/float_sizes.cpp prim/index_maps.cpp prim/indexing.cpp prim/random.cpp
     prim/reductions.cpp prim/require.cpp prim/sources.cpp
-    composite.cpp prim/attention.cpp prim/recurrence.cpp
+    composite.cpp prim/attention.cpp prim/recurrence.cpp prim/round_to_levels.cpp
   USES ir runtime/abi target)

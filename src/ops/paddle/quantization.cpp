@@ -1,10 +1,11 @@
-// The ops that quantisation leaves in a program. They compute in floats, as Paddle's own do.
+// The ops that quantisation leaves in a program. Their levels are floats, as Paddle's own are.
 #include <cmath>
 
 #include "ops/paddle/declaration.h"
 #include "ops/paddle/indexing.h"
 #include "ops/paddle/math.h"
 #include "ops/prim.h"
+#include "ops/prim/round_to_levels.h"
 #include "support/text.h"
 
 namespace pirc::paddle {
@@ -23,10 +24,16 @@ double largestLevel(int64_t bits) {
 Tensor quantizeTo(const Call& c, Tensor scale, double levels) {
   const Tensor nudged = scale + 1e-6;
   const Tensor factor = (1 / select(isLess(1e-30, scale), scale, nudged)) * levels;
-  if (c.integer("round_type") == 0) {
-    return clamp(apply(ScalarOp::RoundEven, {c.x() * factor}), -levels - 1, levels);
+  const bool toEven = c.integer("round_type") == 0;
+  if (c.x().dtype() != DType::Float32 || levels < 0 || levels > INT8_MAX) {
+    if (toEven) return clamp(apply(ScalarOp::RoundEven, {c.x() * factor}), -levels - 1, levels);
+    return roundHalfAway(clamp(c.x(), 0 - scale, scale) * factor);
   }
-  return roundHalfAway(clamp(c.x(), 0 - scale, scale) * factor);
+  const int highest = static_cast<int>(levels);
+  if (toEven) return roundToLevels(c.x() * factor, {{-highest - 1, highest}, prim::Ties::ToEven});
+  // Paddle clips at the scale first. That is clipping at the last level, unless the scale is 0.
+  const Tensor scaled = c.x() * select(isAtMost(scale, 1e-30), 0, factor);
+  return roundToLevels(scaled, {{-highest, highest}, prim::Ties::AwayFromZero});
 }
 
 Tensor toLevels(const Call& c, Tensor scale) {

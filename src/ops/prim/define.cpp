@@ -2,6 +2,7 @@
 
 #include "ir/verifier.h"
 #include "ops/inference.h"
+#include "ops/prim/round_to_levels.h"
 #include "support/text.h"
 
 namespace pirc::prim {
@@ -66,6 +67,7 @@ void registerPrimitives(OpRegistry& registry) {
   defineContractions(registry);
   defineAttention(registry);
   defineRecurrence(registry);
+  defineRoundToLevels(registry);
   defineRequire(registry);
 }
 

@@ -125,7 +125,7 @@ bool suitsWinograd(const Operation& op) {
 std::vector<Choice> chooseConvolutions(const Program& program, const Target& target) {
   constexpr int64_t kMostAddedBytes = int64_t{128} << 20;
   const SymbolValues sizes = typicalSizes(program);
-  const ExactValues exact = valuesNeededExactly(program.body());
+  const ExactValues exact = valuesNeededExactly(program.body(), jumpsUnlessQuantizing);
   std::vector<Choice> candidates;
   walk(program.body(), [&](const Operation& op) {
     if (!suitsWinograd(op) || exact.contains(op.result())) return;

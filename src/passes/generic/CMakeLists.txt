@@ -5,4 +5,5 @@ pirc_library(
     lower_conv_transpose.cpp merge_matmuls.cpp narrow_factors.cpp narrow_kernel.cpp
     narrow_storage.cpp pack_weights.cpp recognize_attention.cpp simplify.cpp split_reductions.cpp
     update_state_in_place.cpp widen_late.cpp
+    merge_scales.cpp quantize_levels.cpp
   USES analysis)

@@ -120,7 +120,7 @@ Value* foldScale(Program& program, const Target& target, const ExactValues& exac
 void foldScales(Program& program, const Target& target) {
   // First alone, so that no value in the set is erased while it is in use.
   rewriteEverywhere(program, {constantFolder(program)});
-  const ExactValues exact = valuesNeededExactly(program.body());
+  const ExactValues exact = valuesNeededExactly(program.body(), jumpsUnlessQuantizing);
   rewriteEverywhere(
       program, {constantFolder(program), std::bind_front(foldScale, std::ref(program),
                                                          std::cref(target), std::cref(exact))});

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "analysis/index_maps.h"
+#include "analysis/levels.h"
 #include "ops/builtin.h"
 #include "ops/composite.h"
 #include "ops/contractions.h"
@@ -160,6 +161,24 @@ class Planner {
     return !isAlias(*op) || (op->operand(0)->users().size() == 1 && ownsItsSource(op->operand(0)));
   }
 
+  // Whether the op is part of the way from stored bytes to the floats that they stand for. It is
+  // cheaper for each reader to go that way than for the floats to be stored.
+  bool readsLevels(const Operation& op) const {
+    if (fusion_ != Fusion::ForCpu) return false;
+    if (const std::optional<Dequantized> read = Dequantized::of(op.result())) {
+      return definedBy(read->levels, prim::kConstant) == nullptr;
+    }
+    // These change the sign of the levels.
+    const std::optional<ScalarOp> scalarOp = prim::scalarOpOf(&op);
+    if ((scalarOp != ScalarOp::Cast && scalarOp != ScalarOp::Xor) ||
+        !isByte(op.operand(0)->type.dtype) || !isByte(op.result()->type.dtype) ||
+        (scalarOp == ScalarOp::Xor && !formulas_.contains(op.operand(1)))) {
+      return false;
+    }
+    const Operation* source = op.operand(0)->definingOp();
+    return isStored(op.operand(0)) || (scalarOp == ScalarOp::Cast && readsLevels(*source));
+  }
+
   // Follows a contraction's users for as long as they can be applied to a tile in registers, and
   // stores the last value that all later ops go through.
   void growEpilogue(const Operation& contraction) {
@@ -182,6 +201,9 @@ class Planner {
       }
     }
     epilogue.resize(accepted);
+    while (!isStored(epilogue.back()->result()) && readsLevels(*epilogue.back())) {
+      epilogue.pop_back();
+    }
     inEpilogue_.insert(epilogue.begin(), epilogue.end());
     plan_.stored.insert(epilogue.back()->result());
     kernels_[epilogue.back()].hasOwnLoops = true;
@@ -249,6 +271,10 @@ class Planner {
       return true;
     }
     if (reads.size() == 1 && isWorthRecomputing(op, reads[0])) return true;
+    const auto isSpread = [](const Read& read) {
+      return read.kind != Read::Kind::Mapped && read.via != nullptr && spreadAxes(*read.via);
+    };
+    if (readsLevels(op) && std::ranges::none_of(reads, isSpread)) return true;
     return std::ranges::all_of(reads, [&](const Read& read) {
       if (kernels_[read.kernel].ops >= kMaxKernelOps) return false;
       // Index maps cost only addressing, so every user may have its own.

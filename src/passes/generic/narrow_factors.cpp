@@ -2,6 +2,7 @@
 // Folding leaves those ops alone, so as they stand each run would widen the whole weight.
 #include <cmath>
 
+#include "analysis/exact_uses.h"
 #include "analysis/weights.h"
 #include "ops/blocks.h"
 #include "ops/contractions.h"
@@ -27,7 +28,8 @@ struct Dequantization {
   static std::optional<Dequantization> of(const Value* value, int mostScalings = 4) {
     const Operation* op = value->definingOp();
     const std::optional<ScalarOp> scalarOp = scalarOpOf(op);
-    if (scalarOp == ScalarOp::Cast && isWeightMatrix(op->operand(0))) {
+    // Folding has left the cast of any constant that is to stay narrow.
+    if (scalarOp == ScalarOp::Cast && definedBy(op->operand(0), kConstant) != nullptr) {
       return Dequantization{op->operand(0), value->type.dtype};
     }
     const bool commutes = scalarOp == ScalarOp::Mul || scalarOp == ScalarOp::Add;
@@ -36,11 +38,12 @@ struct Dequantization {
       return std::nullopt;
     }
     for (size_t side = 0; side < (commutes ? 2 : 1); ++side) {
-      const Operation* spread = definedBy(op->operand(1 - side), kBroadcast);
-      if (spread == nullptr || definedBy(spread->operand(0), kConstant) == nullptr) continue;
+      Value* other = op->operand(1 - side);
+      if (const Operation* spread = definedBy(other, kBroadcast)) other = spread->operand(0);
+      if (definedBy(other, kConstant) == nullptr) continue;
       std::optional<Dequantization> result = of(op->operand(side), mostScalings - 1);
       if (!result) continue;
-      result->scalings.push_back({*scalarOp, spread->operand(0)});
+      result->scalings.push_back({*scalarOp, other});
       return result;
     }
     return std::nullopt;
@@ -104,11 +107,11 @@ Value* moveFirst(Program& program, Operation& op) {
   return result.value();
 }
 
-// The axis of the right factor along which the output channels run, if they are just one.
-std::optional<int64_t> outputAxis(const Operation& contraction) {
+// The axis of the right factor along which the output channels run. A transposed convolution has
+// those of one group there.
+int64_t outputAxis(const Operation& contraction) {
   if (contraction.is(kMatmul)) return contraction.operand(1)->type.rank() - 1;
-  if (contraction.is(kConv)) return 0;
-  return ConvGeometry::of(contraction).groups == 1 ? std::optional<int64_t>(1) : std::nullopt;
+  return contraction.is(kConv) ? 0 : 1;
 }
 
 // Whether scaling the sums is the same as scaling the weights. In 16 bits they could overflow, and
@@ -118,8 +121,7 @@ bool canScaleSums(const Operation& contraction, const Dequantization& right,
   if (scaling.op != ScalarOp::Mul && scaling.op != ScalarOp::Div) return false;
   if (!isFloat(right.dtype) || isHalf(right.dtype)) return false;
   const Dims shape = right.shapeOf(scaling);
-  const std::optional<int64_t> axis = outputAxis(contraction);
-  if (product(shape) != (axis ? shape[*axis] : 1)) return false;
+  if (product(shape) != shape[outputAxis(contraction)]) return false;
   return std::ranges::all_of(constantValue(*scaling.constant->definingOp()).reals(), [&](double x) {
     return std::isfinite(scaling.op == ScalarOp::Div ? 1 / x : x);
   });
@@ -133,7 +135,7 @@ Value* beforeWidening(Value* factor) {
   return widens ? op->operand(0) : factor;
 }
 
-Value* scaleAfterwards(Program& program, Operation& op) {
+Value* scaleAfterwards(Program& program, const std::vector<Location>& exact, Operation& op) {
   if (!isContraction(op) || isPackedContraction(op)) return nullptr;
   const std::optional<Dequantization> right = Dequantization::of(op.operand(1));
   if (!right || right->dtype != typesOf(op).accumulator ||
@@ -141,11 +143,16 @@ Value* scaleAfterwards(Program& program, Operation& op) {
       !std::ranges::all_of(right->scalings, std::bind_front(canScaleSums, std::cref(op), *right))) {
     return nullptr;
   }
+  // 127 times its reciprocal may be 1 where a multiple of 127 does not give a whole number.
+  if (!right->scalings.empty() && contains(exact, op.location)) return nullptr;
   Builder builder(program, op);
   Tensor result = withFactors(op, builder(op.operand(0)), builder(right->weights));
   const int64_t channels = op.is(kMatmul) ? result.rank() - 1 : 1;
   for (const Scaling& scaling : right->scalings) {
-    const Tensor factors = reshape(builder(scaling.constant), {scaling.constant->type.count()});
+    Tensor factors = reshape(builder(scaling.constant), {scaling.constant->type.count()});
+    if (op.is(kConvTranspose) && factors.dim(0) != 1) {
+      factors = broadcastTo(factors, {ConvGeometry::of(op).groups, factors.dim(0)});
+    }
     result = apply(scaling.op, {result, alongAxis(factors, channels, result.rank())});
   }
   return result.value();
@@ -169,9 +176,10 @@ Value* dropCasts(Program& program, const Target& target, Operation& op) {
 }  // namespace
 
 void narrowFactors(Program& program, const Target& target) {
+  const std::vector<Location> exact = contractionsAtThresholds(program.body());
   rewriteEverywhere(program,
                     {constantFolder(program), std::bind_front(moveFirst, std::ref(program)),
-                     std::bind_front(scaleAfterwards, std::ref(program)),
+                     std::bind_front(scaleAfterwards, std::ref(program), std::cref(exact)),
                      std::bind_front(dropCasts, std::ref(program), std::cref(target))});
 }
 

@@ -30,9 +30,17 @@ program(%x: float32[N, 2], %y: float32[N, 3], %rows: int64[N, 1]) {
   %infinite = prim.mul(%wide, %everywhere)
   %d = prim.matmul(%y, %infinite)
 
+  // A threshold could tell the scaled sum from the sum of scaled terms.
+  // CHECK: %counts = prim.matmul(%y, %thirds) :
+  %third = prim.constant() {value = dense<float32[]>[0.3333333]}
+  %allThirds = prim.broadcast(%third) {shape = [3, 2]}
+  %thirds = prim.mul(%wide, %allThirds)
+  %counts = prim.matmul(%y, %thirds)
+  %f = prim.floor(%counts)
+
   // A vector is folded.
   // CHECK: %e = prim.constant() {{.*}}dense<float32[2]>
   %bias = prim.constant() {value = dense<float16[2]>[1.0, 2.0], learned = true}
   %e = prim.cast(%bias) {dtype = float32}
-  builtin.output(%a, %b, %c, %d, %e) {names = ["a", "b", "c", "d", "e"]}
+  builtin.output(%a, %b, %c, %d, %e, %f) {names = ["a", "b", "c", "d", "e", "f"]}
 }

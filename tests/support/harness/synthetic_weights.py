@@ -83,7 +83,10 @@ class _Calibration:
             self._set(name, self._random.standard_normal(self._weights[name].shape))
             self._fit_gain(index, op.result, name)
         elif op.type == "fake_dequantize_max_abs":
-            self._fit_gain(index, op.result, self._factor_behind[op.input("X")])
+            name = self._factor_behind[op.input("X")]
+            self._fit_gain(index, op.result, name)
+            # The weights of such a layer are levels, which Paddle stores as floats.
+            self._set(name, np.clip(self._weights[name].round(), -127, 127))
         elif op.input("InScale") in self._weights:
             self._set(op.input("InScale"), [np.abs(operand()).max()])
         elif op.type in TABLES:

@@ -1,0 +1,285 @@
+// The sum of (q - z) * w is that of q * w, less that of z * w, which is a constant. Outside its
+// input a convolution reads z, so the constant is the same at the border. Both sums may wrap around
+// in int32, as long as their difference does not.
+#include "analysis/levels.h"
+#include "ops/blocks.h"
+#include "ops/contractions.h"
+#include "ops/prim.h"
+#include "ops/prim/round_to_levels.h"
+#include "passes/cpu/integers.h"
+#include "passes/generic/passes.h"
+#include "support/text.h"
+
+namespace pirc {
+namespace {
+
+using namespace prim;
+
+// So many products of a weight and a difference of two levels cannot overflow.
+constexpr int64_t kMostProducts = INT32_MAX / (UINT8_MAX * -INT8_MIN);
+// What the levels of uint8 exceed those of int8 by, once the top bit is flipped.
+constexpr int kTopBit = 128;
+
+// ---- The sign of the levels
+
+DType otherSign(DType dtype) { return dtype == DType::Int8 ? DType::UInt8 : DType::Int8; }
+
+// How many of its first operands an op only copies elements from. Flipping their top bits keeps
+// their order, so a max pool counts.
+size_t copiedOperands(const Operation& op) {
+  if (op.is(kConcat) || op.is(kUpdateSlice)) return op.operands().size();
+  const bool picks = isReduction(op) && combinerOf(op) == ScalarOp::Max;
+  return picks || op.is(kGather) || op.find<IndexMap>() != nullptr ? 1 : 0;
+}
+
+// Whether they are signed levels that were bounded at 0, as by a relu, whatever the weights are.
+bool isNeverNegative(const Value* levels, const ShapeContext& shapes, int steps = 8) {
+  const Operation* op = levels->definingOp();
+  if (op == nullptr) return false;
+  // An earlier layer has had their sign changed.
+  if (scalarOpOf(op) == ScalarOp::Cast && isByte(op->operand(0)->type.dtype)) {
+    return isNeverNegative(op->operand(0), shapes, steps);
+  }
+  if (const size_t copied = copiedOperands(*op)) {
+    const auto isKnown = [&](const Value* source) {
+      return isNeverNegative(source, shapes, steps - 1);
+    };
+    return steps > 0 && (!isReduction(*op) || isFullMaxPool(*op, shapes)) &&
+           std::ranges::all_of(std::span(op->operands()).first(copied), isKnown);
+  }
+  const std::optional<Quantization> quantization = Quantization::of(op);
+  if (!quantization || levels->type.dtype != DType::Int8) return false;
+  const auto isFrom0 = [](const std::optional<Adjustment>& step, ScalarOp kind) {
+    return step && step->kind == kind && step->isConstant() &&
+           std::ranges::all_of(step->values(), [](double x) { return x >= 0; });
+  };
+  std::optional<Adjustment> step = Adjustment::of(quantization->source);
+  if (isFrom0(step, ScalarOp::Min)) step = Adjustment::of(step->input());
+  return isFrom0(step, ScalarOp::Max) && step->side == 1 && !step->isLearned();
+}
+
+// Gives levels the other sign. Those that both types hold keep their bits. For others the top bit
+// is flipped, which moves them by 128.
+class SignChange {
+ public:
+  SignChange(Program& program, bool flips) : program_(program), flips_(flips) {}
+
+  // It happens in the op that makes the levels, so that they are stored just once. Their other
+  // readers change them back.
+  Value* of(Value* levels, Operation& reader) const {
+    if (Value* before = undone(levels)) return before;
+    Operation* op = levels->definingOp();
+    const size_t copied = op != nullptr ? copiedOperands(*op) : 0;
+    if (op == nullptr || &op->block() != &reader.block() || (copied == 0 && !scalarOpOf(op))) {
+      Builder builder(program_, reader);
+      return changed(builder(levels)).value();
+    }
+    Builder builder(program_, *op);
+    Tensors operands;
+    for (size_t i = 0; i < op->operands().size(); ++i) {
+      operands.push_back(builder(i < copied ? of(op->operand(i), *op) : op->operand(i)));
+    }
+    const Tensor again = builder.create(op->name(), operands, op->attributes);
+    const Tensor result = copied > 0 ? again : changed(again);
+    replaceOp(*op, {changed(result).value()});
+    return result.value();
+  }
+
+ private:
+  Tensor changed(Tensor x) const {
+    const double mask = x.dtype() == DType::Int8 ? -kTopBit : kTopBit;
+    if (flips_) x = apply(ScalarOp::Xor, {x, mask});
+    return cast(x, otherSign(x.dtype()));
+  }
+
+  // What `changed` made these levels from, or null.
+  Value* undone(const Value* levels) const {
+    const Operation* op = levels->definingOp();
+    if (scalarOpOf(op) != ScalarOp::Cast || !isByte(op->operand(0)->type.dtype)) return nullptr;
+    if (op->operand(0)->type.dtype == levels->type.dtype) return nullptr;
+    if (!flips_) return op->operand(0);
+    const Operation* flip = op->operand(0)->definingOp();
+    if (scalarOpOf(flip) != ScalarOp::Xor) return nullptr;
+    const Operation* spread = definedBy(flip->operand(1), kBroadcast);
+    const std::optional<Dims>& mask =
+        (spread != nullptr ? spread : flip)->operands().back()->type.data;
+    return mask == Dims{kTopBit} || mask == Dims{-kTopBit} ? flip->operand(0) : nullptr;
+  }
+
+  Program& program_;
+  bool flips_;
+};
+
+// ---- The contraction
+
+// The axis of the left factor along which the sums run.
+int64_t depthAxis(const Operation& op) {
+  return op.is(kMatmul) ? op.operand(0)->type.rank() - 1 : 1;
+}
+
+int64_t groupsOf(const Operation& op) { return op.is(kMatmul) ? 1 : ConvGeometry::of(op).groups; }
+
+// K, or the input channels of one group.
+int64_t depthOf(const Operation& op) {
+  const Dims& weights = op.operand(1)->type.shape;
+  return *weights[op.is(kMatmul) ? weights.size() - 2 : 1].constant();
+}
+
+int64_t tapsOf(const Operation& op) {
+  if (op.is(kMatmul)) return 1;
+  return *product(std::span(op.operand(1)->type.shape).subspan(2)).constant();
+}
+
+bool mayReadPadding(const Operation& conv) {
+  const ConvGeometry geometry = ConvGeometry::of(conv);
+  for (size_t i = 0; i < geometry.sizes.size(); ++i) {
+    const DimExpr last = (geometry.sizes[i] - 1) * geometry.strides[i] - geometry.pads[i] +
+                         (conv.operand(1)->type.shape[i + 2] - 1) * geometry.dilations[i];
+    if (geometry.pads[i].range().max > 0 ||
+        (conv.operand(0)->type.shape[i + 2] - last).range().min < 1) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// [batch..., K, N] by a point for each K gives [batch..., 1, N].
+Literal matmulCorrection(const Literal& weights, std::span<const int64_t> points) {
+  Ints shape = weights.shape();
+  const int64_t columns = shape.back();
+  shape[shape.size() - 2] = 1;
+  Ints sums(elementCount(shape));
+  const auto* weight = reinterpret_cast<const int8_t*>(weights.bytes().data());
+  for (int64_t* row = sums.data(); row != sums.data() + sums.size(); row += columns) {
+    for (const int64_t point : points) {
+      for (int64_t column = 0; column < columns; ++column) row[column] -= point * *weight++;
+    }
+  }
+  return Literal::ofInts(DType::Int32, shape, sums);
+}
+
+// [F, C / groups, taps...] by a point for each C gives [1, F, 1...].
+Literal convCorrection(const Literal& filter, std::span<const int64_t> points) {
+  const int64_t filters = filter.shape()[0];
+  const int64_t depth = filter.shape()[1];
+  const int64_t taps = filter.count() / (filters * depth);
+  const int64_t filtersPerGroup = filters / (std::ssize(points) / depth);
+  Ints sums(filters);
+  const auto* weight = reinterpret_cast<const int8_t*>(filter.bytes().data());
+  for (int64_t f = 0; f < filters; ++f) {
+    const int64_t* point = &points[f / filtersPerGroup * depth];
+    int64_t sum = 0;
+    for (int64_t channel = 0; channel < depth; ++channel) {
+      for (int64_t tap = 0; tap < taps; ++tap) sum -= point[channel] * *weight++;
+    }
+    sums[f] = sum;
+  }
+  Ints shape(filter.shape().size(), 1);
+  shape[1] = filters;
+  return Literal::ofInts(DType::Int32, shape, sums);
+}
+
+// `points` has one for each place along the depth, or is empty if all are 0.
+Tensor integerSums(const Operation& op, Tensor levels, Tensor weights,
+                   std::span<const int64_t> points) {
+  Builder& builder = levels.builder();
+  Factors factors = {levels, weights, DType::Int32};
+  if (op.is(kConv) && !points.empty() && mayReadPadding(op)) {
+    factors.padding =
+        learned(builder, Literal::ofInts(levels.dtype(), {std::ssize(points)}, points));
+  }
+  const Tensor sums = op.is(kConv) ? conv(factors, ConvGeometry::of(op)) : matmul(factors);
+  if (points.empty()) return cast(sums, DType::Float32);
+  const Literal& stored = constantValue(*weights.value()->definingOp());
+  const Literal correction = (op.is(kConv) ? convCorrection : matmulCorrection)(stored, points);
+  return cast(sums + learned(builder, correction), DType::Float32);
+}
+
+// So deep a contraction that int32 could overflow goes in slices, whose sums are added as floats.
+Value* sliceDepth(Program& program, Operation& op, const Dequantized& left, int64_t depth) {
+  const int64_t longest = kMostProducts / tapsOf(op);
+  Builder builder(program, op);
+  std::optional<Tensor> total;
+  for (int64_t start = 0; start < depth; start += longest) {
+    const int64_t size = std::min(longest, depth - start);
+    Tensor x = cast(slice(builder(left.levels), depthAxis(op), start, size), DType::Float32);
+    for (const Adjustment& shift : left.steps) {
+      const Tensor points = alongAxis(builder(shift.amount), 0, 1);
+      x = shift.applyTo(x, shift.axis ? slice(points, 0, start, size) : points, shift.axis);
+    }
+    const Tensor sums =
+        withFactors(op, x, slice(builder(op.operand(1)), op.is(kConv) ? 1 : -2, start, size));
+    total = total ? *total + sums : sums;
+  }
+  return total->value();
+}
+
+Value* multiplyInIntegers(Program& program, DType wanted, Operation& op) {
+  if ((!op.is(kConv) && !op.is(kMatmul)) || !obstacleToIntegers(op).empty()) return nullptr;
+  const Dequantized left = *Dequantized::of(op.operand(0));
+  const int64_t depth = depthOf(op);
+  if (depth * tapsOf(op) > kMostProducts) return sliceDepth(program, op, left, depth);
+
+  Value* levels = left.levels;
+  const DType given = levels->type.dtype;
+  Ints points = left.zeroPoints().value_or(Ints{0});
+  bool hasPoints = !left.steps.empty();
+  if (given != wanted) {
+    const bool flips = hasPoints || !isNeverNegative(levels, program.shapes);
+    levels = SignChange(program, flips).of(levels, op);
+    for (int64_t& point : points) point += !flips ? 0 : given == DType::Int8 ? kTopBit : -kTopBit;
+    hasPoints |= flips;
+  }
+  if (hasFixedRange(given) && std::ranges::count(points, 0) == std::ssize(points))
+    hasPoints = false;
+  points.resize(hasPoints ? depth * groupsOf(op) : 0, int64_t{points[0]});
+  Builder builder(program, op);
+  return integerSums(op, builder(levels), builder(op.operand(1)), points).value();
+}
+
+}  // namespace
+
+std::string_view obstacleToIntegers(const Operation& op) {
+  const std::optional<Dequantized> left = Dequantized::of(op.operand(0));
+  if (typesOf(op).accumulator != DType::Float32) return "its sums are not float32";
+  if (typesOf(op).right != DType::Int8 || definedBy(op.operand(1), kConstant) == nullptr) {
+    if (definedBy(op.operand(1), kConstant) != nullptr) return "its weights are not int8 levels";
+    const std::optional<Dequantized> right = Dequantized::of(op.operand(1));
+    if (!right || definedBy(right->levels, kConstant) == nullptr) {
+      return "its right factor is not a weight";
+    }
+    return "its weights have a zero point or a scale along the depth, or a threshold needs its "
+           "result exactly";
+  }
+  // A dot product would be mostly padding, and a picture's planes are read where they lie.
+  constexpr int64_t kFewInputs = 4;
+  if (op.is(kConv) && groupsOf(op) == 1 && depthOf(op) <= kFewInputs) {
+    return "it has so few input channels that floats are faster";
+  }
+  if (op.operand(1)->type.count() == 0) return "it has no weights";
+  if (!left) return "its input is not quantised to 8 bits";
+  if (left->steps.size() > (left->zeroPoints() ? 1 : 0)) {
+    return std::ranges::any_of(left->steps, &Adjustment::scales)
+               ? "its input's scale varies along the depth, or a threshold needs its result exactly"
+               : "its input's zero point is not a level";
+  }
+  if (!left->steps.empty() && left->steps[0].axis.value_or(depthAxis(op)) != depthAxis(op)) {
+    return "its input's zero point varies along another axis than the channels";
+  }
+  // Only a depth without groups is sliced.
+  return tapsOf(op) * (groupsOf(op) == 1 ? 1 : depthOf(op)) > kMostProducts
+             ? "its sums could overflow int32"
+             : "";
+}
+
+void useIntegers(Program& program, const Target& target) {
+  if (!isQuantized(program)) return;
+  // First alone, since lowering has left the filters of transposed convolutions to fold.
+  foldConstants(program);
+  rewriteEverywhere(program,
+                    {constantFolder(program), std::bind_front(multiplyInIntegers, std::ref(program),
+                                                              target.quantizedActivationType())});
+  eraseDeadOps(program.body());
+}
+
+}  // namespace pirc
