@@ -101,6 +101,7 @@ def test_what_cannot_be_loaded_is_refused(built, tmp_path):
     assert "the library is truncated" in refused(cut)
     assert "not a shared library" in refused(built / "subject.o")
     assert "compiled already" in refused(built / "libsubject.so", "--cpu", "native", status=2)
+    assert "compiled already" in refused(built / "libsubject.so", "--precision=bf16", status=2)
 
 
 def test_bench_reports_whole_calls_and_kernels(built):

@@ -6,15 +6,19 @@ import numpy as np
 import pytest
 
 from harness import tool
+from harness.c_api import Context
 from harness.case import all_families, family, seeded
+from harness.compare import relative_error
 from harness.contractions import constant, convolved, elements, geometry
+from harness.environment import PIRC
 from harness.guarded_run import run_guarded
 from harness.ir_text import text_program
 from harness.precisions import TRIALS, assert_cases_near_paddle, check_model
-from harness.toolchain import BUILD, Runner, compile_model, run, text_file
+from harness.toolchain import BUILD, Runner, compile_model, refusal, run, text_file
 
 ARM = "aarch64-linux-gnu"
 BF16 = ("--precision", "bf16")
+ROUNDOFF = tool.ROUNDOFFS["bf16"]
 RANDOM_PROGRAMS = 200
 
 
@@ -141,8 +145,7 @@ def assert_layers_match(actual, x, first, second, rounds_left):
     """A tenth of a rounding tells which factors were rounded."""
     left = rounded if rounds_left else lambda values: values
     expected = convolved(left(convolved(left(x), first)), second)
-    error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
-    assert error < tool.ROUNDOFFS["bf16"] / 10
+    assert relative_error(actual, expected) < ROUNDOFF / 10
 
 
 def test_only_a_cpu_with_the_instructions_rounds_left_factors(tmp_path):
@@ -193,3 +196,57 @@ def test_winograd_reads_and_writes_bfloat16(tmp_path, depth, configuration):
     x[0, 3, 6, 7] = 2.0**40
     ((y,),) = run_guarded(library, [[x.astype(np.float32)]])
     assert (np.abs(y - convolved(x, w)) <= 1e-4 * convolved(abs(x), abs(w))).all()
+
+
+def test_state_keeps_all_its_digits(tmp_path):
+    """Each run adds far less than the total's last place in bfloat16, and a layer then reads it."""
+    random = seeded("state")
+    x, w = (random.standard_normal((64, 64), np.float32) for _ in range(2))
+    text = text_program(
+        f"%w = {constant(w, 'float32')}",
+        f"%initial = {constant(np.full((64, 64), 4096), 'float32')}",
+        '%old = state.read(%initial) {name = "total"}',
+        "%step = prim.matmul(%x, %w)",
+        "%next = prim.add(%old, %step)",
+        'state.write(%next) {name = "total"}',
+        "%y = prim.matmul(%next, %w)",
+        inputs="%x: float32[64, 64]",
+        outputs="%y",
+    )
+    program = text_file(tmp_path / "m.pir", text)
+    with Context(tool.compile_library(program, tmp_path, "znver4_schedule_bf16"), 1) as context:
+        for _ in range(10):
+            (y,) = context.run_on([x / 16])
+        total = context.get_state(0)
+    assert relative_error(total - 4096, 10 * rounded(x / 16) @ rounded(w)) < ROUNDOFF / 4
+    assert relative_error(y, rounded(total) @ rounded(w)) < ROUNDOFF / 10
+
+
+def test_gradients(tmp_path):
+    random = seeded("gradients")
+    x, w, v = (random.standard_normal(n, np.float32) / 4 for n in [(300, 40), (40, 48), (48, 33)])
+    text = text_program(
+        f"%v = {constant(v, 'float32')}",
+        "%sums = prim.matmul(%x, %w)",
+        "%hidden = prim.tanh(%sums)",
+        "%out = prim.matmul(%hidden, %v)",
+        "%squares = prim.mul(%out, %out)",
+        "%y = pd_op.mean_all(%squares)",
+        inputs="%x: float32[N, 40], %w: float32[40, 48]",
+        outputs="%y",
+    )
+    program = tmp_path / "gradients.pir"
+    tool.pirc("grad", text_file(tmp_path / "m.pir", text), "--of=y", "--wrt=x,w", "-o", program)
+    library = tool.compile_library(program, tmp_path, "znver4_schedule_bf16")
+    ((of_x, of_w, *_),) = run_guarded(library, [[x, w]])
+    hidden = np.tanh(x.astype(np.float64) @ w)
+    of_sums = 2 * (hidden @ v) @ v.T * (1 - hidden**2) / (len(x) * v.shape[1])
+    for actual, expected in ((of_x, of_sums @ w.T), (of_w, x.T @ of_sums)):
+        assert ROUNDOFF / 100 < relative_error(actual, expected) < 3 * ROUNDOFF
+
+
+@pytest.mark.parametrize("precision", ["tf32", "fp16"])
+def test_a_cpu_refuses_the_precisions_of_gpus(tmp_path, precision):
+    program = text_file(tmp_path / "m.pir", CASTS)
+    command = [PIRC, "compile", program, "-o", tmp_path / "m.o", "--precision", precision]
+    assert "a CPU takes fp32 or bf16" in refusal(*command, status=2)

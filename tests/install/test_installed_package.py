@@ -94,13 +94,15 @@ def test_every_argument_reaches_pirc(prefix, samples):
     lines = """
     pirc_add_model(my-model MODEL digits/legacy/inference.pdmodel NAME first_layer DEVICE cpu
       PARAMS digits/legacy SHAPE "image=[B,1,H,W]" ASSUME "B % 4 == 0" "H <= 64"
-      OUTPUTS conv2d_0.tmp_0 CPU x86-64 x86-64-v3 WEIGHTS external OPTIONS --dump-ir dumps)
+      OUTPUTS conv2d_0.tmp_0 CPU x86-64 x86-64-v3 PRECISION bf16 WEIGHTS external
+      OPTIONS --dump-ir dumps)
     file(GENERATE OUTPUT where CONTENT $<TARGET_PROPERTY:my-model,PIRC_WEIGHTS_FILE>)
     """
     run(*configuring(prefix, samples, lines))
     report = run("cmake", "--build", samples / "build")
     for text in ("first_layer_model", "[B, 12, H, W]", "B % 4 == 0", "64", "x86-64-v3, x86-64\n"):
         assert text in report
+    assert "bfloat16" in report
     assert os.path.getsize((samples / "build/where").read_text()) > 0
     assert list((samples / "dumps").glob("*.pir"))
 

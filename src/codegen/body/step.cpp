@@ -96,7 +96,7 @@ void addWork(Step& step, const Operation& kernel, std::span<const View> views) {
     }
   } else {
     const Contraction contraction(kernel, body, views);
-    step.kind += prefixFor(contraction.types) + kindOf(contraction, *body.contraction);
+    step.kind += prefixFor(contraction.roundedTypes()) + kindOf(contraction, *body.contraction);
     step.flops = step.flops + 2 * kernel.result()->type.count() * contraction.products();
   }
 }

@@ -62,9 +62,8 @@ bool suitsNarrowSchedule(const Operation& op) {
 bool gainsFromRounding(const Operation& op, const SymbolValues& typical) {
   // A picture's few channels would not fill the pairs of a dot product.
   constexpr double kLeastDepth = 8;
-  // With fewer products for each result, the epilogue and the stores take most of the time. With
-  // fewer for each input, so does packing it.
-  constexpr double kLeastProducts = 32, kLeastUses = 24;
+  // With fewer for each result, the epilogue and the stores take most of the time.
+  constexpr double kLeastProducts = 16;
   // Reading a weight takes as long as so many uses of it.
   constexpr double kReadCost = 8;
   // About 4 microseconds.
@@ -76,7 +75,7 @@ bool gainsFromRounding(const Operation& op, const SymbolValues& typical) {
   const bool isConstant = definedBy(op.operand(1), prim::kConstant) != nullptr;
   const double weights = sizes.matrices * sizes.taps * sizes.depth * sizes.columns;
   return sizes.depth >= kLeastDepth && sizes.depth * sizes.taps >= kLeastProducts &&
-         sizes.columns * sizes.taps >= kLeastUses &&
+
          weights * std::max(sizes.rows, kReadCost) >= kLeastWork &&
          (isConstant || sizes.rows >= kLeastRowsToInterleave);
 }

@@ -1,9 +1,9 @@
 pirc_library(
   SOURCES
-    assign_layouts.cpp collectives.cpp complete_control_flow.cpp copies.cpp decompose.cpp
-    eliminate.cpp fold_constants.cpp fold_scales.cpp fuse.cpp fusion_plan.cpp kernel_groups.cpp
-    lower_conv_transpose.cpp merge_matmuls.cpp narrow_factors.cpp narrow_kernel.cpp
-    narrow_storage.cpp pack_weights.cpp recognize_attention.cpp simplify.cpp split_reductions.cpp
-    update_state_in_place.cpp widen_late.cpp
-    merge_scales.cpp quantize_levels.cpp
+    assign_layouts.cpp collectives.cpp complete_control_flow.cpp copies.cpp cpu_storage.cpp
+    decompose.cpp eliminate.cpp fold_constants.cpp fold_scales.cpp fuse.cpp fusion_plan.cpp
+    kernel_groups.cpp lower_conv_transpose.cpp merge_matmuls.cpp merge_scales.cpp narrow_factors.cpp
+    narrow_kernel.cpp narrow_storage.cpp pack_weights.cpp quantize_levels.cpp
+    recognize_attention.cpp simplify.cpp split_reductions.cpp update_state_in_place.cpp
+    widen_late.cpp
   USES analysis)

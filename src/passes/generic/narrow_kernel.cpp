@@ -33,7 +33,7 @@ class KernelNarrower {
       Value* argument = body.arguments()[i];
       if (argument->type.dtype != kernel.operand(i)->type.dtype) retype(argument);
     }
-    if (body.begin()->is(kKernelOp)) return adaptChain(kernel, body);
+    if (body.begin()->is(kKernelOp)) return adaptStages(body);
     for (Operation* op : body.snapshot()) {
       if (op->is(kYieldOp)) {
         convertOperand(*op, 0, kernel.result()->type.dtype);
@@ -51,19 +51,9 @@ class KernelNarrower {
     narrowed_.insert(value);
   }
 
-  // What the stages pass to one another stays float32.
-  void adaptChain(const Operation& chain, Block& body) {
-    Value* result = body.back().operand(0);
-    if (result->type.dtype != chain.result()->type.dtype) retypeWithParts(result);
-    for (Operation& op : body) {
+  void adaptStages(Block& chain) {
+    for (Operation& op : chain) {
       if (op.is(kKernelOp)) KernelNarrower(program_, narrow_).run(op);
-    }
-  }
-
-  void retypeWithParts(Value* value) {
-    retype(value);
-    if (const Operation* concat = definedBy(value, prim::kConcat)) {
-      for (Value* part : concat->operands()) retypeWithParts(part);
     }
   }
 

@@ -10,7 +10,8 @@ void setElementType(Value& value, DType dtype);
 
 // Some of the kernel's operands, and perhaps its result, were float32 and are now `narrow`. Makes
 // its body agree. Elements are moved as they are stored, and contractions read them
-// so. All other arithmetic stays in float32.
+// so. All other arithmetic stays in float32. In a chain, the stages' results have their types
+// already.
 void narrowKernel(Program& program, Operation& kernel, DType narrow);
 
 // Inserts before `next` a kernel that converts `value`, and keeps its layout.

@@ -2,7 +2,6 @@
 #include <ranges>
 
 #include "analysis/narrow_values.h"
-#include "analysis/typical_sizes.h"
 #include "analysis/weights.h"
 #include "ops/blocks.h"
 #include "ops/builtin.h"
@@ -14,8 +13,7 @@
 #include "ops/linear_call.h"
 #include "ops/prim/attention.h"
 #include "ops/prim/recurrence.h"
-#include "ops/prim/rounded_factors.h"
-#include "ops/prim/winograd.h"
+#include "passes/generic/cpu_storage.h"
 #include "passes/generic/narrow_kernel.h"
 #include "passes/generic/passes.h"
 #include "support/text.h"
@@ -84,24 +82,6 @@ bool holdsRecurrentWeights(const Operation& kernel, const Value* argument) {
          argumentBehind(prim::Recurrence(*composite).weights) == argument;
 }
 
-// Whether a CPU's kernel for some reader is fast only on float32: a composite's, or that of a dense
-// contraction that neither rounds nor transforms it.
-bool cpuNeedsFloat32(const Value* value) {
-  return std::ranges::any_of(value->users(), [&](const Operation* user) {
-    if (prim::isContraction(*user)) {
-      const bool widensLeft = user->is(prim::kDepthwiseConv) || user->is(prim::kWinogradConv) ||
-                              prim::roundsLeft(*user);
-      return !widensLeft || contains(std::span(user->operands()).subspan(1), value);
-    }
-    if (!user->is(kKernelOp)) return false;
-    if (compositeIn(*user) != nullptr) return true;
-    const Values& arguments = kernelBody(*user).arguments();
-    return std::ranges::any_of(arguments, [&](const Value* argument) {
-      return user->operand(*operandPosition(*user, argument)) == value && cpuNeedsFloat32(argument);
-    });
-  });
-}
-
 // The values that share memory, through views, concats and updates in place, and so one type.
 class SharedMemory {
  public:
@@ -127,8 +107,9 @@ class StorageNarrower {
       : program_(program),
         target_(target),
         narrow_(factorTypeOf(target.precision)),
-        values_(program.body(), target),
-        typical_(typicalSizes(program)) {}
+        values_(program.body(), target) {
+    if (target.isCpu()) cpu_.emplace(program, target);
+  }
 
   void run() {
     collect(program_.body());
@@ -158,9 +139,18 @@ class StorageNarrower {
         const Value* bias = op.operand(call->Bias);
         if (definedBy(bias, prim::kConstant) == nullptr) memory_.join(op.result(), bias);
         if (call->hasAddend) memory_.join(op.result(), op.operand(call->Addend));
+      } else if (op.is(kKernelOp) && kernelBody(op).begin()->is(kKernelOp)) {
+        collectChain(op);
       }
       for (Block* inner : blocksOf(op)) collect(*inner);
     }
+  }
+
+  void collectChain(Operation& chain) {
+    Block& body = chain.regions.front().front();
+    collect(body);
+    for (const Operation& op : body) chained_.insert(op.results().begin(), op.results().end());
+    memory_.join(chain.result(), body.back().operand(0));
   }
 
   // Whether it can be written in either type.
@@ -174,30 +164,25 @@ class StorageNarrower {
                                 : !accumulatesInMemory(*op);
   }
 
-  // A CPU's tiles read the second-level cache as fast as they can multiply. A tensor stays there if
-  // it leaves room for the one that is computed from it, and for the weights.
-  bool isLarge(const Value* value) const {
-    if (isSmall(value)) return false;
-    if (!target_.isCpu()) return true;
-    double bytes = sizeof(float);
-    for (const DimExpr size : value->type.shape) {
-      bytes *= static_cast<double>(evaluate(size, typical_));
-    }
-    return 2 * bytes > static_cast<double>(target_.caches().residentInputBytes());
+  bool mayBeNarrow(const Value* value) const {
+    return isComputedHere(value) && values_.isInRange(value) && !values_.isSensitive(value) &&
+           !(cpu_ && CpuStorage::needsFloat32(value));
   }
 
   void retypeBuffers() {
-    std::unordered_set<const Value*> wide, large;
+    std::unordered_set<const Value*> wide, large, readUnrounded;
     for (const Value* value : stored_) {
-      if (!isComputedHere(value) || !values_.isInRange(value) || values_.isSensitive(value) ||
-          (target_.isCpu() && cpuNeedsFloat32(value))) {
-        wide.insert(memory_.rootOf(value));
+      const Value* root = memory_.rootOf(value);
+      if (!mayBeNarrow(value)) wide.insert(root);
+      if (!isSmall(value) && (!cpu_ || (!chained_.contains(value) && cpu_->outgrowsCache(value)))) {
+        large.insert(root);
       }
-      if (isLarge(value)) large.insert(memory_.rootOf(value));
+      if (!cpu_ || !cpu_->isRoundedByReaders(value)) readUnrounded.insert(root);
     }
     for (Value* value : stored_) {
       const Value* root = memory_.rootOf(value);
-      if (large.contains(root) && !wide.contains(root)) setElementType(*value, narrow_);
+      const bool gains = large.contains(root) || !readUnrounded.contains(root);
+      if (gains && !wide.contains(root)) setElementType(*value, narrow_);
     }
   }
 
@@ -207,8 +192,9 @@ class StorageNarrower {
   bool wantsCopy(const Operation& kernel, size_t index) const {
     const Value* operand = kernel.operand(index);
     if (!isFloat32(operand) || operand == updatedOperand(kernel)) return false;
-    if (target_.isCpu()) {
-      return values_.isTable(operand) && !values_.isSensitive(operand) && !cpuNeedsFloat32(operand);
+    if (cpu_) {
+      return values_.isTable(operand) && !values_.isSensitive(operand) &&
+             !CpuStorage::needsFloat32(operand);
     }
     const Value* argument = kernelBody(kernel).arguments()[index];
     if (isWeightMatrix(operand) && holdsRecurrentWeights(kernel, argument)) return true;
@@ -337,9 +323,10 @@ class StorageNarrower {
   const Target& target_;
   DType narrow_;
   NarrowValues values_;
-  SymbolValues typical_;
-  // The float32 values outside the kernels.
+  std::optional<CpuStorage> cpu_;
+  // The float32 values between kernels, and those among them that exist only a band at a time.
   Values stored_;
+  std::unordered_set<const Value*> chained_;
   SharedMemory memory_;
   ValueMap copies_;
   // For each depth of nesting, the op that `readCopies` is at; and the depth of each value.

@@ -82,8 +82,7 @@ void outline(Program& program);
 
 // Where the target's precision has 16 bits, stores activations and the weights of contractions and
 // tables in that type, as far as analysis/narrow_values.h allows. On a CPU, `roundFactors` has
-// seen to the weights, and only activations that outgrow the cache gain. Assumes kernels and
-// chains.
+// seen to the weights, and cpu_storage.h says which activations gain. Assumes kernels.
 //   kernel(x) {relu(matmul(x, w))}  ->  kernel(x) {cast(relu(matmul(x, w) {accumulator}))}
 void narrowStorage(Program& program, const Target& target);
 
