@@ -39,9 +39,23 @@ Value* joinIndexMaps(Program& program, Operation& op) {
   return prim::transpose(source, order).value();
 }
 
+// A size that IR text states may print like the size in a type, and still not be the same DimExpr.
+Attribute withSimplestSizes(const Attribute& attribute, const ShapeContext& shapes) {
+  if (attribute.is<DimExpr>()) return shapes.simplify(attribute.asDim());
+  if (!attribute.is<Attribute::List>()) return attribute;
+  return mapTo(attribute.asList(),
+               [&](const Attribute& item) { return withSimplestSizes(item, shapes); });
+}
+
 }  // namespace
 
 void simplify(Program& program) {
+  forEachBlock(program, [&](Block& block) {
+    for (Operation& op : block) {
+      if (!op.info().has(Trait::Pure)) continue;
+      for (auto& [name, value] : op.attributes) value = withSimplestSizes(value, program.shapes);
+    }
+  });
   rewriteEverywhere(program, {dropIdentity, std::bind_front(joinIndexMaps, std::ref(program))});
 }
 
