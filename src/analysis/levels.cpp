@@ -3,9 +3,51 @@
 #include <cmath>
 
 #include "ops/prim.h"
+#include "ops/prim/round_to_levels.h"
 #include "support/text.h"
 
 namespace pirc {
+namespace {
+
+// Whether the bounds just before a `prim.quantize` keep its levels from 0 to 127.
+bool roundsToSevenBits(const Value* source, DType dtype) {
+  const auto boundOf = [](const Value* value, ScalarOp kind) {
+    const std::optional<Adjustment> step = Adjustment::of(value);
+    return step && step->kind == kind && step->isConstant() && step->isFinite() ? step
+                                                                                : std::nullopt;
+  };
+  const std::optional<Adjustment> high = boundOf(source, ScalarOp::Min);
+  if (dtype == DType::UInt8) {
+    return high && !high->isLearned() && std::ranges::max(high->values()) <= INT8_MAX;
+  }
+  if (high && std::ranges::min(high->values()) < 0) return false;
+  // On the other side it would let a NaN through, to the lowest level.
+  const std::optional<Adjustment> low = boundOf(high ? high->input() : source, ScalarOp::Max);
+  return low && low->side == 1 && !low->isLearned() && std::ranges::min(low->values()) >= 0;
+}
+
+// `budget` is how many more ops it may look at.
+bool hasSevenBitsWithin(const Value* levels, const ShapeContext& shapes, int& budget) {
+  const Operation* op = levels->definingOp();
+  if (op == nullptr || !isByte(levels->type.dtype) || --budget < 0) return false;
+  if (op->is(prim::kConstant)) {
+    const auto isSmall = [](char byte) { return static_cast<uint8_t>(byte) <= INT8_MAX; };
+    return !prim::isLearned(*op) && std::ranges::all_of(prim::constantValue(*op).bytes(), isSmall);
+  }
+  if (const auto quantization = prim::Quantization::of(op)) {
+    return roundsToSevenBits(quantization->source, levels->type.dtype);
+  }
+  if (prim::isReduction(*op) && !isFullMaxPool(*op, shapes)) return false;
+  const std::optional<ScalarOp> scalarOp = prim::scalarOpOf(op);
+  const size_t sources =
+      scalarOp == ScalarOp::Cast || scalarOp == ScalarOp::Copy ? 1 : copiedOperands(*op);
+  return sources > 0 &&
+         std::ranges::all_of(std::span(op->operands()).first(sources), [&](const Value* source) {
+           return hasSevenBitsWithin(source, shapes, budget);
+         });
+}
+
+}  // namespace
 
 bool isQuantized(const Program& program) {
   bool found = false;
@@ -109,6 +151,17 @@ bool isFullMaxPool(const Operation& op, const ShapeContext& shapes) {
     return isPositive(input) && isPositive(window.size) && isPositive(window.step) &&
            isPositive(window.end(0)) && isPositive(input - window.begin(window.count - 1));
   });
+}
+
+size_t copiedOperands(const Operation& op) {
+  if (op.is(prim::kConcat) || op.is(prim::kUpdateSlice)) return op.operands().size();
+  const bool picks = prim::isReduction(op) && prim::combinerOf(op) == ScalarOp::Max;
+  return picks || op.is(prim::kGather) || op.find<IndexMap>() != nullptr ? 1 : 0;
+}
+
+bool hasSevenBits(const Value* levels, const ShapeContext& shapes) {
+  int budget = 100;
+  return hasSevenBitsWithin(levels, shapes, budget);
 }
 
 }  // namespace pirc

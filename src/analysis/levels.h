@@ -53,5 +53,11 @@ struct Dequantized {
 
 // Whether the op is a max pool in which every window holds an element.
 bool isFullMaxPool(const Operation& op, const ShapeContext& shapes);
+// How many of its first operands an op only picks its elements from, as a concat or a max pool
+// does.
+size_t copiedOperands(const Operation& op);
+
+// Whether 8-bit levels lie from 0 to 127, whatever the weights are, as Paddle's do after a relu.
+bool hasSevenBits(const Value* levels, const ShapeContext& shapes);
 
 }  // namespace pirc

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "analysis/intervals.h"
+#include "analysis/levels.h"
 #include "ops/blocks.h"
 #include "ops/contractions.h"
 #include "ops/prim.h"
@@ -12,36 +12,10 @@ namespace {
 
 using namespace prim;
 
-// As far as the last few ops before it tell.
-RealInterval boundsOf(const Value* value, int steps = 12) {
-  const Operation* op = value->definingOp();
-  if (op == nullptr || steps == 0) return {};
-  const auto before = [&](const Value* operand) { return boundsOf(operand, steps - 1); };
-  if (op->is(kConstant))
-    return isLearned(*op) ? RealInterval() : RealInterval::of(constantValue(*op));
-  if (op->find<IndexMap>() != nullptr || op->is(kGather) ||
-      (op->is(kWindowReduce) && combinerOf(*op) == ScalarOp::Max)) {
-    return before(op->operand(0));
-  }
-  if (op->is(kConcat)) {
-    RealInterval all = before(op->operand(0));
-    for (const Value* part : std::span(op->operands()).subspan(1)) all = all.joined(before(part));
-    return all;
-  }
-  const std::optional<ScalarOp> scalarOp = scalarOpOf(op);
-  if (scalarOp == ScalarOp::Quantize) {
-    return {0, std::max(std::rint(before(op->operand(0)).high), 0.0)};
-  }
-  // These bound a value exactly, in any type.
-  if (scalarOp != ScalarOp::Min && scalarOp != ScalarOp::Max && scalarOp != ScalarOp::Copy)
-    return {};
-  return intervalOf(*scalarOp, mapTo(op->operands(), before));
-}
-
-bool hasSevenBitInput(const Operation& op) {
+bool hasSevenBitInput(const Operation& op, const ShapeContext& shapes) {
   const Value* padding = paddingOf(op);
-  return boundsOf(op.operand(0)).high <= INT8_MAX &&
-         (padding == nullptr || boundsOf(padding).high <= INT8_MAX);
+  return hasSevenBits(op.operand(0), shapes) &&
+         (padding == nullptr || hasSevenBits(padding, shapes));
 }
 
 bool hasSmallWeightPairs(const Operation& op) {
@@ -66,7 +40,7 @@ void markSmallPairs(Program& program) {
           Packing::of(op).layout.interleave == 1) {
         continue;
       }
-      if (hasSevenBitInput(op)) {
+      if (hasSevenBitInput(op, program.shapes)) {
         promiseSmallPairs(op);
       } else {
         others.push_back(&op);

@@ -5,7 +5,6 @@
 #include "ops/blocks.h"
 #include "ops/contractions.h"
 #include "ops/prim.h"
-#include "ops/prim/round_to_levels.h"
 #include "passes/cpu/integers.h"
 #include "passes/generic/passes.h"
 #include "support/text.h"
@@ -24,40 +23,6 @@ constexpr int kTopBit = 128;
 
 DType otherSign(DType dtype) { return dtype == DType::Int8 ? DType::UInt8 : DType::Int8; }
 
-// How many of its first operands an op only copies elements from. Flipping their top bits keeps
-// their order, so a max pool counts.
-size_t copiedOperands(const Operation& op) {
-  if (op.is(kConcat) || op.is(kUpdateSlice)) return op.operands().size();
-  const bool picks = isReduction(op) && combinerOf(op) == ScalarOp::Max;
-  return picks || op.is(kGather) || op.find<IndexMap>() != nullptr ? 1 : 0;
-}
-
-// Whether they are signed levels that were bounded at 0, as by a relu, whatever the weights are.
-bool isNeverNegative(const Value* levels, const ShapeContext& shapes, int steps = 8) {
-  const Operation* op = levels->definingOp();
-  if (op == nullptr) return false;
-  // An earlier layer has had their sign changed.
-  if (scalarOpOf(op) == ScalarOp::Cast && isByte(op->operand(0)->type.dtype)) {
-    return isNeverNegative(op->operand(0), shapes, steps);
-  }
-  if (const size_t copied = copiedOperands(*op)) {
-    const auto isKnown = [&](const Value* source) {
-      return isNeverNegative(source, shapes, steps - 1);
-    };
-    return steps > 0 && (!isReduction(*op) || isFullMaxPool(*op, shapes)) &&
-           std::ranges::all_of(std::span(op->operands()).first(copied), isKnown);
-  }
-  const std::optional<Quantization> quantization = Quantization::of(op);
-  if (!quantization || levels->type.dtype != DType::Int8) return false;
-  const auto isFrom0 = [](const std::optional<Adjustment>& step, ScalarOp kind) {
-    return step && step->kind == kind && step->isConstant() &&
-           std::ranges::all_of(step->values(), [](double x) { return x >= 0; });
-  };
-  std::optional<Adjustment> step = Adjustment::of(quantization->source);
-  if (isFrom0(step, ScalarOp::Min)) step = Adjustment::of(step->input());
-  return isFrom0(step, ScalarOp::Max) && step->side == 1 && !step->isLearned();
-}
-
 // Gives levels the other sign. Those that both types hold keep their bits. For others the top bit
 // is flipped, which moves them by 128.
 class SignChange {
@@ -65,7 +30,7 @@ class SignChange {
   SignChange(Program& program, bool flips) : program_(program), flips_(flips) {}
 
   // It happens in the op that makes the levels, so that they are stored just once. Their other
-  // readers change them back.
+  // readers change them back. Either change keeps their order, so it passes through a max pool.
   Value* of(Value* levels, Operation& reader) const {
     if (Value* before = undone(levels)) return before;
     Operation* op = levels->definingOp();
@@ -225,7 +190,7 @@ Value* multiplyInIntegers(Program& program, DType wanted, Operation& op) {
   Ints points = left.zeroPoints().value_or(Ints{0});
   bool hasPoints = !left.steps.empty();
   if (given != wanted) {
-    const bool flips = hasPoints || !isNeverNegative(levels, program.shapes);
+    const bool flips = hasPoints || !hasSevenBits(levels, program.shapes);
     levels = SignChange(program, flips).of(levels, op);
     for (int64_t& point : points) point += !flips ? 0 : given == DType::Int8 ? kTopBit : -kTopBit;
     hasPoints |= flips;

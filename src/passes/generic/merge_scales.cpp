@@ -33,9 +33,8 @@ struct Coefficient {
   bool is(double number) const {
     return !isLearned && all([&](double x) { return x == number; });
   }
-  // Subnormal floats count as 0.
   bool fitsFloat32() const {
-    return all([](double x) { return x == 0 || std::isnormal(static_cast<float>(x)); });
+    return all([](double x) { return std::abs(x) <= std::numeric_limits<float>::max(); });
   }
 
   std::vector<double> values;
@@ -109,6 +108,18 @@ bool comesFromLevels(const Value* value) {
   return scalarOpOf(op) == ScalarOp::Cast && isByte(op->operand(0)->type.dtype);
 }
 
+// Whether such a value comes shortly before it.
+bool followsLevels(const Value* value, int depth = 6) {
+  if (comesFromLevels(value)) return true;
+  const Operation* op = value->definingOp();
+  const bool isArithmetic =
+      isSumOrDifference(op) || scalarOpOf(op) == ScalarOp::Mul || scalarOpOf(op) == ScalarOp::Div;
+  return depth > 0 && isArithmetic &&
+         std::ranges::any_of(op->operands(), [&](const Value* operand) {
+           return followsLevels(operand, depth - 1);
+         });
+}
+
 // Whether no input makes it infinite.
 bool staysFinite(const ScaledTerm& term) {
   constexpr double kHuge = 1e20;
@@ -152,8 +163,8 @@ class ScaleMerger {
   Value* mergeArithmetic() {
     LinearForm form;
     collect({last_.result()}, form);
-    const auto isQuantized = [&](const ScaledTerm& term) { return followsLevels(term.value); };
-    if (std::ranges::none_of(form.terms, isQuantized)) return nullptr;
+    const auto isAfterLevels = [](const ScaledTerm& term) { return followsLevels(term.value); };
+    if (std::ranges::none_of(form.terms, isAfterLevels)) return nullptr;
     int ops = static_cast<int>(form.terms.size()) - (form.shift.is(0) ? 1 : 0);
     for (const ScaledTerm& term : form.terms) {
       if (hardSwishFor(term)) {
@@ -214,17 +225,6 @@ class ScaleMerger {
            });
   }
 
-  bool followsLevels(const Value* value, int depth = 6) {
-    const Operation* op = value->definingOp();
-    if (comesFromLevels(value)) return true;
-    return depth > 0 &&
-           (isSumOrDifference(op) || scalarOpOf(op) == ScalarOp::Mul ||
-            scalarOpOf(op) == ScalarOp::Div) &&
-           std::ranges::any_of(op->operands(), [&](const Value* operand) {
-             return followsLevels(operand, depth - 1);
-           });
-  }
-
   void collect(ScaledTerm term, LinearForm& form) {
     while (const std::optional<Adjustment> step = ownStep(term.value)) {
       if (!absorb(*step, term, form.shift)) break;
@@ -242,7 +242,8 @@ class ScaleMerger {
     collect({op->operand(1), times(term.scale, scalarOpOf(op) == ScalarOp::Sub ? -1 : 1)}, form);
   }
 
-  // Stops early at `until`.
+  // Takes in the steps before a value, but none before `until`. If it `isRounded`, its last scale
+  // is the rounding's own.
   ClampedTerm peelClamps(Value* value, bool isRounded, const Value* until = nullptr) {
     ClampedTerm result = {{value}};
     auto& [term, shift, low, high, dropsNan] = result;

@@ -1,5 +1,6 @@
 // RUN: pirc opt %s --passes decompose,fold-constants,narrow-factors,use-integers --triple x86_64-linux-gnu | FileCheck %s --check-prefixes=CHECK,X86
 // RUN: pirc opt %s --passes decompose,fold-constants,narrow-factors,use-integers --triple aarch64-linux-gnu | FileCheck %s --check-prefixes=CHECK,ARM
+// RUN: pirc opt %s --passes decompose,fold-constants,narrow-factors,use-integers,pack-weights,fold-constants,mark-small-pairs --cpu x86-64-v3 | FileCheck %s --check-prefix=PAIRS
 // RUN: pirc opt %s --passes decompose,fold-constants,narrow-factors,use-integers,fuse,round-in-floats --triple x86_64-linux-gnu | FileCheck %s --check-prefix=FUSED
 pir 1
 program(%x: float32[N, 2, 4], %rows: float32[N, 2]) {
@@ -31,10 +32,11 @@ program(%x: float32[N, 2, 4], %rows: float32[N, 2]) {
   // CHECK-NOT: prim.xor
   // CHECK: prim.matmul({{.*}}accumulator = int32
   // CHECK-NEXT: %c = prim.cast(
+  // PAIRS: prim.packed_matmul({{.*}}small_pairs = true
   %positive = pd_op.relu(%rows)
   %signed = prim.quantize(%positive) {dtype = int8}
   %row = prim.cast(%signed) {dtype = float32}
-  %m = prim.constant() {value = dense<int8[2, 1]>[1, 2], learned = true}
+  %m = prim.constant() {value = dense<int8[2, 1]>[127, 127], learned = true}
   %matrix = prim.cast(%m) {dtype = float32}
   %c = prim.matmul(%row, %matrix)
 
