@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "analysis/stems.h"
 #include "ops/composite.h"
 #include "ops/contractions.h"
 #include "ops/prim.h"
@@ -40,7 +41,8 @@ std::string whyItStaysFloat(const Operation& contraction) {
   } else {
     const prim::ConvGeometry geometry = prim::ConvGeometry::of(contraction);
     if (product(geometry.sizes) == 1 && weights.count() < kSmallWeights) return tooSmall;
-    if (geometry.groups == 1 && shape[contraction.is(prim::kConv) ? 1 : 0] <= kFewChannels) {
+    if (contraction.is(prim::kConv) ? isSmallStem(contraction)
+                                    : geometry.groups == 1 && shape[0] <= kFewChannels) {
       return "too few input channels to gain";
     }
   }

@@ -33,6 +33,8 @@ LAYERS = {
     "pointwise": Layer(24, 70),
     "odd_depth": Layer(18, 3),
     "strided": Layer(40, 24, taps=3, stride=2),
+    "stem": Layer(3, 20, taps=7, stride=2),
+    "shallow": Layer(8, 9, taps=2),
     "grouped": Layer(22, 38, taps=3, dilation=2, groups=2),
     "sliced_by_taps": Layer(264, 20, taps=3, dilation=3),
     "sliced_within_a_tap": Layer(CHANNELS - 2, 290, taps=0),

@@ -2,6 +2,7 @@
 // input a convolution reads z, so the constant is the same at the border. Both sums may wrap around
 // in int32, as long as their difference does not.
 #include "analysis/levels.h"
+#include "analysis/stems.h"
 #include "ops/blocks.h"
 #include "ops/contractions.h"
 #include "ops/prim.h"
@@ -216,11 +217,7 @@ std::string_view obstacleToIntegers(const Operation& op) {
     return "its weights have a zero point or a scale along the depth, or a threshold needs its "
            "result exactly";
   }
-  // A dot product would be mostly padding, and a picture's planes are read where they lie.
-  constexpr int64_t kFewInputs = 4;
-  if (op.is(kConv) && groupsOf(op) == 1 && depthOf(op) <= kFewInputs) {
-    return "it has so few input channels that floats are faster";
-  }
+  if (isSmallStem(op)) return "it has so few input channels that floats are faster";
   if (op.operand(1)->type.count() == 0) return "it has no weights";
   if (!left) return "its input is not quantised to 8 bits";
   if (left->steps.size() > (left->zeroPoints() ? 1 : 0)) {

@@ -43,9 +43,12 @@ Tensor packConv(const Factors& factors, const ConvGeometry& geometry, const Pack
     const Tensor taps = rowMajor(moveAxis(dropAxes(filter, {1}), 0, -1));
     return depthwiseConv({copyAs(x, channelsLast(x.rank())), taps, accumulator, padding}, geometry);
   }
-  // A picture's few planes are read where they lie; many would thrash the cache.
+  // A picture's few planes are read where they lie, unless a dot product takes them together.
+  // Many would thrash the cache.
   constexpr int64_t kFewChannels = 4;
-  if (x.dim(1).range().max > kFewChannels) x = copyAs(x, channelsLast(x.rank()));
+  if (x.dim(1).range().max > kFewChannels || layout.interleave > 1) {
+    x = copyAs(x, channelsLast(x.rank()));
+  }
 
   Dims grouped = filter.shape();
   grouped[0] = floorDiv(grouped[0], geometry.groups);

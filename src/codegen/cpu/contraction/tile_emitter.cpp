@@ -383,8 +383,9 @@ std::vector<Point> Tile::results(const Contraction& contraction) const {
 Ref paddingFrom(loop::Builder& builder, const Contraction& contraction, DimExpr channel,
                 int64_t elements) {
   const DType dtype = contraction.types.left;
-  if (!contraction.paddingBuffer)
+  if (!contraction.paddingBuffer) {
     return builder.zeros(elements * static_cast<int64_t>(sizeOf(dtype)));
+  }
   return builder.pointer(
       builder.address(builder.buffer(*contraction.paddingBuffer), dtype, channel));
 }

@@ -27,7 +27,12 @@ class RowPacker {
     DimExpr begin, end, shift;
   };
   void forLines(const Chunk& chunk, const std::function<void(const Line&)>& body);
-  loop::Address source(const Point& pixel, DimExpr tap, DimExpr channel, int64_t count);
+  // Where one tap of a pixel reads, along each axis of the window. Taps count through all the axes.
+  Dims positionsOf(const Point& pixel, DimExpr tap);
+  loop::Address inputAt(const Point& pixel, const Dims& positions, DimExpr channel);
+  void packTap(const Point& pixel, DimExpr tap, DimExpr channel, int64_t count, loop::Address to);
+  int64_t neighbouringTaps() const;
+  void packNeighbours(const Point& pixel, DimExpr firstTap, loop::Address to);
   void copy(loop::Address from, loop::Address to, int64_t count);
 
   loop::Builder& builder_;
@@ -35,6 +40,8 @@ class RowPacker {
   const Contraction& contraction_;
   const Multiplier& multiplier_;
   loop::Ref rows_;
+  // Of the input as it is loaded, and as it is stored.
+  DType stored_, packed_;
   int lanes_;
 };
 
