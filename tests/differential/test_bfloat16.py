@@ -198,6 +198,22 @@ def test_winograd_reads_and_writes_bfloat16(tmp_path, depth, configuration):
     assert (np.abs(y - convolved(x, w)) <= 1e-4 * convolved(abs(x), abs(w))).all()
 
 
+def test_a_product_that_becomes_an_index_is_exact(tmp_path):
+    """Neither 257 nor 259 is a bfloat16."""
+    random = seeded("indices")
+    x, w = random.choice([0, 1, 257], (50, 40)), random.choice([0, 1, 259], (40, 32))
+    text = text_program(
+        f"%w = {constant(w, 'float32')}",
+        "%sums = prim.matmul(%x, %w)",
+        "%y = prim.cast(%sums) {dtype = int64}",
+        inputs="%x: float32[N, 40]",
+        outputs="%y",
+    )
+    program = text_file(tmp_path / "m.pir", text)
+    library = tool.compile_library(program, tmp_path, "znver4_schedule_bf16")
+    np.testing.assert_array_equal(run_guarded(library, [[x.astype("f")]])[0][0], x @ w)
+
+
 def test_state_keeps_all_its_digits(tmp_path):
     """Each run adds far less than the total's last place in bfloat16, and a layer then reads it."""
     random = seeded("state")

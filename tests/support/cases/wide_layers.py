@@ -4,7 +4,7 @@ import paddle
 import paddle.nn.functional as F
 
 from harness.building import conv_weight, linear_weight, weight
-from harness.case import Family, Input, one_of, uniform
+from harness.case import Family, Input, uniform
 from harness.compare import MODEL_TOLERANCE
 
 cases = Family(__name__, tolerance=MODEL_TOLERANCE)
@@ -71,9 +71,3 @@ def shared_weights(x):
 def boxes_far_from_the_origin(x, anchors):
     corners = linear(F.relu(linear(x, 64)), 32)[:, :4] + anchors
     return paddle.concat([corners, corners], 0) - paddle.concat([anchors, anchors], 0)
-
-
-@cases.case(Input("M,40", values=one_of(0, 1, 257, 1001)))
-def whole_numbers_that_become_indices(x):
-    """Neither the numbers nor the weights are bfloat16s."""
-    return paddle.matmul(x, weight(40, 32, values=one_of(0, 1, 259))).astype("int64")
