@@ -21,6 +21,7 @@ from ._interface import Constraint, TensorInfo
 from ._model import Model, load
 from ._options import Launch, RunOptions, World, launch
 from ._program import Program, assume
+from ._quantize import QuantizationReport, QuantizeOptions, quantize
 from ._state import read_state, write_state
 from ._tensor import Tensor, constant, data, output
 
@@ -40,6 +41,8 @@ __all__ = [
     "OutOfMemoryError",
     "PeerError",
     "Program",
+    "QuantizationReport",
+    "QuantizeOptions",
     "RunError",
     "RunOptions",
     "StateLostError",
@@ -60,6 +63,7 @@ __all__ = [
     "load",
     "ops",
     "output",
+    "quantize",
     "read_state",
     "while_loop",
     "write_state",

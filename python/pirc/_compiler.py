@@ -2,11 +2,13 @@
 
 import os
 import signal
-import subprocess
+import sys
 import tempfile
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -15,6 +17,7 @@ from ._errors import InputError, InternalError, UsageError
 from ._model import Model
 from ._options import FilePath, RunOptions, as_list, check_names, runtime_options
 from ._program import Program
+from ._progress import run_captured
 
 # Holds bin/pirc and, in an installed package, the C headers, the runtime and the CMake package.
 PREFIX = Path(__file__).parent
@@ -69,13 +72,16 @@ def export(model: Program | FilePath, output: FilePath, **options: Unpack[_Expor
 
 
 def _compile(model: Program | FilePath, output: FilePath, options: Mapping[str, Any]) -> None:
-    own = _flags_of("op_library", model.op_libraries) if isinstance(model, Program) else []
-    with _as_file(model) as file:
-        run_command("compile", file, {"output": output, **options}, "--quiet", *own)
+    with as_file(model) as file:
+        run_command("compile", file, {"output": output, **options}, "--quiet", *own_flags(model))
+
+
+def own_flags(model: Program | FilePath) -> list[str]:
+    return _flags_of("op_library", model.op_libraries) if isinstance(model, Program) else []
 
 
 @contextmanager
-def _as_file(model: Program | FilePath) -> Iterator[FilePath]:
+def as_file(model: Program | FilePath) -> Iterator[FilePath]:
     if not isinstance(model, Program):
         yield model
         return
@@ -96,22 +102,32 @@ def _flags_of(option: str, value: Any) -> list[str]:
     return [word for item in items for word in (f"--{option.replace('_', '-')}", item)]
 
 
-def run_command(command: str, model: FilePath, options: Mapping[str, Any], *switches: str) -> str:
+def _depth_of_caller() -> int:
+    """The `stacklevel` of the code that called this package."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return 1 + sum(
+        1
+        for _ in takewhile(lambda frame: frame.f_globals.get("__package__") == __package__, frames)
+    )
+
+
+def run_command(
+    command: str,
+    model: FilePath,
+    options: Mapping[str, Any],
+    *switches: str,
+    shows_progress: bool = False,
+) -> str:
     """Gives what the command prints, or raises its message."""
     given = {key: value for key, value in options.items() if value is not None}
     flags = [flag for key, value in given.items() for flag in _flags_of(key, value)]
-    result = subprocess.run(
-        [PREFIX / "bin/pirc", command, *switches, *flags, "--", model],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="backslashreplace",
-    )
-    message = result.stderr.strip()
+    words: list[FilePath] = [PREFIX / "bin/pirc", command, *switches, *flags, "--", model]
+    result = run_captured(words, shows_progress)
+    message = result.stderr.decode(errors="backslashreplace").strip()
     if result.returncode == 0:
         for line in message.splitlines():
-            warnings.warn(line.removeprefix("pirc: warning: "), stacklevel=4)
-        return result.stdout
+            warnings.warn(line.removeprefix("pirc: warning: "), stacklevel=_depth_of_caller())
+        return result.stdout.decode(errors="backslashreplace")
     if result.returncode < 0:
         message = f"the compiler ended early: {signal.strsignal(-result.returncode)}\n{message}"
     kind: Callable[[str], Exception] = {1: InputError, 2: UsageError}.get(

@@ -26,28 +26,31 @@ std::string whyItStaysFloat(const Operation& contraction) {
   if (constant == nullptr) return "the right factor is no float32 constant";
   if (prim::isPackedContraction(contraction)) return "the weights are packed already";
 
-  // A dot product takes 4 channels. Tiles have 8 columns or more, which a matmul would leave empty.
-  constexpr int64_t kFewChannels = 4, kFewColumns = 8;
+  // A dot product takes 4 channels, and sums of so few terms take less time than scaling them does.
+  constexpr int64_t kFewChannels = 4, kFewTerms = 8;
+  // A matmul with fewer takes less time than quantising its input does.
+  constexpr int64_t kFewestColumns = 8;
   // Smaller weights come from the cache, and on one pixel nothing else takes time.
   constexpr int64_t kSmallWeights = 1 << 16;
   // 255 * 127 times this fits in int32.
-  constexpr int64_t kDeepest = 1 << 16;
-  const Literal& weights = prim::constantValue(*constant);
-  const Ints& shape = weights.shape();
-  const char* const tooSmall = "too small to gain";
+  constexpr int64_t kMostTerms = 1 << 16;
+  const Ints& shape = prim::constantValue(*constant).shape();
+  const int64_t weights = elementCount(shape);
+  const int64_t outputs = *contraction.result()->type.shape[inputAxisOf(contraction)].constant();
+  bool gains = true;
   if (contraction.is(prim::kMatmul)) {
     if (shape.size() != 2) return "a batch of weight matrices";
-    if (shape[0] <= kFewChannels || shape[1] < kFewColumns) return tooSmall;
+    gains = shape[0] > kFewTerms && outputs >= kFewestColumns;
   } else {
     const prim::ConvGeometry geometry = prim::ConvGeometry::of(contraction);
-    if (product(geometry.sizes) == 1 && weights.count() < kSmallWeights) return tooSmall;
-    if (contraction.is(prim::kConv) ? isSmallStem(contraction)
-                                    : geometry.groups == 1 && shape[0] <= kFewChannels) {
+    const bool isThin = contraction.is(prim::kConv) ? isSmallStem(contraction) : shape[0] <= kFewChannels;
+    if (geometry.groups == 1 && (isThin || weights / outputs <= kFewTerms)) {
       return "too few input channels to gain";
     }
+    gains = product(geometry.sizes) != 1 || weights >= kSmallWeights;
   }
-  const int64_t outputs = *contraction.result()->type.shape[inputAxisOf(contraction)].constant();
-  return weights.count() / outputs > kDeepest ? "the sums could overflow int32" : "";
+  if (!gains) return "too small to gain";
+  return weights / outputs > kMostTerms ? "the sums could overflow int32" : "";
 }
 
 // Paddle's max pool ends in a maximum with the lowest float, which no level is below.

@@ -7,7 +7,7 @@
 
 namespace pirc {
 
-inline constexpr double kDefaultMaxError = 0.1;
+inline constexpr double kDefaultMaxError = 0.08;
 
 struct QuantizeOptions {
   ModelOptions model;

@@ -120,7 +120,9 @@ ChannelRanges::Headroom ChannelRanges::chooseHeadroom(const Sensitivity& sensiti
   Headroom best;
   double least = errorWith(best);
   for (float Headroom::* end : {&Headroom::high, &Headroom::low}) {
-    for (const float factor : {0.7F, 0.8F, 0.9F, 1.1F, 1.25F, 1.5F, 2.0F}) {
+    // None is below 1. The rare large values are the strokes on a page: narrowing the ranges by
+    // this same measure raised a text detector's error by a third.
+    for (const float factor : {1.1F, 1.25F, 1.5F, 2.0F}) {
       Headroom tried = best;
       tried.*end = factor;
       if (const double error = errorWith(tried); error < least) {

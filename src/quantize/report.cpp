@@ -62,7 +62,6 @@ std::string QuantizationReport::json() const {
     left.push_back({{"layer", location.str()}, {"reason", reason}});
   }
   const Json all = {{"error", error()},
-                    {"max_error", maxError},
                     {"errors", measured},
                     {"calibration_samples", calibrationSamples},
                     {"samples_set_aside", samplesSetAside},

@@ -20,19 +20,29 @@ class Search {
     }
   }
 
+  // The simulation proposes how many layers to leave, and the real program is the judge.
   SearchResult run(double maxError) {
-    // The simulation runs on fewer samples, so its goal follows how far the real error was off.
-    double goal = maxError;
-    for (size_t left = 0, leastStep = 1; left < order_.size(); leastStep *= 2) {
+    // Leaving `enough` is known to do, and leaving fewer than `least` is taken not to.
+    size_t least = 0, enough = order_.size();
+    Errors reached(measures_);
+    for (size_t left = 0, round = 0; left < enough; ++round) {
       auto [errors, bound] = check(leaving(left));
-      if (bound <= maxError) return {leaving(left), std::move(errors), harms_};
-      if (!simulation_) rankLayers();
-      constexpr double kMargin = 0.97;
-      if (std::isfinite(bound))
-        goal = kMargin * maxError * std::min(simulatedError(left) / bound, 1.0);
-      left = fewestToLeave(left + leastStep, goal);
+      if (bound <= maxError) {
+        enough = left;
+        reached = std::move(errors);
+      } else {
+        // The steps grow, in case the simulation's samples lack what makes the error.
+        least = left + (size_t{1} << round);
+      }
+      constexpr size_t kLastRefinement = 3;
+      if (bound > maxError && !simulation_) rankLayers();
+      if (least >= enough || (bound <= maxError && round >= kLastRefinement)) break;
+      // The goal follows how far the simulation was off here.
+      constexpr double kMargin = 0.95;
+      const double ratio = simulatedError(left) / bound;
+      left = fewestToLeave(least, enough, kMargin * maxError * (ratio > 0 ? ratio : 1));
     }
-    return {leaving(order_.size()), Errors(measures_), harms_};
+    return {leaving(enough), std::move(reached), harms_};
   }
 
  private:
@@ -115,8 +125,7 @@ class Search {
     return simulated_[left] = simulate({switches}, samplesFor(kLikelyTrials), stage)[0].bound();
   }
 
-  size_t fewestToLeave(size_t least, double goal) {
-    size_t enough = order_.size();
+  size_t fewestToLeave(size_t least, size_t enough, double goal) {
     while (least < enough) {
       const size_t middle = (least + enough) / 2;
       if (simulatedError(middle) <= goal) {

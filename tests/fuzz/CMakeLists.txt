@@ -1,6 +1,6 @@
 add_library(fuzzed_readers STATIC op_program.cpp readers.cpp)
 target_include_directories(fuzzed_readers PUBLIC .)
-target_link_libraries(fuzzed_readers PUBLIC pirc_runtime_internals)
+target_link_libraries(fuzzed_readers PUBLIC pirc_quantize_samples pirc_runtime_internals)
 target_compile_options(fuzzed_readers PRIVATE -O0)
 
 if(NOT PIRC_SANITIZER STREQUAL fuzzer)

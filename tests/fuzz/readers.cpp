@@ -10,6 +10,7 @@
 #include "ops/inference.h"
 #include "ops/paddle/registry.h"
 #include "passes/interface/edits.h"
+#include "quantize/samples/npz.h"
 #include "ranks/ring_table.h"
 #include "support/npy.h"
 #include "support/text.h"
@@ -97,6 +98,12 @@ void fuzzNpy(std::string_view bytes) {
   invariant(parseNpy(formatNpy(tensor)) == tensor, "a tensor does not read back");
 }
 
+void fuzzNpz(std::string_view bytes) {
+  // Within the fuzzer's memory.
+  constexpr uint64_t kLimit = 100'000'000;
+  parseNpz(bytes, kLimit);
+}
+
 // Each line is a flag: --shape if it has a bracket, and else --assume.
 void fuzzFlags(std::string_view bytes) {
   ModelOptions options;
@@ -154,6 +161,7 @@ const std::map<std::string, FuzzedReader>& fuzzedReaders() {
       {"legacy", allowingRefusal<fuzzProgram<FileKind::LegacyProgram>>},
       {"library", allowingRefusal<fuzzOpLibrary>},
       {"npy", allowingRefusal<fuzzNpy>},
+      {"npz", allowingRefusal<fuzzNpz>},
       {"op", allowingRefusal<fuzzOp>},
       {"rings", allowingRefusal<fuzzRingTable>},
       {"stage", allowingRefusal<fuzzStageMessage>},
