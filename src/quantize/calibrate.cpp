@@ -14,7 +14,7 @@
 namespace pirc::quantizer {
 namespace {
 
-constexpr std::string_view kActivationMark = "pirc quantize: activation ";
+constexpr std::string_view kPrintMark = "pirc quantize: ";
 
 PatchGeometry patchGeometryOf(const Operation& contraction) {
   if (!contraction.is(prim::kConv)) return {};
@@ -29,29 +29,34 @@ PatchGeometry patchGeometryOf(const Operation& contraction) {
   return geometry;
 }
 
+// A print's number is that of a source among the activations, or after those that of a layer.
 Program printingActivations(const Job& job) {
   ValueMap copies;
   Program program = copyOf(job.program, copies);
   const Graph graph = job.graph.in(copies);
-  std::multimap<const Value*, size_t> watched;
+  std::multimap<const Value*, size_t> sources;
   for (size_t i = 0; i < graph.activations.size(); ++i) {
-    if (graph.activations[i].isSource() || std::ranges::count(graph.layers, i, &Layer::input) > 0) {
-      watched.emplace(graph.activations[i].value, i);
-    }
+    if (graph.activations[i].isSource()) sources.emplace(graph.activations[i].value, i);
   }
+  const auto print = [&](const Activation& activation, size_t number, Operation& next) {
+    Builder builder(program, next);
+    builder.create("pd_op.print", {prim::moveAxis(builder(activation.value), activation.axis, -1)},
+                   {{"message", fmt::format("{}{}", kPrintMark, number)}, {"summarize", 0}});
+  };
   forEachBlock(program, [&](Block& block) {
     const Values* defined = &block.arguments();
-    for (Operation* next : block.snapshot()) {
+    for (Operation* op : block.snapshot()) {
       for (const Value* value : *defined) {
-        for (auto [entry, end] = watched.equal_range(value); entry != end; ++entry) {
-          const Activation& activation = graph.activations[entry->second];
-          Builder builder(program, *next);
-          builder.create(
-              "pd_op.print", {prim::moveAxis(builder(activation.value), activation.axis, -1)},
-              {{"message", fmt::format("{}{}", kActivationMark, entry->second)}, {"summarize", 0}});
+        for (auto [source, end] = sources.equal_range(value); source != end; ++source) {
+          print(graph.activations[source->second], source->second, *op);
         }
       }
-      defined = &next->results();
+      defined = &op->results();
+      if (!prim::isContraction(*op)) continue;
+      const auto layer = std::ranges::find(graph.layers, op->result(), &Layer::result);
+      if (layer == graph.layers.end()) continue;
+      print(graph.activations[layer->input],
+            graph.activations.size() + (layer - graph.layers.begin()), *op);
     }
   });
   return program;
@@ -101,30 +106,32 @@ class Calibrator {
   }
 
   void observe(std::string_view text, const pirc_tensor& tensor) {
-    const size_t mark = text.find(kActivationMark);
+    const size_t mark = text.find(kPrintMark);
     const std::span<const int64_t> shape(tensor.shape, tensor.rank);
     const std::span values(static_cast<const float*>(tensor.data), elementCount(shape));
     // The model may have prints of its own.
     if (mark == text.npos || values.empty()) return;
-    text.remove_prefix(mark + kActivationMark.size());
-    const size_t index = toNumber<size_t>(text.substr(0, text.find('\n'))).value();
-    if (graph_.activations.at(index).isSource()) ranges_[index].add(values, sample_);
+    text.remove_prefix(mark + kPrintMark.size());
+    const size_t number = toNumber<size_t>(text.substr(0, text.find('\n'))).value();
+    if (number < ranges_.size()) {
+      ranges_[number].add(values, sample_);
+    } else {
+      observeLayer(number - ranges_.size(), values, shape);
+    }
+  }
 
+  void observeLayer(size_t layer, std::span<const float> input, std::span<const int64_t> shape) {
     constexpr int64_t kPatches = 8192, kFewestPatches = 16, kMostPatches = 1024;
     const int64_t most =
         std::clamp(piecesOf(kPatches, sampleCount()), kFewestPatches, kMostPatches);
-    for (size_t i = 0; i < graph_.layers.size(); ++i) {
-      if (graph_.layers[i].input != index) continue;
-      const WeightMatrices& weights = weights_[i];
-      const int64_t patches = moments_[i].add(values.data(), shape, most);
-      // In the time that it takes to move an element, a core multiplies about this often.
-      constexpr double kMoveCost = 8;
-      const int64_t moved = std::ssize(values) + std::ssize(weights.elements) +
-                            patches * weights.groups * weights.rows;
-      result_.layers[i].cost +=
-          (static_cast<double>(patches) * std::ssize(weights.elements) + kMoveCost * moved) /
-          sampleCount();
-    }
+    const auto patches = static_cast<double>(moments_.at(layer).add(input.data(), shape, most));
+    const WeightMatrices& weights = weights_[layer];
+    // In the time that it takes to move an element, a core multiplies about this often.
+    constexpr double kMoveCost = 8;
+    const double moved =
+        input.size() + weights.elements.size() + patches * weights.groups * weights.rows;
+    result_.layers[layer].cost +=
+        (patches * weights.elements.size() + kMoveCost * moved) / sampleCount();
   }
 
   std::string obstacleTo(size_t layer) const {
@@ -150,15 +157,10 @@ class Calibrator {
         squares[channels[c]] += std::pow(gains[c], 2) / mean;
       }
     }
-    // So does a user that is no layer, and it takes all channels alike.
+    // So does a user that is no layer, such as a residual, which takes all channels alike.
     for (const Activation& activation : graph_.activations) {
-      const auto isLayer = [](const Operation* user) { return prim::isContraction(*user); };
-      const auto& users = activation.value->users();
-      const Activation& source = graph_.activations[activation.sources[0]];
-      if (source.keepsFloats || std::ranges::all_of(users, isLayer) ||
-          (users.size() == 1 && !source.producer)) {
+      if (!activation.hasOtherUsers || graph_.activations[activation.sources[0]].keepsFloats)
         continue;
-      }
       for (const int64_t channel : activation.channels) squares[channel] += 1;
     }
     return squares;

@@ -211,12 +211,19 @@ class GraphBuilder {
       if (layer != layers_.end() && graph_.layers[layer->second].input == index) continue;
       if (user->operand(0) == value && movesWithinChannels(*user, axis)) {
         activationOf(user->result(), axis);
-      } else if (!fusesOperands(*user)) {
+      } else if (!movesPart(*user, index)) {
+        graph_.activations[index].hasOtherUsers = true;
         for (const size_t source : graph_.activations[index].sources) {
-          graph_.activations[source].keepsFloats = true;
+          graph_.activations[source].keepsFloats |= !fusesOperands(*user);
         }
       }
     }
+  }
+
+  bool movesPart(const Operation& op, size_t part) const {
+    return std::ranges::any_of(graph_.activations, [&](const Activation& whole) {
+      return whole.value->definingOp() == &op && contains(whole.parts, part);
+    });
   }
 
   Graph graph_;

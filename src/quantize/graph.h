@@ -22,6 +22,8 @@ struct Activation {
   std::vector<size_t> sources;
   // The channels of all sources are numbered together. These are the numbers of its own.
   Ints channels;
+  // Whether an op uses it that neither multiplies nor moves it.
+  bool hasOtherUsers = false;
 
   // The rest is for a source, and covers all that comes from it.
   // The layers that multiply it.

@@ -41,19 +41,24 @@ class Dependence {
     return chosen_.contains(value) && !sizes_.hasAll(value->type.shape);
   }
 
-  // The last floats before `value` that follow the layers smoothly.
-  Values smoothSourcesOf(Value* value) const {
-    Values found, waiting = {value};
+  // The last floats before `value` that follow the layers smoothly. They are results of the user's
+  // ops, since the inside of one may mask scores by a threshold.
+  Values smoothSourcesOf(const Value* value) const {
+    Values found;
+    std::vector<const Value*> waiting;
+    if (affected_.contains(value)) waiting.push_back(value);
     ValueSet seen;
     while (!waiting.empty()) {
-      Value* next = waiting.back();
+      const Operation& reader = *waiting.back()->definingOp();
       waiting.pop_back();
-      if (!affected_.contains(next) || !seen.insert(next).second) continue;
-      if (isFloat(next->type.dtype) && !chosen_.contains(next)) {
-        const Operation* spread = definedBy(next, prim::kBroadcast);
-        found.push_back(spread != nullptr ? spread->operand(0) : next);
-      } else {
-        std::ranges::copy(valuesReadBy(*next->definingOp()), std::back_inserter(waiting));
+      for (Value* read : valuesReadBy(reader)) {
+        if (!affected_.contains(read) || !seen.insert(read).second) continue;
+        if (isFloat(read->type.dtype) && !chosen_.contains(read) &&
+            read->definingOp()->location != reader.location) {
+          found.push_back(read);
+        } else {
+          waiting.push_back(read);
+        }
       }
     }
     return found;
@@ -152,7 +157,9 @@ std::vector<Measure> appendMeasures(Program& program) {
     if (!isSelection) measures.push_back({name, i});
     if (isSelection || !isFloat(output->type.dtype)) {
       for (Value* source : dependence.smoothSourcesOf(output)) {
-        append(source, fmt::format("{}, before {}", source->definingOp()->location.str(), name));
+        const std::string op = source->definingOp()->location.str();
+        append(source, fmt::format("{}, before {}", op, name));
+        append(logitsOf(source), "the logits of " + op);
       }
     } else {
       append(logitsOf(output), "the logits of " + name);

@@ -112,7 +112,7 @@ BAD_SAMPLES = {
         archive_of(*((name, npy_of(IMAGES[0])) for name in ("image", "image.npy"))),
         "two arrays",
     ),
-    "vast": (stating_size(3_000_000_000), "more than the limit of 2.0 GB"),
+    "vast": (stating_size(3_000_000_000), "more than the limit of 2.00 GB"),
     "understated": (stating_size(200), "it is damaged"),
 }
 

@@ -12,6 +12,8 @@ from harness.guarded_run import run_guarded
 from harness.quantizable import MODELS, save_quantizable
 from harness.saved_program import reference_outputs
 
+FEW_CHANNELS = "too few input channels to gain"
+
 
 def inputs_of(shape, seed):
     return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
@@ -62,7 +64,7 @@ def quantized(tmp_path, paddles):
 def test_channels_of_very_different_sizes_all_go_through_in_int8(quantized):
     model = quantized("mobile")
     assert model.report["int8_layers"] == 4
-    assert model.reasons == ["too few input channels to gain"] + ["too small to gain"] * 2
+    assert model.reasons == [FEW_CHANNELS, "too small to gain", FEW_CHANNELS]
     assert 1e-3 < model.error() < 0.04
 
     aside = [
