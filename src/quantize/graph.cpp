@@ -43,7 +43,8 @@ std::string whyItStaysFloat(const Operation& contraction) {
     gains = shape[0] > kFewTerms && outputs >= kFewestColumns;
   } else {
     const prim::ConvGeometry geometry = prim::ConvGeometry::of(contraction);
-    const bool isThin = contraction.is(prim::kConv) ? isSmallStem(contraction) : shape[0] <= kFewChannels;
+    const bool isThin =
+        contraction.is(prim::kConv) ? isSmallStem(contraction) : shape[0] <= kFewChannels;
     if (geometry.groups == 1 && (isThin || weights / outputs <= kFewTerms)) {
       return "too few input channels to gain";
     }

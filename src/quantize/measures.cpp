@@ -183,19 +183,30 @@ std::unordered_set<const Operation*> measuredOps(const Program& program,
   return ops;
 }
 
-void Errors::add(std::span<const Literal> outputs, std::span<const Literal> expected) {
-  ++samples_;
-  for (size_t i = 0; i < measures_.size(); ++i) {
-    const size_t output = measures_[i].output;
-    const auto [error, size] = differenceOf(outputs[output], expected[output]);
-    Sums& sums = sums_[i];
-    sums.error += error;
-    sums.size += size;
-    sums.errorError += error * error;
-    sums.errorSize += error * size;
-    sums.sizeSize += size * size;
-    sums.areSquares = isFloat(expected[output].dtype());
+Errors::Errors(std::span<const Measure> measures, std::span<const Literal> outputs,
+               std::span<const Literal> expected)
+    : samples_(1) {
+  for (const Measure& measure : measures) {
+    const Literal& wanted = expected[measure.output];
+    const auto [error, size] = differenceOf(outputs[measure.output], wanted);
+    sums_.push_back(
+        {error, size, error * error, error * size, size * size, isFloat(wanted.dtype())});
   }
+}
+
+Errors& Errors::operator+=(const Errors& more) {
+  samples_ += more.samples_;
+  for (size_t i = 0; i < sums_.size(); ++i) {
+    Sums& sums = sums_[i];
+    const Sums& added = more.sums_[i];
+    sums.error += added.error;
+    sums.size += added.size;
+    sums.errorError += added.errorError;
+    sums.errorSize += added.errorSize;
+    sums.sizeSize += added.sizeSize;
+    sums.areSquares = added.areSquares;
+  }
+  return *this;
 }
 
 double Errors::errorOf(const Sums& sums, double standardErrors) const {
@@ -217,9 +228,11 @@ double Errors::worstWith(double standardErrors) const {
   return worst;
 }
 
-double Errors::summedSquares() const {
+double Errors::squaresIn(const Errors& whole) const {
   double total = 0;
-  for (const Sums& sums : sums_) total += std::pow(errorOf(sums, 0), 2);
+  for (size_t i = 0; i < sums_.size(); ++i) {
+    if (sums_[i].error > 0) total += sums_[i].error / whole.sums_[i].size;
+  }
   return total;
 }
 

@@ -30,18 +30,19 @@ std::unordered_set<const Operation*> measuredOps(const Program& program,
 // over that of all the expected values. That of integers is the share that differ.
 class Errors {
  public:
-  explicit Errors(std::span<const Measure> measures)
-      : measures_(measures), sums_(measures.size()) {}
+  explicit Errors(std::span<const Measure> measures) : sums_(measures.size()) {}
+  // Of one sample, from all its outputs.
+  Errors(std::span<const Measure> measures, std::span<const Literal> outputs,
+         std::span<const Literal> expected);
 
-  // All the outputs for one sample.
-  void add(std::span<const Literal> outputs, std::span<const Literal> expected);
+  Errors& operator+=(const Errors& more);
 
   double of(size_t measure) const { return errorOf(sums_[measure], 0); }
   double worst() const { return worstWith(0); }
   // With two standard errors added, so that other samples of the kind are unlikely to exceed it.
   double bound() const { return worstWith(2); }
-  // Over the measures. This adds up among independent causes.
-  double summedSquares() const;
+  // What these samples add to the squared errors of `whole`, summed over the measures.
+  double squaresIn(const Errors& whole) const;
 
  private:
   // Over the samples: the error, the size that it is relative to, and their products.
@@ -53,7 +54,6 @@ class Errors {
   double errorOf(const Sums& sums, double standardErrors) const;
   double worstWith(double standardErrors) const;
 
-  std::span<const Measure> measures_;
   std::vector<Sums> sums_;
   int64_t samples_ = 0;
 };

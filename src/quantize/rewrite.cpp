@@ -100,15 +100,13 @@ class Rewriter {
     forEachBlock(program, [&](Block& block) {
       Values defined = block.arguments();
       for (Operation* op : block.snapshot()) {
+        for (Value* value : defined) rewriteActivationsOf(value, *op);
         Builder builder(program, *op);
-        for (Value* value : defined) {
-          for (const size_t index : activationsOf(value)) rewriteActivation(index, builder);
-        }
         defined = op->results();
         if (isContraction(*op) && layers_.contains(op->result())) {
           const size_t index = layers_.at(op->result());
-          if (Value* result = rewriteLayer(index, *op, builder))
-            defined = {replace(op->result(), result)};
+          Value* result = rewriteLayer(index, *op, builder);
+          if (result != nullptr) defined = {replace(op->result(), result)};
         } else {
           rewriteUser(*op, builder);
         }
@@ -141,6 +139,16 @@ class Rewriter {
   const Calibration& calibration;
 
  private:
+  // The new ops stand before `next`, but a profile should credit them to the op that they round.
+  void rewriteActivationsOf(const Value* value, Operation& next) {
+    const Operation* producer = value->definingOp();
+    const Location own = next.location;
+    if (producer != nullptr) next.location = producer->location;
+    Builder builder(program, next);
+    next.location = own;
+    for (const size_t index : activationsOf(value)) rewriteActivation(index, builder);
+  }
+
   Value* replace(Value* old, Value* replacement) {
     replacement->name = std::exchange(old->name, "");
     old->replaceAllUsesWith(replacement);
@@ -181,7 +189,6 @@ class Quantizer : public Rewriter {
       operands[i] = builder(levels_[activation.parts[i]]);
     }
     levels_[index] = builder.create(move.name(), operands, move.attributes).value();
-    levels_[index]->definingOp()->location = move.location;
   }
 
   Value* rewriteLayer(size_t index, Operation& op, Builder& builder) override {
@@ -224,8 +231,8 @@ class Quantizer : public Rewriter {
   void rewriteUser(Operation& op, Builder& builder) override {
     for (size_t i = 0; i < op.operands().size(); ++i) {
       for (const size_t index : activationsOf(op.operand(i))) {
-        if (shared_[index])
-          op.setOperand(i, levelsFor(index).widened(builder(levels_[index])).value());
+        if (!shared_[index]) continue;
+        op.setOperand(i, levelsFor(index).widened(builder(levels_[index])).value());
       }
     }
   }

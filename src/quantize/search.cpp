@@ -1,6 +1,6 @@
 #include "quantize/search.h"
 
-#include <cmath>
+#include <map>
 
 #include "quantize/program_copy.h"
 #include "support/text.h"
@@ -32,7 +32,7 @@ class Search {
         reached = std::move(errors);
       } else {
         // The steps grow, in case the simulation's samples lack what makes the error.
-        least = left + (size_t{1} << round);
+        least = left + std::max<size_t>((size_t{1} << round) / 4, 1);
       }
       constexpr size_t kLastRefinement = 3;
       if (bound > maxError && !simulation_) rankLayers();
@@ -41,6 +41,8 @@ class Search {
       constexpr double kMargin = 0.95;
       const double ratio = simulatedError(left) / bound;
       left = fewestToLeave(least, enough, kMargin * maxError * (ratio > 0 ? ratio : 1));
+      // Only a real run may rule out the last layer.
+      left = std::min(left, order_.size() - 1);
     }
     return {leaving(enough), std::move(reached), harms_};
   }
@@ -59,26 +61,32 @@ class Search {
     job_.progress.stage("measuring the error",
                         job_.calibrationSamples.size() + job_.samplesSetAside.size());
     Errors all(measures_), aside(measures_);
+    std::map<Path, Errors> bySample;
     for (const auto* files : {&job_.calibrationSamples, &job_.samplesSetAside}) {
       for (const Path& file : *files) {
         const Sample sample = job_.read(file);
         const std::vector<Literal> outputs = quantized.run(sample),
                                    expected = reference_.run(sample);
-        all.add(outputs, expected);
-        if (files == &job_.samplesSetAside) aside.add(outputs, expected);
+        const Errors& own = bySample.try_emplace(file, measures_, outputs, expected).first->second;
+        all += own;
+        if (files == &job_.samplesSetAside) aside += own;
         job_.progress.advance();
       }
+    }
+    if (worstFirst_.empty()) {
+      worstFirst_ = job_.calibrationSamples;
+      std::ranges::stable_sort(worstFirst_, std::greater(),
+                               [&](const Path& file) { return bySample.at(file).squaresIn(all); });
     }
     return {job_.samplesSetAside.empty() ? all : aside, std::max(all.bound(), aside.bound())};
   }
 
-  // Of the calibration samples, as many as `runs` runs of each take some seconds on.
-  std::vector<Path> samplesFor(size_t runs) const {
+  // As many samples as can each be run so often in some seconds.
+  std::span<const Path> samplesFor(size_t runs) const {
     constexpr double kMultiplications = 8e11, kFewest = 2, kMost = 48;
-    const std::vector<Path>& all = job_.calibrationSamples;
     const double affordable = std::clamp(kMultiplications / (cost_ * runs), kFewest, kMost);
-    const int64_t count = std::min(static_cast<int64_t>(affordable), std::ssize(all));
-    return mapTo(sequence(0, count), [&](int64_t i) { return all[i * all.size() / count]; });
+    return std::span(worstFirst_)
+        .first(std::min(static_cast<size_t>(affordable), worstFirst_.size()));
   }
 
   // The errors with each setting of the switches.
@@ -91,7 +99,7 @@ class Search {
       const std::vector<Literal> expected = reference_.run(sample);
       for (size_t i = 0; i < settings.size(); ++i) {
         sample.inputs.push_back(settings[i]);
-        errors[i].add(simulation_->run(sample), expected);
+        errors[i] += Errors(measures_, simulation_->run(sample), expected);
         sample.inputs.pop_back();
         job_.progress.advance();
       }
@@ -112,7 +120,7 @@ class Search {
     std::vector<double> ratios(harms_.size());
     for (size_t i = 0; i < order_.size(); ++i) {
       harms_[order_[i]] = errors[i].worst();
-      ratios[order_[i]] = errors[i].summedSquares() / calibration_.layers[order_[i]].cost;
+      ratios[order_[i]] = errors[i].squaresIn(errors[i]) / calibration_.layers[order_[i]].cost;
     }
     std::ranges::stable_sort(order_, std::greater(), [&](size_t layer) { return ratios[layer]; });
   }
@@ -144,6 +152,8 @@ class Search {
   // The layers that can be in int8. Once they are ranked, the first are the first to stay in float.
   std::vector<size_t> order_;
   double cost_ = 0;
+  // The calibration samples, by their part in the error with every layer in int8.
+  std::vector<Path> worstFirst_;
   std::optional<Executable> simulation_;
   std::vector<double> harms_;
   // By the number of layers left in float.
