@@ -236,11 +236,11 @@ def compare(actual, layer, x):
     assert error <= layer.tolerance * np.abs(expected).max(initial=0), (layer.ops[-200:], x.shape)
 
 
-def check(folder, layers, schedule, shapes):
+def check(folder, layers, schedule, shapes, names=("H", "W")):
     """Returns the program after the last pass."""
     inputs, ops = [], []
     for i, layer in enumerate(layers):
-        sizes = ["D", "H", "W"][-layer.axes :]
+        sizes = ["D", *names][-layer.axes :]
         inputs.append(f"%l{i}.input: {layer.dtype}[N, {', '.join(sizes)}, {layer.channels}]")
         ops.append(with_prefix(f"l{i}", sized(layer.with_channels_last(), sizes)))
     outputs = ", ".join(f"%l{i}.output" for i in range(len(layers)))
@@ -274,14 +274,27 @@ def test_each_schedule_agrees_with_numpy(tmp_path, family, schedule):
     check(tmp_path, layers_of(family), schedule, SHAPES)
 
 
-def chains_in(program):
+def kernels_in(program):
     return sum("kernel.fused" in line and line.startswith("  %") for line in program.splitlines())
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_chains_pass_bytes_on(tmp_path, schedule):
     layers = layers_of("chains")
-    assert chains_in(check(tmp_path, layers, schedule, SHAPES)) == len(layers)
+    assert kernels_in(check(tmp_path, layers, schedule, SHAPES)) == len(layers)
+
+
+@pytest.mark.parametrize("schedule", ["native", "znver4"])
+@pytest.mark.parametrize("size", [(1, 1), (7, 7), (5, 210)], ids=str)
+def test_sizes_that_are_known(tmp_path, size, schedule):
+    layers = [*layers_of("common")[:3], layers_of("chains")[0], *layers_of("maps")[4:6]]
+    layers.append(layers_of("bfloat16")[0])
+    check(tmp_path, layers, schedule, [(2, *size)], [str(each) for each in size])
+
+
+def test_the_largest_window_and_the_widest_chain_fit_the_scratch_memory(tmp_path):
+    layers = [separable("uint8", 4096, [31, 31], 3)]
+    assert kernels_in(check(tmp_path, layers, "native", [(1, 2, 5)])) == 1
 
 
 @pytest.mark.parametrize(("cpu", "product"), [("cortex-a53", "smlal"), ("cortex-a76", "sdot")])
