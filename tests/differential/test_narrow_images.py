@@ -190,6 +190,7 @@ def layers_of(family, fast="uint8", slow="int8"):
             depthwise(fast, 32, [9], [1], [5]),
             depthwise(fast, 7, [2, 3, 2], [2, 1, 1]),
             depthwise(fast, 3, [1, 1], [2, 2]),
+            depthwise(fast, 5, [6, 3], [1, 1], [3, 1]),
             depthwise(fast, 4, [1, 35]),
         ],
         "chains": lambda: [
@@ -265,7 +266,7 @@ def check(folder, layers, schedule, shapes, names=("H", "W")):
 
 
 # One pixel, less than a tile, several tasks and bands, and rows of several segments and tasks.
-SHAPES = [(1, 1, 1), (2, 4, 3), (2, 19, 22), (1, 2, 801), (0, 2, 2)]
+SHAPES = [(1, 1, 1), (2, 4, 3), (1, 3, 9), (2, 19, 22), (1, 2, 801), (0, 2, 2)]
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
@@ -285,13 +286,14 @@ def test_chains_pass_bytes_on(tmp_path, schedule):
 
 
 @pytest.mark.parametrize("schedule", ["native", "znver4"])
-@pytest.mark.parametrize("size", [(1, 1), (7, 7), (5, 210)], ids=str)
+@pytest.mark.parametrize("size", [(1, 1), (7, 7), (2, 210)], ids=str)
 def test_sizes_that_are_known(tmp_path, size, schedule):
     layers = [*layers_of("common")[:3], layers_of("chains")[0], *layers_of("maps")[4:6]]
     layers.append(layers_of("bfloat16")[0])
     check(tmp_path, layers, schedule, [(2, *size)], [str(each) for each in size])
 
 
+@pytest.mark.long
 def test_the_largest_window_and_the_widest_chain_fit_the_scratch_memory(tmp_path):
     layers = [separable("uint8", 4096, [31, 31], 3)]
     assert kernels_in(check(tmp_path, layers, "native", [(1, 2, 5)])) == 1

@@ -39,7 +39,7 @@ bool DepthwiseLoops::accepts(const Scheduling& scheduling) {
   }
   const int64_t taps = *contraction.products().constant();
   const int64_t columns = across.reach() + pixelsOfTile(scheduling.unit, 4) * across.step;
-  return taps > 0 && taps <= kMostTaps && (taps / across.taps + 1) * columns <= kMostSpan;
+  return taps > 0 && taps <= kMostTaps && (taps / across.taps + 4) * columns <= kMostSpan;
 }
 
 DepthwiseLoops::DepthwiseLoops(Scheduling& scheduling)
@@ -53,7 +53,10 @@ DepthwiseLoops::DepthwiseLoops(Scheduling& scheduling)
       channels_(*contraction_.channels.constant()),
       blockElements_(product_.depth * lanesOfStrip(std::min(channels_, kPanelChannels))),
       tilePixels_(pixelsOfTile(unit_, product_.depth)),
-      interleaver_(builder_, unit_, product_.depth, channels_) {
+      interleaver_(builder_, unit_, product_.depth, channels_),
+      windowRows_(*contraction_.products().constant() / across_.taps),
+      skipsRows_(contraction_.windows.size() == 2 && windowRows_ > product_.depth &&
+                 !contraction_.windows[0].staysInside(1, 0, contraction_.windows[0].reach())) {
   planScratch(scheduling.caches);
 }
 
@@ -70,11 +73,21 @@ DepthwiseLoops::Product DepthwiseLoops::productFor(const ContractionTypes& types
 
 // A segment's input takes up to half of the first-level cache.
 void DepthwiseLoops::planScratch(const Caches& caches) {
-  const std::vector<BlockRows> parts = cutIntoBlocks(contraction_.windows, product_.depth);
+  const int64_t mostUsed =
+      skipsRows_ ? std::min(windowRows_, contraction_.windows[0].inputSize.range().max)
+                 : windowRows_;
+  for (const BlockShape& shape : blockShapes(across_, product_.depth)) {
+    int64_t most = 0;
+    for (int64_t used = skipsRows_ ? 0 : mostUsed; used <= mostUsed; ++used) {
+      most = std::max(most, *shape.countFor(used).constant());
+    }
+    if (most > 0) packed_.push_back({shape, most});
+  }
   const auto inputBytes = [&](int64_t pixels) {
-    DimExpr blocks = 0;
-    for (const BlockRows& rows : parts) blocks = blocks + rows.count * inputsFor(rows, pixels);
-    return *blocks.constant() * blockElements_;
+    DimExpr count = 0;
+    for (const PackedBlocks& blocks : packed_)
+      count = count + blocks.mostRows * inputsFor(blocks, pixels);
+    return *count.constant() * blockElements_;
   };
   constexpr int64_t kLongestSegment = 192;
   segmentPixels_ = tilePixels_;
@@ -83,24 +96,25 @@ void DepthwiseLoops::planScratch(const Caches& caches) {
     segmentPixels_ += tilePixels_;
   }
   int64_t taps = 0, inputs = 0;
-  for (const BlockRows& rows : parts) {
-    rows_.push_back({rows, taps, inputs, *inputsFor(rows, segmentPixels_).constant()});
-    taps += rows.count * std::ssize(rows.phases);
-    inputs += rows.count * rows_.back().inputsInRow;
+  for (PackedBlocks& blocks : packed_) {
+    blocks.inputsInRow = *inputsFor(blocks, segmentPixels_).constant();
+    blocks.firstTaps = std::exchange(taps, taps + blocks.mostRows * std::ssize(blocks.phases));
+    blocks.firstInput = std::exchange(inputs, inputs + blocks.mostRows * blocks.inputsInRow);
   }
-  const int64_t tapBytes =
-      piecesOf(taps * blockElements_ * static_cast<int64_t>(sizeOf(product_.right)),
-               kCacheLineBytes) *
-      kCacheLineBytes;
-  taps_ = {builder_.sharedScratch(tapBytes + inputBytes(segmentPixels_))};
-  inputs_ = {taps_.pointer, tapBytes};
+  constexpr auto kTapsStart = kPanelChannels * static_cast<int64_t>(sizeof(int32_t));
+  const int64_t tapBytes = taps * blockElements_ * static_cast<int64_t>(sizeOf(product_.right));
+  const int64_t inputsStart = kTapsStart + piecesOf(tapBytes, kCacheLineBytes) * kCacheLineBytes;
+  const loop::Ref scratch = builder_.sharedScratch(inputsStart + inputBytes(segmentPixels_));
+  if (skipsRows_ && contraction_.paddingBuffer) skipped_ = {scratch};
+  taps_ = {scratch, kTapsStart};
+  inputs_ = {scratch, inputsStart};
 }
 
 int64_t DepthwiseLoops::panels() const { return piecesOf(channels_, kPanelChannels); }
 
 // The blocks in one row of them that so many outputs read.
-DimExpr DepthwiseLoops::inputsFor(const BlockRows& rows, DimExpr pixels) const {
-  return floorDiv((pixels - 1) * across_.step + across_.reach(), rows.width) + 1;
+DimExpr DepthwiseLoops::inputsFor(const BlockShape& shape, DimExpr pixels) const {
+  return floorDiv((pixels - 1) * across_.step + across_.reach(), shape.width) + 1;
 }
 
 Dims DepthwiseLoops::tapsOfRow(DimExpr row) const {
@@ -112,13 +126,33 @@ Dims DepthwiseLoops::tapsOfRow(DimExpr row) const {
   return taps;
 }
 
-loop::Address DepthwiseLoops::tapsAt(const PackedRows& rows, DimExpr row, int64_t phase) {
-  const DimExpr block = rows.firstTaps + row * std::ssize(rows.phases) + phase;
+DimExpr DepthwiseLoops::windowStart(const Point& row, size_t axis) const {
+  const DimExpr output = substitute(contraction_.pixelAxes[axis + 1].index, row.indices);
+  return contraction_.windows[axis].start(output);
+}
+
+std::vector<DepthwiseLoops::BlockRows> DepthwiseLoops::blocksFor(TapRange rows) {
+  return mapTo(packed_, [&](const PackedBlocks& blocks) {
+    const DimExpr count = blocks.countFor(builder_.name(rows.end - rows.begin));
+    return BlockRows{
+        blocks, blocks.width == 1 ? rows.begin : rows.end - blocks.height,
+        count.constant() ? count : builder_.name(builder_.index(count), {0, blocks.mostRows})};
+  });
+}
+
+loop::Address DepthwiseLoops::weightsAt(DimExpr row, DimExpr tap, DimExpr channel) {
+  const Dims strides = mapTo(contraction_.windows, std::mem_fn(&WindowAxis::weightStride));
+  return builder_.address(builder_.buffer(contraction_.weightBuffer), contraction_.types.right,
+                          offsetOf(tapsOfRow(row), strides) + tap * across_.weightStride + channel);
+}
+
+loop::Address DepthwiseLoops::tapsAt(const PackedBlocks& blocks, DimExpr row, int64_t phase) {
+  const DimExpr block = blocks.firstTaps + row * std::ssize(blocks.phases) + phase;
   return builder_.advance(taps_, product_.right, block * blockElements_);
 }
 
-loop::Address DepthwiseLoops::inputAt(const PackedRows& rows, DimExpr row, DimExpr column) {
-  const DimExpr block = rows.firstInput + row * rows.inputsInRow + column;
+loop::Address DepthwiseLoops::inputAt(const PackedBlocks& blocks, DimExpr row, DimExpr column) {
+  const DimExpr block = blocks.firstInput + row * blocks.inputsInRow + column;
   return builder_.advance(inputs_, contraction_.types.left, block * blockElements_);
 }
 
@@ -130,54 +164,110 @@ void DepthwiseLoops::withChannelsOf(DimExpr panel, const std::function<void(int6
       [&] { body(rest); });
 }
 
-void DepthwiseLoops::packTaps(DimExpr panel) {
-  const DType dtype = contraction_.types.right;
-  const auto tapsOf = [&](DimExpr row, int64_t column) -> std::optional<loop::Address> {
+// A strip's channels count from the panel's first.
+void DepthwiseLoops::forStripsOf(DimExpr panel,
+                                 const std::function<void(DimExpr, const Strip&)>& body) {
+  const int64_t rest = channels_ % kStripChannels, whole = channels_ - rest;
+  const DimExpr end = builder_.name(min(whole - panel * kPanelChannels, kPanelChannels));
+  builder_.loop(0, end, kStripChannels,
+                [&](DimExpr first) { body(panel, {first, kStripChannels, kStripChannels}); });
+  if (rest == 0) return;
+  builder_.when(equal(panel, panels() - 1),
+                [&] { body(panels() - 1, {whole % kPanelChannels, lanesOfStrip(rest), rest}); });
+}
+
+void DepthwiseLoops::emit(DimExpr panel, const std::function<void(const RowBody&)>& forRows) {
+  if (!skipsRows_) {
+    const std::vector<BlockRows> blocks = blocksFor({0, windowRows_});
+    packTaps(panel, {0, windowRows_}, blocks);
+    return forRows([&](const Point& row, DimExpr begin, DimExpr end) {
+      emitRow(panel, row, begin, end, blocks);
+    });
+  }
+  const WindowAxis& down = contraction_.windows[0];
+  // A number for the range of rows whose taps are packed, or 0 for none.
+  const loop::Ref packed = builder_.variable(builder_.index(0));
+  forRows([&](const Point& row, DimExpr begin, DimExpr end) {
+    const TapRange inside =
+        tapsInside(windowStart(row, 0), down.taps, down.dilation, down.inputSize);
+    const DimExpr first = builder_.name(min(inside.begin, down.taps));
+    const TapRange used = {first, builder_.name(max(inside.end, first))};
+    const std::vector<BlockRows> blocks = blocksFor(used);
+    const DimExpr wanted = used.end * (down.taps + 1) + used.begin + 1;
+    builder_.when(notEqual(builder_.name(builder_.get(packed)), wanted), [&] {
+      packTaps(panel, used, blocks);
+      if (skipped_) sumSkippedRows(panel, used);
+      builder_.set(packed, builder_.index(wanted));
+    });
+    emitRow(panel, row, begin, end, blocks);
+  });
+}
+
+void DepthwiseLoops::packTaps(DimExpr panel, TapRange used, std::span<const BlockRows> blocks) {
+  const auto tapsOf = [&](DimExpr row, int64_t column,
+                          bool mayBeUnused) -> std::optional<loop::Address> {
     const std::optional<int64_t> tap = tapAt(across_, column);
     if (!tap) return std::nullopt;
-    const Dims strides = mapTo(contraction_.windows, std::mem_fn(&WindowAxis::weightStride));
-    return builder_.address(
-        builder_.buffer(contraction_.weightBuffer), dtype,
-        offsetOf(tapsOfRow(row), strides) + *tap * across_.weightStride + panel * kPanelChannels);
+    const loop::Address own = weightsAt(row, *tap, panel * kPanelChannels);
+    if (!mayBeUnused) return own;
+    return loop::Address{builder_.apply(
+        ScalarOp::Select,
+        {builder_.within(row, used.end), builder_.pointer(own), builder_.zeros(kPanelChannels)})};
   };
   withChannelsOf(panel, [&](int64_t channels) {
-    for (const PackedRows& rows : rows_) {
+    for (const BlockRows& rows : blocks) {
       builder_.loop(0, rows.count, 1, [&](DimExpr row) {
         for (int64_t phase = 0; phase < std::ssize(rows.phases); ++phase) {
           std::vector<std::optional<loop::Address>> pixels(product_.depth);
-          for (int64_t i = 0; i < rows.rowsInWindow * rows.width; ++i) {
+          for (int64_t i = 0; i < std::min(rows.height, windowRows_) * rows.width; ++i) {
             pixels[i] = tapsOf(rows.firstRow + row * rows.height + i / rows.width,
-                               rows.phases[phase] + i % rows.width);
+                               rows.phases[phase] + i % rows.width, i / rows.width == 3);
           }
-          interleaver_.copy(pixels, dtype, channels, tapsAt(rows, row, phase), product_.right);
+          interleaver_.copy(pixels, contraction_.types.right, channels, tapsAt(rows, row, phase),
+                            product_.right);
         }
       });
     }
   });
 }
 
-void DepthwiseLoops::emit(DimExpr panel, const Point& row, DimExpr begin, DimExpr end) {
-  const DimExpr first = panel * kPanelChannels;
+void DepthwiseLoops::sumSkippedRows(DimExpr panel, TapRange used) {
+  forStripsOf(panel, [&](DimExpr its, const Strip& strip) {
+    const DimExpr channel = its * kPanelChannels + strip.first;
+    const auto widened = [&](loop::Address at, DType dtype) {
+      return builder_.cast(builder_.load(at, dtype, strip.lanes, strip.count), DType::Int32);
+    };
+    const loop::Ref sum = builder_.variable(builder_.zero({DType::Int32, strip.lanes}));
+    builder_.loop(0, windowRows_, 1, [&](DimExpr row) {
+      builder_.when(anyOf({atMost(row + 1, used.begin), atLeast(row, used.end)}), [&] {
+        for (int64_t tap = 0; tap < across_.taps; ++tap) {
+          const loop::Ref taps = widened(weightsAt(row, tap, channel), contraction_.types.right);
+          builder_.set(sum, builder_.apply(ScalarOp::Add, {builder_.get(sum), taps}));
+        }
+      });
+    });
+    const loop::Ref padding = widened({paddingFrom(builder_, contraction_, channel, strip.lanes)},
+                                      contraction_.types.left);
+    builder_.store(builder_.apply(ScalarOp::Mul, {builder_.get(sum), padding}),
+                   builder_.advance(*skipped_, DType::Int32, strip.first), strip.lanes);
+  });
+}
+
+void DepthwiseLoops::emitRow(DimExpr panel, const Point& row, DimExpr begin, DimExpr end,
+                             std::span<const BlockRows> blocks) {
   builder_.loop(begin, end, segmentPixels_, [&](DimExpr column) {
     const loop::Ref pixels = builder_.index(min(end - column, segmentPixels_));
-    const Segment segment = {row, column, builder_.name(pixels, {1, segmentPixels_})};
+    const Segment segment = {row, column, builder_.name(pixels, {1, segmentPixels_}), blocks};
     withChannelsOf(panel, [&](int64_t channels) {
-      for (const PackedRows& rows : rows_) packInput(rows, segment, first, channels);
+      for (const BlockRows& rows : blocks)
+        packInput(rows, segment, panel * kPanelChannels, channels);
     });
-    const int64_t rest = channels_ % kStripChannels, whole = channels_ - rest;
-    const DimExpr strips = builder_.name(min(whole - first, kPanelChannels));
-    builder_.loop(0, strips, kStripChannels, [&](DimExpr channel) {
-      emitTiles(segment, panel, {channel, kStripChannels, kStripChannels});
-    });
-    if (rest == 0) return;
-    builder_.when(equal(panel, panels() - 1), [&] {
-      emitTiles(segment, panels() - 1, {whole % kPanelChannels, lanesOfStrip(rest), rest});
-    });
+    forStripsOf(panel, [&](DimExpr its, const Strip& strip) { emitTiles(segment, its, strip); });
   });
 }
 
 // What the last tile reads for pixels past the segment's end is left as it is.
-void DepthwiseLoops::packInput(const PackedRows& rows, const Segment& segment, DimExpr first,
+void DepthwiseLoops::packInput(const BlockRows& rows, const Segment& segment, DimExpr first,
                                int64_t channels) {
   using loop::Ref;
   const DType dtype = contraction_.types.left;
@@ -193,9 +283,7 @@ void DepthwiseLoops::packInput(const PackedRows& rows, const Segment& segment, D
     const Dims taps = tapsOfRow(row);
     for (size_t axis = 0; axis < taps.size(); ++axis) {
       const WindowAxis& window = contraction_.windows[axis];
-      const DimExpr output =
-          substitute(contraction_.pixelAxes[axis + 1].index, segment.row.indices);
-      const DimExpr position = window.start(output) + taps[axis] * window.dilation;
+      const DimExpr position = windowStart(segment.row, axis) + taps[axis] * window.dilation;
       offset = offset + position * window.inputStride;
       columns = builder_.apply(ScalarOp::Select, {builder_.within(position, window.inputSize),
                                                   columns, builder_.index(0)});
@@ -205,12 +293,12 @@ void DepthwiseLoops::packInput(const PackedRows& rows, const Segment& segment, D
   };
   const DimExpr blocks = builder_.name(inputsFor(rows, segment.pixels));
   builder_.loop(0, rows.count, 1, [&](DimExpr row) {
-    const auto inputs = mapTo(sequence(0, rows.rowsInWindow), [&](int64_t i) {
+    const auto inputs = mapTo(sequence(0, std::min(rows.height, windowRows_)), [&](int64_t i) {
       return inputRow(rows.firstRow + row * rows.height + i);
     });
     builder_.loop(0, blocks, 1, [&](DimExpr block) {
       std::vector<std::optional<loop::Address>> pixels(product_.depth);
-      for (int64_t i = 0; i < rows.rowsInWindow * rows.width; ++i) {
+      for (int64_t i = 0; i < std::min(rows.height, windowRows_) * rows.width; ++i) {
         const InputRow& input = inputs[i / rows.width];
         const DimExpr column = builder_.name(builder_.name(across_.start(segment.begin)) +
                                              block * rows.width + i % rows.width);
@@ -224,21 +312,25 @@ void DepthwiseLoops::packInput(const PackedRows& rows, const Segment& segment, D
   });
 }
 
-// The strip's channels count from the panel's first.
 void DepthwiseLoops::emitTiles(const Segment& segment, DimExpr panel, const Strip& strip) {
   const int lanes = unit_.lanesFor(DType::Int32, strip.lanes), vectors = strip.lanes / lanes;
   const Point channels =
       segment.row.across(contraction_.channelAxis.index,
                          {panel * kPanelChannels + strip.first, strip.lanes, strip.count});
-  const loop::Ref bias = builder_.splat(
+  loop::Ref bias = builder_.splat(
       bias_ ? epilogue_.evaluate(*bias_, channels) : builder_.zero({DType::Int32}), strip.lanes);
+  if (skipped_) {
+    const loop::Address at = builder_.advance(*skipped_, DType::Int32, strip.first);
+    bias = builder_.apply(ScalarOp::Add,
+                          {bias, builder_.load(at, DType::Int32, strip.lanes, strip.lanes)});
+  }
   const loop::Refs initial = mapTo(sequence(0, tilePixels_ * vectors), [&](int64_t sum) {
     return builder_.extract(bias, static_cast<int>(sum % vectors) * lanes, lanes);
   });
   builder_.loop(0, builder_.name(ceilDiv(segment.pixels, tilePixels_)), 1, [&](DimExpr tile) {
     const DimExpr first = tile * tilePixels_;
     const Accumulators sums(builder_, initial, false);
-    for (const PackedRows& rows : rows_) addBlocks(rows, first, strip, sums);
+    for (const BlockRows& rows : segment.blocks) addBlocks(rows, first, strip, sums);
     storeTile(channels, segment.begin + first, segment.begin + segment.pixels, sums.results());
   });
 }
@@ -266,7 +358,7 @@ void DepthwiseLoops::storeTile(const Point& channels, DimExpr first, DimExpr end
 }
 
 // Each block of the input is loaded once, for all the pixels that need it.
-void DepthwiseLoops::addBlocks(const PackedRows& rows, DimExpr firstPixel, const Strip& strip,
+void DepthwiseLoops::addBlocks(const BlockRows& rows, DimExpr firstPixel, const Strip& strip,
                                const Accumulators& sums) {
   const int lanes = unit_.lanesFor(DType::Int32, strip.lanes), vectors = strip.lanes / lanes;
   const int elements = lanes * static_cast<int>(product_.depth);

@@ -1,12 +1,13 @@
 // The inner loops of a depthwise convolution of 8-bit integers. From the outside in:
 //
-//   for each panel of up to 64 channels      its taps are packed into scratch memory
-//     for each row
+//   for each panel of up to 64 channels
+//     for each row                           its taps are packed, unless the last row's serve
 //       for each segment of the row          its input is packed too, with the padding
 //         for each strip of 16 channels
 //           for each tile of a few pixels    dot products, and the epilogue
 //
-// Packing interleaves the pixels of each block of tap_blocks.h.
+// Packing interleaves the pixels of each block of tap_blocks.h, in scratch memory. Rows of taps
+// that lie in the padding are skipped, which on an image of two or three rows is half of the work.
 #pragma once
 
 #include "codegen/cpu/body_emitter.h"
@@ -24,9 +25,11 @@ class DepthwiseLoops {
 
   const Contraction& contraction() const { return contraction_; }
   int64_t panels() const;
-  void packTaps(DimExpr panel);
-  // Computes the columns from `begin` up to `end`. `row` has the other axes of the pixels.
-  void emit(DimExpr panel, const Point& row, DimExpr begin, DimExpr end);
+
+  // The columns from `begin` up to `end`. `row` has the other axes of the pixels.
+  using RowBody = std::function<void(const Point& row, DimExpr begin, DimExpr end)>;
+  // Computes one panel of the rows that `forRows` loops over.
+  void emit(DimExpr panel, const std::function<void(const RowBody&)>& forRows);
 
  private:
   // What a dot product takes: its depth, and the types to which the factors are widened first.
@@ -34,28 +37,42 @@ class DepthwiseLoops {
     int64_t depth;
     DType left, right;
   };
-  // Some rows of blocks, and where they start in scratch memory, counted in blocks.
-  struct PackedRows : BlockRows {
-    int64_t firstTaps, firstInput, inputsInRow;
+  // Where the blocks of one shape are in scratch memory, counted in blocks.
+  struct PackedBlocks : BlockShape {
+    int64_t mostRows, firstTaps = 0, firstInput = 0, inputsInRow = 0;
+  };
+  // Those that one row of outputs uses: `count` rows of them, from this row of the window on.
+  struct BlockRows : PackedBlocks {
+    DimExpr firstRow, count;
   };
   struct Segment {
     Point row;
     DimExpr begin, pixels;
+    std::span<const BlockRows> blocks;
   };
 
   static Product productFor(const ContractionTypes& types, const VectorUnit& unit);
   void planScratch(const Caches& caches);
-  DimExpr inputsFor(const BlockRows& rows, DimExpr pixels) const;
+  DimExpr inputsFor(const BlockShape& shape, DimExpr pixels) const;
   Dims tapsOfRow(DimExpr row) const;
-  loop::Address tapsAt(const PackedRows& rows, DimExpr row, int64_t phase);
-  loop::Address inputAt(const PackedRows& rows, DimExpr row, DimExpr column);
+  DimExpr windowStart(const Point& row, size_t axis) const;
+  std::vector<BlockRows> blocksFor(TapRange rows);
+  loop::Address weightsAt(DimExpr row, DimExpr tap, DimExpr channel);
+  loop::Address tapsAt(const PackedBlocks& blocks, DimExpr row, int64_t phase);
+  loop::Address inputAt(const PackedBlocks& blocks, DimExpr row, DimExpr column);
   void withChannelsOf(DimExpr panel, const std::function<void(int64_t)>& body);
+  void forStripsOf(DimExpr panel, const std::function<void(DimExpr panel, const Strip&)>& body);
 
-  void packInput(const PackedRows& rows, const Segment& segment, DimExpr first, int64_t channels);
+  void packTaps(DimExpr panel, TapRange used, std::span<const BlockRows> blocks);
+  void sumSkippedRows(DimExpr panel, TapRange used);
+  void packInput(const BlockRows& rows, const Segment& segment, DimExpr first, int64_t channels);
+
+  void emitRow(DimExpr panel, const Point& row, DimExpr begin, DimExpr end,
+               std::span<const BlockRows> blocks);
   void emitTiles(const Segment& segment, DimExpr panel, const Strip& strip);
   void storeTile(const Point& channels, DimExpr first, DimExpr end,
                  std::span<const loop::Ref> sums);
-  void addBlocks(const PackedRows& rows, DimExpr firstPixel, const Strip& strip,
+  void addBlocks(const BlockRows& rows, DimExpr firstPixel, const Strip& strip,
                  const Accumulators& sums);
   loop::Ref multiplyAdd(loop::Ref sums, loop::Ref input, loop::Ref taps);
 
@@ -70,7 +87,11 @@ class DepthwiseLoops {
   int64_t blockElements_;  // for all of a panel's channels
   int64_t tilePixels_, segmentPixels_ = 0;
   Interleaver interleaver_;
-  std::vector<PackedRows> rows_;
+  int64_t windowRows_;
+  bool skipsRows_;
+  std::vector<PackedBlocks> packed_;
+  // In scratch memory. The first holds what the skipped rows add to each sum, if that is not 0.
+  std::optional<loop::Address> skipped_;
   loop::Address taps_, inputs_;
 };
 

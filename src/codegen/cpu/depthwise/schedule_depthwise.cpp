@@ -20,10 +20,10 @@ class DepthwiseStage : public ChainStage {
   void cover(const Band& band, const PrefetchRanges&) override {
     const std::vector<Axis>& axes = loops_.contraction().pixelAxes;
     builder_.loop(0, loops_.panels(), 1, [&](DimExpr panel) {
-      loops_.packTaps(panel);
-      band.forRows(builder_, [&](DimExpr row, DimExpr begin, DimExpr end) {
-        loops_.emit(panel, Point().at(axes[0].index, band.image).at(axes[1].index, row), begin,
-                    end);
+      loops_.emit(panel, [&](const DepthwiseLoops::RowBody& body) {
+        band.forRows(builder_, [&](DimExpr row, DimExpr begin, DimExpr end) {
+          body(Point().at(axes[0].index, band.image).at(axes[1].index, row), begin, end);
+        });
       });
     });
   }
@@ -55,10 +55,11 @@ DimExpr scheduleDepthwise(Scheduling& scheduling) {
   return builder.forTasks(extents, [&](const Dims& task) {
     const std::span<const DimExpr> inner = std::span(task).subspan(outerAxes.size());
     const DimExpr top = inner[0] * rows, left = inner[1] * kMostColumns, panel = inner[2];
-    loops.packTaps(panel);
-    builder.loop(top, builder.name(min(top + rows, down.extent)), 1, [&](DimExpr row) {
-      loops.emit(panel, Point().at(outerAxes, task).at(down.index, row), left,
-                 builder.name(min(left + kMostColumns, width)));
+    loops.emit(panel, [&](const DepthwiseLoops::RowBody& body) {
+      builder.loop(top, builder.name(min(top + rows, down.extent)), 1, [&](DimExpr row) {
+        body(Point().at(outerAxes, task).at(down.index, row), left,
+             builder.name(min(left + kMostColumns, width)));
+      });
     });
   });
 }

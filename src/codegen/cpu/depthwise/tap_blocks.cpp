@@ -1,6 +1,5 @@
 #include "codegen/cpu/depthwise/tap_blocks.h"
 
-#include <bit>
 #include <numeric>
 
 #include "support/text.h"
@@ -20,18 +19,18 @@ Ints phasesOf(const WindowAxis& window, int64_t width) {
 
 }  // namespace
 
-std::vector<BlockRows> cutIntoBlocks(std::span<const WindowAxis> windows, int64_t depth) {
-  int64_t rows = 1;
-  for (const WindowAxis& window : windows.first(windows.size() - 1)) rows *= window.taps;
-  const int64_t rest = rows % depth;
-  std::vector<BlockRows> parts;
-  if (rows >= depth) parts.push_back({0, rows / depth, depth, 1, depth});
-  if (rest > 0) {
-    const auto height = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(rest)));
-    parts.push_back({rows - rest, 1, height, depth / height, rest});
+DimExpr BlockShape::countFor(DimExpr rows) const {
+  if (width == 1) return floorDiv(rows + height / 4, height);
+  const DimExpr rest = mod(rows, height * width);
+  return max(1 - max(rest - height, height - rest), 0);
+}
+
+std::vector<BlockShape> blockShapes(const WindowAxis& across, int64_t depth) {
+  std::vector<BlockShape> shapes;
+  for (int64_t width = 1; width <= depth; width *= 2) {
+    shapes.push_back({depth / width, width, phasesOf(across, width)});
   }
-  for (BlockRows& part : parts) part.phases = phasesOf(windows.back(), part.width);
-  return parts;
+  return shapes;
 }
 
 std::optional<int64_t> tapAt(const WindowAxis& window, int64_t column) {

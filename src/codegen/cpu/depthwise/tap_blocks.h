@@ -15,19 +15,19 @@
 
 namespace pirc::cpu {
 
-// Rows of the window whose blocks have one shape. In a window of more than two axes, the rows count
-// through all but the last.
-struct BlockRows {
-  int64_t firstRow;
-  int64_t count;  // of blocks, one below the other
-  // A block's rows are in the window, but for the last of four if there are only three.
-  int64_t height, width, rowsInWindow;
+// In a window of more than two axes, the rows count through all but the last.
+struct BlockShape {
+  int64_t height, width;
   // Each column at which a block with taps can start, counted from the window's first.
   Ints phases;
+
+  // How many such blocks, one below the other, help to cover so many rows. The tallest go from the
+  // top, and the last of them may have three rows of four. Any other takes the rest.
+  DimExpr countFor(DimExpr rows) const;
 };
 
 // `depth` is 1, 2 or 4. The first output's window starts where a block does.
-std::vector<BlockRows> cutIntoBlocks(std::span<const WindowAxis> windows, int64_t depth);
+std::vector<BlockShape> blockShapes(const WindowAxis& across, int64_t depth);
 
 // The tap at this column of the window, if there is one.
 std::optional<int64_t> tapAt(const WindowAxis& window, int64_t column);
