@@ -75,7 +75,6 @@ bool gainsFromRounding(const Operation& op, const SymbolValues& typical) {
   const bool isConstant = definedBy(op.operand(1), prim::kConstant) != nullptr;
   const double weights = sizes.matrices * sizes.taps * sizes.depth * sizes.columns;
   return sizes.depth >= kLeastDepth && sizes.depth * sizes.taps >= kLeastProducts &&
-
          weights * std::max(sizes.rows, kReadCost) >= kLeastWork &&
          (isConstant || sizes.rows >= kLeastRowsToInterleave);
 }

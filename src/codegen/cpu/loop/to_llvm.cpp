@@ -206,8 +206,9 @@ class KernelLowering {
   }
 
   ContractionTypes typesOfDot(const Instruction& dot) const {
-    if (factorsOf(dot) == loop::Factors::Bfloat16Bits)
+    if (factorsOf(dot) == loop::Factors::Bfloat16Bits) {
       return {DType::BFloat16, DType::BFloat16, dot.type.dtype};
+    }
     const auto typeAt = [&](size_t i) { return kernel_.instructions[dot.operands[i]].type.dtype; };
     return {typeAt(1), typeAt(2), dot.type.dtype};
   }
