@@ -22,7 +22,7 @@ RUNS = [
 
 def check(paddle, program, twin, folder, configuration="native"):
     """Gives what the compiler reports."""
-    library = folder / "m.so"
+    library = folder / f"{configuration}.so"
     flags = ["--name", MODEL_NAME, *tool.flags_of(configuration)]
     if configuration in tool.GPU_CONFIGURATIONS:
         flags += ["--dump-ir", folder / configuration]
