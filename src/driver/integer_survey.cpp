@@ -9,6 +9,9 @@
 namespace pirc {
 namespace {
 
+constexpr std::string_view kIntegerPasses[] = {kUseIntegers, "quantize-levels", "narrow-factors",
+                                               "move-levels"};
+
 // Whether the factor is levels or int8 weights, which may since have been moved and scaled.
 bool isQuantizedFactor(const Value* factor) {
   for (const Operation* op = factor->definingOp(); op != nullptr; op = factor->definingOp()) {
@@ -27,7 +30,9 @@ bool isQuantizedFactor(const Value* factor) {
 
 }  // namespace
 
-IntegerSurvey surveyIntegers(const Program& program) {
+IntegerSurvey surveyIntegers(const Program& program, const Optimizations& optimizations) {
+  const auto* missing = std::ranges::find_if_not(
+      kIntegerPasses, std::bind_front(&Optimizations::allows, &optimizations));
   IntegerSurvey survey;
   walk(program.body(), [&](const Operation& op) {
     if (!prim::isContraction(op)) return;
@@ -36,9 +41,10 @@ IntegerSurvey surveyIntegers(const Program& program) {
       survey.inIntegers += prim::typesOf(op).areNarrow() ? 1 : 0;
     } else if (!prim::isPackedContraction(op) &&
                (isQuantizedFactor(op.operand(0)) || isQuantizedFactor(op.operand(1)))) {
-      const std::string_view obstacle = obstacleToIntegers(op);
-      std::vector<Location>& layers =
-          survey.inFloats[std::string(obstacle.empty() ? "a pass is turned off" : obstacle)];
+      const std::string reason = missing != std::end(kIntegerPasses)
+                                     ? fmt::format("the pass {} is turned off", *missing)
+                                     : std::string(obstacleToIntegers(op));
+      std::vector<Location>& layers = survey.inFloats[reason];
       if (!contains(layers, op.location)) layers.push_back(op.location);
     }
   });

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "ir/program.h"
+#include "driver/pass_list.h"
 
 namespace pirc {
 
@@ -15,6 +15,6 @@ struct IntegerSurvey {
 };
 
 // Of a program for a CPU, before its weights are packed.
-IntegerSurvey surveyIntegers(const Program& program);
+IntegerSurvey surveyIntegers(const Program& program, const Optimizations& optimizations);
 
 }  // namespace pirc

@@ -211,7 +211,9 @@ LoweredModel lowerModel(const ModelOptions& options, const LoweringOptions& lowe
   const std::string_view deciding =
       lowering.optimizations.allows(kUseIntegers) ? kUseIntegers : kLowerConvTranspose;
   runPasses(program, passes, target, lowering.dumpDirectory, progress, [&](const Pass& pass) {
-    if (target.isCpu() && pass.name == deciding) integers = surveyIntegers(program);
+    if (target.isCpu() && pass.name == deciding) {
+      integers = surveyIntegers(program, lowering.optimizations);
+    }
   });
   files.insert(files.begin(), options.opLibraries.begin(), options.opLibraries.end());
   files.insert(files.begin(), file);

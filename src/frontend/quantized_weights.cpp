@@ -80,7 +80,8 @@ void NotedScales::attachTo(Operation& parameter) const {
 bool mayHoldLevels(const Operation& parameter) {
   const Value* weight = parameter.result();
   return isFloat(weight->type.dtype) && !ParameterSpec::of(parameter).isOverwritten &&
-         (NotedScales::of(parameter) || isDequantized(weight) || isTakenForLevels(weight));
+         (NotedScales::of(parameter) || isDequantized(weight) || isTakenForLevels(weight) ||
+          weight->users().empty());
 }
 
 Tensor weightFrom(Builder& builder, const Operation& parameter, const Literal& stored) {

@@ -14,8 +14,8 @@ struct NotedScales {
   void attachTo(Operation& parameter) const;
 };
 
-// Whether the program takes the parameter for levels, which its file may then hold as int8 or
-// int16.
+// Whether the program takes the parameter for levels, or never reads it. Its file may then hold it
+// as int8 or int16.
 bool mayHoldLevels(const Operation& parameter);
 
 // The parameter's value, in its declared type. Levels are stored narrow and cast, even where the

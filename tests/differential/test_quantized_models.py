@@ -54,7 +54,7 @@ def test_other_configurations(paddles, tmp_path, configuration):
         quantized_models.export, tmp_path, "residual_network", "Simulated"
     )
     report = check(paddles["legacy"], *files, tmp_path, configuration)
-    assert ("in floats" in report) == (configuration == "O0")
+    assert ("the pass use-integers is turned off" in report) == (configuration == "O0")
 
 
 def test_on_arm(paddles, tmp_path):

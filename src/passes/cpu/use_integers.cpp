@@ -196,8 +196,9 @@ Value* multiplyInIntegers(Program& program, DType wanted, Operation& op) {
     for (int64_t& point : points) point += !flips ? 0 : given == DType::Int8 ? kTopBit : -kTopBit;
     hasPoints |= flips;
   }
-  if (hasFixedRange(given) && std::ranges::count(points, 0) == std::ssize(points))
+  if (hasFixedRange(given) && std::ranges::count(points, 0) == std::ssize(points)) {
     hasPoints = false;
+  }
   points.resize(hasPoints ? depth * groupsOf(op) : 0, int64_t{points[0]});
   Builder builder(program, op);
   return integerSums(op, builder(levels), builder(op.operand(1)), points).value();

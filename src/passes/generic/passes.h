@@ -35,7 +35,8 @@ void eliminateCommonSubexpressions(Program& program);
 void eliminateDeadCode(Program& program);
 
 // Lets contractions and gathers read narrow weights as they are stored, and scales their results
-// instead. An activation's cast goes too, where the target can multiply the narrow types.
+// instead, unless a threshold needs those exactly. An activation's cast goes too, where the target
+// can multiply the narrow types.
 //   conv(x, cast(w) * s)  ->  conv(x, w) {accumulator = float32} * s
 //   gather(cast(w) * s, i)  ->  cast(gather(w, i)) * gather(s, i)
 void narrowFactors(Program& program, const Target& target);

@@ -1,5 +1,7 @@
 // RUN: pirc opt %s --passes decompose,fold-constants,fold-scales --outputs normal \
 // RUN:   | FileCheck %s --implicit-check-not=prim.mul
+// RUN: pirc opt %s --passes decompose,fold-constants,fold-scales --outputs levels \
+// RUN:   | FileCheck %s --implicit-check-not=prim.mul
 // RUN: pirc opt %s --passes decompose,fold-constants,fold-scales --outputs normal,conv \
 // RUN:   | FileCheck %s --check-prefix=KEPT
 // RUN: pirc opt %s --passes decompose,fold-constants,fold-scales --outputs by_column \
@@ -24,6 +26,7 @@ program(%x: float32[N, 1, H, 2]) {
   %conv = pd_op.conv2d(%x, %filter) : float32[?, 2, ?, 2]
   %normal = pd_op.batch_norm(%conv, %mean, %variance, %scale, %bias)
       {is_test = true, epsilon = 0} : float32[?, 2, ?, 2]
+  %levels = prim.quantize(%normal) {dtype = uint8} : uint8[?, 2, ?, 2]
   %by_column = pd_op.multiply(%conv, %scale) : float32[?, 2, ?, 2]
   %by_infinity = pd_op.multiply(%conv, %infinity) : float32[?, 2, ?, 2]
   builtin.output(%normal) {names = ["y"]}
