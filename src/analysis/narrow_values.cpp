@@ -50,8 +50,9 @@ bool isSumReduction(const Operation& op) {
 size_t roundedOperands(const Operation& op, const Target& target) {
   if (op.results().size() != 1) return 0;
   const DType result = op.result()->type.dtype;
-  if (prim::scalarOpOf(&op) == ScalarOp::Cast)
+  if (prim::scalarOpOf(&op) == ScalarOp::Cast) {
     return result == factorTypeOf(target.precision) ? 1 : 0;
+  }
   if (result != DType::Float32) return 0;
   if (target.isCpu()) return prim::roundsLeft(op) ? 1 : 0;
   if (op.is(prim::kAttention)) return 3;
