@@ -23,6 +23,19 @@ int64_t pixelsOfTile(const VectorUnit& unit, int64_t depth) {
   return std::max(pixels, unit.hasFewRegisters() ? depth : 4);
 }
 
+// Gives each phase's number and column. Evenly spaced ones share one loop, to keep the code small.
+void forPhases(loop::Builder& builder, const Ints& phases,
+               const std::function<void(DimExpr number, DimExpr column)>& body) {
+  const int64_t count = std::ssize(phases);
+  for (int64_t first = 0, end = 0; first < count; first = end) {
+    const int64_t gap = first + 1 < count ? phases[first + 1] - phases[first] : 0;
+    end = first + 1;
+    while (end < count && phases[end] - phases[end - 1] == gap) ++end;
+    builder.loop(first, end, 1,
+                 [&](DimExpr number) { body(number, phases[first] + (number - first) * gap); });
+  }
+}
+
 }  // namespace
 
 // The limits keep the packed taps and the shortest segment within 256 kB.
@@ -85,8 +98,9 @@ void DepthwiseLoops::planScratch(const Caches& caches) {
   }
   const auto inputBytes = [&](int64_t pixels) {
     DimExpr count = 0;
-    for (const PackedBlocks& blocks : packed_)
+    for (const PackedBlocks& blocks : packed_) {
       count = count + blocks.mostRows * inputsFor(blocks, pixels);
+    }
     return *count.constant() * blockElements_;
   };
   constexpr int64_t kLongestSegment = 192;
@@ -146,7 +160,7 @@ loop::Address DepthwiseLoops::weightsAt(DimExpr row, DimExpr tap, DimExpr channe
                           offsetOf(tapsOfRow(row), strides) + tap * across_.weightStride + channel);
 }
 
-loop::Address DepthwiseLoops::tapsAt(const PackedBlocks& blocks, DimExpr row, int64_t phase) {
+loop::Address DepthwiseLoops::tapsAt(const PackedBlocks& blocks, DimExpr row, DimExpr phase) {
   const DimExpr block = blocks.firstTaps + row * std::ssize(blocks.phases) + phase;
   return builder_.advance(taps_, product_.right, block * blockElements_);
 }
@@ -204,28 +218,30 @@ void DepthwiseLoops::emit(DimExpr panel, const std::function<void(const RowBody&
 }
 
 void DepthwiseLoops::packTaps(DimExpr panel, TapRange used, std::span<const BlockRows> blocks) {
-  const auto tapsOf = [&](DimExpr row, int64_t column,
-                          bool mayBeUnused) -> std::optional<loop::Address> {
-    const std::optional<int64_t> tap = tapAt(across_, column);
-    if (!tap) return std::nullopt;
-    const loop::Address own = weightsAt(row, *tap, panel * kPanelChannels);
-    if (!mayBeUnused) return own;
-    return loop::Address{builder_.apply(
-        ScalarOp::Select,
-        {builder_.within(row, used.end), builder_.pointer(own), builder_.zeros(kPanelChannels)})};
+  const auto packBlock = [&](const BlockRows& rows, DimExpr row, DimExpr phase, DimExpr firstColumn,
+                             int64_t channels) {
+    std::vector<std::optional<loop::Address>> pixels(product_.depth);
+    for (int64_t i = 0; i < std::min(rows.height, windowRows_) * rows.width; ++i) {
+      const DimExpr tapRow = rows.firstRow + row * rows.height + i / rows.width;
+      const DimExpr column = firstColumn + i % rows.width;
+      Condition exists = hasTapAt(across_, column);
+      // Only the fourth row of a block can be too many.
+      if (i / rows.width == 3) exists.parts.push_back(atMost(tapRow + 1, used.end));
+      pixels[i] = weightsAt(tapRow, floorDiv(column, across_.dilation), panel * kPanelChannels);
+      if (decide(exists) == true) continue;
+      pixels[i] = {builder_.apply(
+          ScalarOp::Select,
+          {builder_.holds(exists), builder_.pointer(*pixels[i]), builder_.zeros(kPanelChannels)})};
+    }
+    interleaver_.copy(pixels, contraction_.types.right, channels, tapsAt(rows, row, phase),
+                      product_.right);
   };
   withChannelsOf(panel, [&](int64_t channels) {
     for (const BlockRows& rows : blocks) {
       builder_.loop(0, rows.count, 1, [&](DimExpr row) {
-        for (int64_t phase = 0; phase < std::ssize(rows.phases); ++phase) {
-          std::vector<std::optional<loop::Address>> pixels(product_.depth);
-          for (int64_t i = 0; i < std::min(rows.height, windowRows_) * rows.width; ++i) {
-            pixels[i] = tapsOf(rows.firstRow + row * rows.height + i / rows.width,
-                               rows.phases[phase] + i % rows.width, i / rows.width == 3);
-          }
-          interleaver_.copy(pixels, contraction_.types.right, channels, tapsAt(rows, row, phase),
-                            product_.right);
-        }
+        forPhases(builder_, rows.phases, [&](DimExpr phase, DimExpr column) {
+          packBlock(rows, row, phase, column, channels);
+        });
       });
     }
   });
@@ -259,8 +275,9 @@ void DepthwiseLoops::emitRow(DimExpr panel, const Point& row, DimExpr begin, Dim
     const loop::Ref pixels = builder_.index(min(end - column, segmentPixels_));
     const Segment segment = {row, column, builder_.name(pixels, {1, segmentPixels_}), blocks};
     withChannelsOf(panel, [&](int64_t channels) {
-      for (const BlockRows& rows : blocks)
+      for (const BlockRows& rows : blocks) {
         packInput(rows, segment, panel * kPanelChannels, channels);
+      }
     });
     forStripsOf(panel, [&](DimExpr its, const Strip& strip) { emitTiles(segment, its, strip); });
   });

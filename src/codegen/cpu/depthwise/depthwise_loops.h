@@ -58,7 +58,7 @@ class DepthwiseLoops {
   DimExpr windowStart(const Point& row, size_t axis) const;
   std::vector<BlockRows> blocksFor(TapRange rows);
   loop::Address weightsAt(DimExpr row, DimExpr tap, DimExpr channel);
-  loop::Address tapsAt(const PackedBlocks& blocks, DimExpr row, int64_t phase);
+  loop::Address tapsAt(const PackedBlocks& blocks, DimExpr row, DimExpr phase);
   loop::Address inputAt(const PackedBlocks& blocks, DimExpr row, DimExpr column);
   void withChannelsOf(DimExpr panel, const std::function<void(int64_t)>& body);
   void forStripsOf(DimExpr panel, const std::function<void(DimExpr panel, const Strip&)>& body);

@@ -11,7 +11,7 @@ Ints phasesOf(const WindowAxis& window, int64_t width) {
   const int64_t grain = std::gcd(window.step, width);
   Ints phases;
   for (int64_t first = grain - width; first <= window.reach(); first += grain) {
-    const auto hasTap = [&](int64_t column) { return tapAt(window, column).has_value(); };
+    const auto hasTap = [&](int64_t column) { return decide(hasTapAt(window, column)) == true; };
     if (std::ranges::any_of(sequence(first, first + width), hasTap)) phases.push_back(first);
   }
   return phases;
@@ -33,9 +33,11 @@ std::vector<BlockShape> blockShapes(const WindowAxis& across, int64_t depth) {
   return shapes;
 }
 
-std::optional<int64_t> tapAt(const WindowAxis& window, int64_t column) {
-  if (column < 0 || column > window.reach() || column % window.dilation != 0) return std::nullopt;
-  return column / window.dilation;
+Condition hasTapAt(const WindowAxis& window, DimExpr column) {
+  std::vector<Condition> parts = {atLeast(column, 0), atMost(column, window.reach()),
+                                  equal(mod(column, window.dilation), 0)};
+  std::erase_if(parts, [](const Condition& part) { return decide(part) == true; });
+  return allOf(std::move(parts));
 }
 
 }  // namespace pirc::cpu

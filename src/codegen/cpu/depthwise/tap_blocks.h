@@ -29,7 +29,7 @@ struct BlockShape {
 // `depth` is 1, 2 or 4. The first output's window starts where a block does.
 std::vector<BlockShape> blockShapes(const WindowAxis& across, int64_t depth);
 
-// The tap at this column of the window, if there is one.
-std::optional<int64_t> tapAt(const WindowAxis& window, int64_t column);
+// The column counts from the window's first.
+Condition hasTapAt(const WindowAxis& window, DimExpr column);
 
 }  // namespace pirc::cpu
