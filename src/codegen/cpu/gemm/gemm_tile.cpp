@@ -113,8 +113,9 @@ Refs multiplyTile(loop::Builder& builder, const TileForm& form, const Tile& tile
   const int inputsInStep = parts / together;
   int64_t unroll =
       std::clamp<int64_t>(productsInLoop / (std::ssize(sums) * inputsInStep), 1, kMostUnrolled);
-  if (multiplier.mostInputsInLoad() > 1)
+  if (multiplier.mostInputsInLoad() > 1) {
     unroll = std::max(multiplier.mostInputsInLoad() / inputsInStep, 1);
+  }
   while (commonFactor(depth) % (unroll * stride) != 0 && unroll > 1) --unroll;
   const int inLoad =
       std::gcd(multiplier.mostInputsInLoad(), static_cast<int>(unroll) * inputsInStep);
