@@ -159,8 +159,9 @@ class Calibrator {
     }
     // So does a user that is no layer, such as a residual, which takes all channels alike.
     for (const Activation& activation : graph_.activations) {
-      if (!activation.hasOtherUsers || graph_.activations[activation.sources[0]].keepsFloats)
+      if (!activation.hasOtherUsers || graph_.activations[activation.sources[0]].keepsFloats) {
         continue;
+      }
       for (const int64_t channel : activation.channels) squares[channel] += 1;
     }
     return squares;

@@ -1,5 +1,7 @@
 #include "quantize/executable.h"
 
+#include <utility>
+
 #include "codegen/codegen.h"
 #include "driver/pipeline.h"
 #include "link/link.h"

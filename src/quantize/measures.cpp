@@ -41,6 +41,14 @@ class Dependence {
     return chosen_.contains(value) && !sizes_.hasAll(value->type.shape);
   }
 
+  // Whether it is made of integers, such as a count, that go with some selection among `outputs`.
+  bool describesSelection(const Value* value, const Values& outputs) const {
+    return isInteger(value->type.dtype) && std::ranges::any_of(outputs, [&](const Value* output) {
+             return isSelection(output) &&
+                    std::ranges::is_permutation(smoothSourcesOf(output), smoothSourcesOf(value));
+           });
+  }
+
   // The last floats before `value` that follow the layers smoothly. They are results of the user's
   // ops, since the inside of one may mask scores by a threshold.
   Values smoothSourcesOf(const Value* value) const {
@@ -153,7 +161,8 @@ std::vector<Measure> appendMeasures(Program& program) {
   for (size_t i = 0; i < program.outputs().size(); ++i) {
     Value* output = program.outputs()[i];
     const std::string name = inQuotes(names[i]);
-    const bool isSelection = dependence.isSelection(output);
+    const bool isSelection =
+        dependence.isSelection(output) || dependence.describesSelection(output, program.outputs());
     if (!isSelection) measures.push_back({name, i});
     if (isSelection || !isFloat(output->type.dtype)) {
       for (Value* source : dependence.smoothSourcesOf(output)) {

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <limits>
 #include <numeric>
 
-#include "quantize/scatter.h"
+#include "quantize/pseudorandom.h"
 #include "support/arithmetic.h"
 #include "support/parallel.h"
 
@@ -120,7 +122,8 @@ int64_t PatchMoments::add(const float* input, std::span<const int64_t> shape, in
   for (int64_t i = 0; i < count; ++i) {
     // One from each of `count` equal runs.
     const int64_t first = i * total / count;
-    const int64_t patch = first + scatteredBelow((i + 1) * total / count - first, patchCount_ + i);
+    const int64_t patch =
+        first + pseudorandomBelow((i + 1) * total / count - first, patchCount_ + i);
     for (int64_t tap = 0; tap < taps; ++tap) {
       int64_t outer = patch, outerTap = tap, offset = 0, stride = channels;
       bool isInside = true;

@@ -66,8 +66,9 @@ void checkRunsAlone(const Program& program) {
   }
   walk(program.body(), [&](const Operation& op) {
     if (!prim::usesRing(op) &&
-        !(isExternal(op) && externalCallOf(op).host.part == RuntimePart::Stage))
+        !(isExternal(op) && externalCallOf(op).host.part == RuntimePart::Stage)) {
       return;
+    }
     fail("{}: a model that needs other ranks or stages cannot be quantised", program.describe(op));
   });
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "quantize/scatter.h"
+#include "quantize/pseudorandom.h"
 
 namespace pirc::quantizer {
 namespace {
@@ -43,8 +43,9 @@ std::vector<float> times(std::vector<float> values, float factor) {
 }  // namespace
 
 ChannelRanges::ChannelRanges(size_t channels) : channels_(channels) {
-  for (Fold& fold : folds_)
+  for (Fold& fold : folds_) {
     fold.bounds = {std::vector<float>(channels), std::vector<float>(channels)};
+  }
 }
 
 void ChannelRanges::add(std::span<const float> rows, size_t sample) {
@@ -65,7 +66,7 @@ void ChannelRanges::add(std::span<const float> rows, size_t sample) {
     const int64_t index = fold.rowCount++;
     if (index < room) {
       fold.kept.insert(fold.kept.end(), row, row + channels);
-    } else if (const int64_t place = scatteredBelow(index + 1, index); place < room) {
+    } else if (const int64_t place = pseudorandomBelow(index + 1, index); place < room) {
       std::copy_n(row, channels, &fold.kept[place * channels]);
     }
   }

@@ -56,8 +56,9 @@ std::string QuantizationReport::text() const {
 std::string QuantizationReport::json() const {
   using Json = nlohmann::ordered_json;
   Json measured = Json::array(), left = Json::array();
-  for (const auto& [label, value] : errors)
+  for (const auto& [label, value] : errors) {
     measured.push_back({{"tensor", label}, {"error", value}});
+  }
   for (const auto& [location, reason] : floatLayers) {
     left.push_back({{"layer", location.str()}, {"reason", reason}});
   }

@@ -1,5 +1,7 @@
 #include "quantize/rewrite.h"
 
+#include <utility>
+
 #include "ops/blocks.h"
 #include "ops/contractions.h"
 #include "ops/prim.h"
@@ -268,8 +270,9 @@ class Simulator : public Rewriter {
     Value* value = graph.activations[index].value;
     const std::vector<Operation*> users = value->users();
     // The layers round their inputs themselves.
-    if (std::ranges::all_of(users, [](const Operation* user) { return isContraction(*user); }))
+    if (std::ranges::all_of(users, [](const Operation* user) { return isContraction(*user); })) {
       return;
+    }
     const Tensor rounded =
         roundedIf(isOn(builder, graph.layers.size() + index), index, builder(value));
     for (Operation* user : users) {

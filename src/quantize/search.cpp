@@ -83,7 +83,7 @@ class Search {
 
   // As many samples as can each be run so often in some seconds.
   std::span<const Path> samplesFor(size_t runs) const {
-    constexpr double kMultiplications = 8e11, kFewest = 2, kMost = 48;
+    constexpr double kMultiplications = 4e11, kFewest = 2, kMost = 48;
     const double affordable = std::clamp(kMultiplications / (cost_ * runs), kFewest, kMost);
     return std::span(worstFirst_)
         .first(std::min(static_cast<size_t>(affordable), worstFirst_.size()));

@@ -130,7 +130,7 @@ def test_selected_boxes_are_judged_by_the_scores_before_them(quantized):
     model = quantized("detector")
     assert model.report["int8_layers"] == 3
     assert sum(", before " in each["tensor"] for each in model.report["errors"]) >= 2
-    (boxes, classes), (expected_boxes, expected_classes) = model.outputs, model.expected
+    (boxes, _, classes), (expected_boxes, _, expected_classes) = model.outputs, model.expected
     assert len(expected_boxes) > 50
     assert len(boxes) == pytest.approx(len(expected_boxes), rel=0.1)
     assert np.mean(classes != expected_classes) < 0.05

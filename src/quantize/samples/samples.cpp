@@ -1,6 +1,7 @@
 #include "quantize/samples/samples.h"
 
 #include <cmath>
+#include <functional>
 
 #include "quantize/samples/npz.h"
 #include "support/conversion.h"

@@ -81,8 +81,10 @@ def detector(x: Tensor) -> list[Tensor]:
     }
     limits = {"score_threshold": 0.6, "nms_top_k": -1, "keep_top_k": -1, "nms_threshold": 0.3}
     limits |= {"normalized": True, "nms_eta": 1.0, "background_label": -1}
-    (boxes,) = raw_op("multiclass_nms3", inputs, ("Out", "Index", "NmsRoisNum"), **limits)
-    return [boxes, paddle.argmax(scores, -1)]
+    boxes, _, counts = raw_op(
+        "multiclass_nms3", inputs, ("Out", "Index", "NmsRoisNum"), used=3, **limits
+    )
+    return [boxes, counts, paddle.argmax(scores, -1)]
 
 
 @dataclass(frozen=True)
