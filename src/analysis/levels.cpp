@@ -9,43 +9,65 @@
 namespace pirc {
 namespace {
 
-// Whether the bounds just before a `prim.quantize` keep its levels from 0 to 127.
-bool roundsToSevenBits(const Value* source, DType dtype) {
-  const auto boundOf = [](const Value* value, ScalarOp kind) {
-    const std::optional<Adjustment> step = Adjustment::of(value);
-    return step && step->kind == kind && step->isConstant() && step->isFinite() ? step
-                                                                                : std::nullopt;
-  };
-  const std::optional<Adjustment> high = boundOf(source, ScalarOp::Min);
-  if (dtype == DType::UInt8) {
-    return high && !high->isLearned() && std::ranges::max(high->values()) <= INT8_MAX;
-  }
-  if (high && std::ranges::min(high->values()) < 0) return false;
-  // On the other side it would let a NaN through, to the lowest level.
-  const std::optional<Adjustment> low = boundOf(high ? high->input() : source, ScalarOp::Max);
-  return low && low->side == 1 && !low->isLearned() && std::ranges::min(low->values()) >= 0;
-}
+// Looks back from a value over a limited number of ops.
+class SignFinder {
+ public:
+  explicit SignFinder(const ShapeContext& shapes) : shapes_(shapes) {}
 
-// `budget` is how many more ops it may look at.
-bool hasSevenBitsWithin(const Value* levels, const ShapeContext& shapes, int& budget) {
-  const Operation* op = levels->definingOp();
-  if (op == nullptr || !isByte(levels->type.dtype) || --budget < 0) return false;
-  if (op->is(prim::kConstant)) {
-    const auto isSmall = [](char byte) { return static_cast<uint8_t>(byte) <= INT8_MAX; };
-    return !prim::isLearned(*op) && std::ranges::all_of(prim::constantValue(*op).bytes(), isSmall);
+  bool hasSevenBits(const Value* levels) {
+    const Operation* op = levels->definingOp();
+    if (op == nullptr || !isByte(levels->type.dtype) || --budget_ < 0) return false;
+    if (op->is(prim::kConstant)) {
+      const auto isSmall = [](char byte) { return static_cast<uint8_t>(byte) <= INT8_MAX; };
+      return !prim::isLearned(*op) &&
+             std::ranges::all_of(prim::constantValue(*op).bytes(), isSmall);
+    }
+    if (const auto quantization = prim::Quantization::of(op)) {
+      if (levels->type.dtype == DType::Int8) return isNeverNegative(quantization->source);
+      const std::optional<Adjustment> high = finiteStep(quantization->source);
+      return high && high->kind == ScalarOp::Min && !high->isLearned() &&
+             std::ranges::max(high->values()) <= INT8_MAX;
+    }
+    if (prim::isReduction(*op) && !isFullMaxPool(*op, shapes_)) return false;
+    const std::optional<ScalarOp> scalarOp = prim::scalarOpOf(op);
+    const size_t sources =
+        scalarOp == ScalarOp::Cast || scalarOp == ScalarOp::Copy ? 1 : copiedOperands(*op);
+    return sources > 0 &&
+           std::ranges::all_of(std::span(op->operands()).first(sources),
+                               [&](const Value* source) { return hasSevenBits(source); });
   }
-  if (const auto quantization = prim::Quantization::of(op)) {
-    return roundsToSevenBits(quantization->source, levels->type.dtype);
+
+  bool isNeverNegative(const Value* value) {
+    const Operation* op = value->definingOp();
+    const std::optional<ScalarOp> scalarOp = prim::scalarOpOf(op);
+    if (--budget_ < 0) return false;
+    if (scalarOp == ScalarOp::Cast) return hasSevenBits(op->operand(0));
+    const std::optional<Adjustment> step = finiteStep(value);
+    if (!step) {
+      return scalarOp == ScalarOp::Add && isNeverNegative(op->operand(0)) &&
+             isNeverNegative(op->operand(1));
+    }
+    const double least = std::ranges::min(step->values());
+    if (step->kind == ScalarOp::Max) {
+      // On the other side it would let a NaN through.
+      const bool isRelu = step->side == 1 && !step->isLearned() && least >= 0;
+      return isRelu || isNeverNegative(step->input());
+    }
+    // A single learned factor is taken for the scale of levels, which stays positive.
+    const bool keepsSign =
+        step->kind == ScalarOp::Min ? least >= 0 : step->scales() && !step->axis && least > 0;
+    return keepsSign && isNeverNegative(step->input());
   }
-  if (prim::isReduction(*op) && !isFullMaxPool(*op, shapes)) return false;
-  const std::optional<ScalarOp> scalarOp = prim::scalarOpOf(op);
-  const size_t sources =
-      scalarOp == ScalarOp::Cast || scalarOp == ScalarOp::Copy ? 1 : copiedOperands(*op);
-  return sources > 0 &&
-         std::ranges::all_of(std::span(op->operands()).first(sources), [&](const Value* source) {
-           return hasSevenBitsWithin(source, shapes, budget);
-         });
-}
+
+ private:
+  static std::optional<Adjustment> finiteStep(const Value* value) {
+    const std::optional<Adjustment> step = Adjustment::of(value);
+    return step && step->isConstant() && step->isFinite() ? step : std::nullopt;
+  }
+
+  const ShapeContext& shapes_;
+  int budget_ = 200;
+};
 
 }  // namespace
 
@@ -160,8 +182,7 @@ size_t copiedOperands(const Operation& op) {
 }
 
 bool hasSevenBits(const Value* levels, const ShapeContext& shapes) {
-  int budget = 100;
-  return hasSevenBitsWithin(levels, shapes, budget);
+  return SignFinder(shapes).hasSevenBits(levels);
 }
 
 }  // namespace pirc

@@ -57,6 +57,17 @@ def test_other_configurations(paddles, tmp_path, configuration):
     assert ("the pass use-integers is turned off" in report) == (configuration == "O0")
 
 
+def test_levels_after_a_relu_have_seven_bits_however_often_they_are_rounded(paddles, tmp_path):
+    program, _ = paddles["legacy"].call(
+        quantized_models.export, tmp_path, "residual_network", "Frozen"
+    )
+    compile_model(program, tmp_path / "m.o", "--cpu=x86-64-v3", "--dump-ir", tmp_path / "dumps")
+    (fused,) = (tmp_path / "dumps").glob("*-fuse.pir")
+    # Only the input is signed.
+    assert fused.read_text().count("prim.xor") == 1
+    assert fused.read_text().count("small_pairs") == 3
+
+
 def test_on_arm(paddles, tmp_path):
     program, _ = paddles["legacy"].call(quantized_models.export, tmp_path, "one_layer", "Frozen")
     code = compile_model(program, tmp_path / "subject.o", "--triple", ARM, "--cpu", "cortex-a76")

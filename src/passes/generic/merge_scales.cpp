@@ -146,7 +146,8 @@ class ScaleMerger {
     collect(clamped.term, form);
 
     const Levels levels = levelsOf(dtype);
-    const bool needsLow = !holds(clamped.low, [&](double x) { return x < levels.lowest + 0.5; });
+    const double least = isNeverNegative(form) ? 0 : levels.lowest;
+    const bool needsLow = !holds(clamped.low, [&](double x) { return x < least + 0.5; });
     // Breaking ties would make NaN of an infinity.
     const bool needsHigh =
         !holds(clamped.high, [&](double x) { return x > levels.highest - 0.5; }) ||
@@ -265,6 +266,16 @@ class ScaleMerger {
       term.value = step->input();
     }
     return result;
+  }
+
+  // As where levels after a relu are rounded again. `hasSevenBits` sees that of the new levels too.
+  bool isNeverNegative(const LinearForm& form) const {
+    return form.shift.is(0) && std::ranges::all_of(form.terms, [&](const ScaledTerm& term) {
+             const std::optional<Dequantized> read = Dequantized::of(term.value);
+             return read && read->steps.empty() && term.scale.values.size() == 1 &&
+                    term.scale.values[0] > 0 &&
+                    hasSevenBits(read->levels, builder_.rules().context());
+           });
   }
 
   // The levels that the form reads, if rounding it gives them back.
