@@ -5,6 +5,7 @@ import functools
 import statistics
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -139,12 +140,18 @@ def measure(
     if kind_of(field.workload.name) == "kernels":
         timers = {(PEAK, precision): peak for precision, peak in peaks.items()}
     with held_to(threads), contextlib.ExitStack() as stack:
-        for key, entrant in list(field.entrants.items()):
-            process = EngineProcess(entrant.setting, entrant.engine, field.workload, threads)
+        processes = {
+            key: EngineProcess(entrant.setting, entrant.engine, field.workload, threads)
+            for key, entrant in field.entrants.items()
+        }
+        for process in processes.values():
             stack.callback(process.close)
+        with ThreadPoolExecutor(threads) as pool:
+            starts = {key: pool.submit(process.start) for key, process in processes.items()}
+        for key, start in starts.items():
             try:
-                process.start()
-                timers[key] = functools.partial(process.sample, duration=duration)
+                start.result()
+                timers[key] = functools.partial(processes[key].sample, duration=duration)
             except WorkerError as error:
                 field.fail(key, error)
         field.seconds[threads] = seconds = interleave(timers, range(rounds))
