@@ -146,6 +146,7 @@ QUICK = {
     ("uint8", "native"),
     ("bfloat16", "native"),
     ("int8", "sse2"),
+    ("int8", "avx_vnni"),
     ("uint8", "avx512_vnni_bf16"),
     ("bfloat16", "avx512_vnni_bf16"),
 }
@@ -222,7 +223,7 @@ def innermost_loops(listing):
         ("x86-64-v3", "uint8", r"vpmaddubsw\s.*ymm"),
         ("alderlake", "uint8", r"{vex}\s+vpdpbusd\s.*ymm"),
         ("cascadelake", "uint8", r"vpdpbusd\s.*zmm"),
-        ("cascadelake", "int8", r"vpdpwssd\s.*zmm"),
+        ("cascadelake", "int8", r"vpdpbusd\s.*zmm"),
         ("znver4", "bfloat16", r"vdpbf16ps\s.*zmm"),
         ("cortex-a72", "int8", r"smlal\s"),
         ("cortex-a76", "int8", r"sdot\s"),

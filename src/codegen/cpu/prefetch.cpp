@@ -1,8 +1,13 @@
 #include "codegen/cpu/prefetch.h"
 
 #include "codegen/body/index_symbols.h"
+#include "support/text.h"
 
 namespace pirc::cpu {
+
+PrefetchRanges advanced(loop::Builder& builder, const PrefetchRanges& ranges, DimExpr pixels) {
+  return mapTo(ranges, [&](const PrefetchRange& range) { return range.after(builder, pixels); });
+}
 
 std::optional<PrefetchRange> rangeOf(Scheduling& scheduling, int buffer, DimExpr offset,
                                      const Axis& pixels, int64_t channels, const Point& from) {

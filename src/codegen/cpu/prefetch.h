@@ -18,6 +18,8 @@ struct PrefetchRange {
 };
 using PrefetchRanges = std::vector<PrefetchRange>;
 
+PrefetchRanges advanced(loop::Builder& builder, const PrefetchRanges& ranges, DimExpr pixels);
+
 // That of `buffer` from the point `from`, if `offset` moves on by `channels` along `pixels`.
 std::optional<PrefetchRange> rangeOf(Scheduling& scheduling, int buffer, DimExpr offset,
                                      const Axis& pixels, int64_t channels, const Point& from);

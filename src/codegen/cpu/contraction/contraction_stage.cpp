@@ -4,7 +4,6 @@
 #include "codegen/cpu/contraction/tile_loops.h"
 #include "codegen/cpu/depthwise/schedule_depthwise.h"
 #include "codegen/cpu/gemm/gemm.h"
-#include "support/text.h"
 
 namespace pirc::cpu {
 namespace {
@@ -25,35 +24,25 @@ class ContractionStage : public ChainStage {
     if (tiling_.contraction.isDepthwise) {
       return {depthwiseInputAfter(builder_, tiling_.contraction, band)};
     }
-    const PixelRun& run = tiling_.run;
-    const Point row = run.outerPoint({band.image, band.nextRow});
-    return rangesFrom(scheduling_, tiling_,
-                      row.at(run.axes[0].index, runIsImage() ? band.end : band.nextColumn));
+    return rangesFrom(scheduling_, tiling_, tiling_.run.pixelAfter(band));
   }
 
   void cover(const Band& band, const PrefetchRanges& toPrefetch) override {
-    const auto coverPart = [&](DimExpr row, DimExpr begin, DimExpr end) {
-      TileRange tiles = {.outer = tiling_.run.outerPoint({band.image, row}),
-                         .firstPixel = begin,
-                         .pixels = builder_.name(builder_.index(end - begin),
+    tiling_.run.forPartsOf(builder_, band, [&](const PixelRun::Part& part) {
+      TileRange tiles = {.outer = part.outer,
+                         .firstPixel = part.begin,
+                         .pixels = builder_.name(builder_.index(part.end - part.begin),
                                                  {1, tiling_.run.length.range().max})};
       tiles.endTile = builder_.name(ceilDiv(tiles.pixels, tiling_.tile.pixels));
-      const DimExpr done = runIsImage() ? 0 : row * band.width + begin - band.begin;
-      const PrefetchRanges rest = mapTo(
-          toPrefetch, [&](const PrefetchRange& range) { return range.after(builder_, done); });
+      const PrefetchRanges rest = advanced(builder_, toPrefetch, part.pixelsBefore);
       builder_.loop(0, tiling_.blocks(), 1, [&](DimExpr block) {
         tiles.block = block;
         loops_.emit(tiles, rest);
       });
-    };
-    if (runIsImage()) return coverPart(0, band.begin, band.end);
-    band.forRows(builder_, coverPart);
+    });
   }
 
  private:
-  // Otherwise it is one row.
-  bool runIsImage() const { return tiling_.run.outerAxes.size() == 1; }
-
   Scheduling& scheduling_;
   loop::Builder& builder_;
   Tiling tiling_;

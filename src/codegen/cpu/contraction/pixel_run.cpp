@@ -77,6 +77,19 @@ std::vector<Point> PixelRun::pixelsFrom(loop::Builder& builder, const Point& out
   return pixels;
 }
 
+void PixelRun::forPartsOf(loop::Builder& builder, const Band& band,
+                          const std::function<void(const Part&)>& body) const {
+  if (isImage()) return body({outerPoint({band.image}), band.begin, band.end, 0});
+  band.forRows(builder, [&](DimExpr row, DimExpr begin, DimExpr end) {
+    body({outerPoint({band.image, row}), begin, end, row * band.width + begin - band.begin});
+  });
+}
+
+Point PixelRun::pixelAfter(const Band& band) const {
+  return outerPoint({band.image, band.nextRow})
+      .at(axes[0].index, isImage() ? band.end : band.nextColumn);
+}
+
 // Adds one with a carry from axis to axis, which saves the divisions.
 void PixelRun::stepOn(loop::Builder& builder, Dims& position) const {
   using loop::Ref;

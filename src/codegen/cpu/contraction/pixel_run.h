@@ -3,7 +3,7 @@
 #pragma once
 
 #include "codegen/body/contraction.h"
-#include "codegen/cpu/loop/builder.h"
+#include "codegen/cpu/chain_stage.h"
 
 namespace pirc::cpu {
 
@@ -24,7 +24,19 @@ struct PixelRun {
   std::vector<Point> pixelsFrom(loop::Builder& builder, const Point& outer, DimExpr first,
                                 int count) const;
 
+  // In a chain, the run is a whole image or one row. So a band covers a part of one or of several.
+  struct Part {
+    Point outer;
+    DimExpr begin, end;
+    DimExpr pixelsBefore;  // in the band
+  };
+  void forPartsOf(loop::Builder& builder, const Band& band,
+                  const std::function<void(const Part&)>& body) const;
+  // The first pixel of the band that follows.
+  Point pixelAfter(const Band& band) const;
+
  private:
+  bool isImage() const { return outerAxes.size() == 1; }
   void chooseAxes(Contraction& contraction, ScalarBody& body, bool isInChain);
   bool hasFixedPixelStride(const Contraction& contraction) const;
   void stepOn(loop::Builder& builder, Dims& position) const;

@@ -81,6 +81,7 @@ void GemmLoops::emitBlock(const Pass& pass, DimExpr block, const std::vector<Str
   const Slice& slice = pass.slice;
   const BlockWeights weights(builder_, plan_, form, channels, weightOffset(chunk, slice.start),
                              slice.length, packedWeights_);
+  const Refs excess = form.multiplier.flipsSign() ? weights.productsOfZeros(slice.length) : Refs();
   const DType accumulator = contraction_.types.accumulator;
   builder_.loop(0, pass.tiles, 1, [&](DimExpr number) {
     // The last tile moves back until it fits, and so computes some results twice.
@@ -114,7 +115,11 @@ void GemmLoops::emitBlock(const Pass& pass, DimExpr block, const std::vector<Str
 
     // A later slice starts from zero, so that each slice is one block of a long sum.
     const auto startFrom = [&](std::optional<int> bias) {
-      return epilogue_.startingSums(tile, bias);
+      Refs sums = epilogue_.startingSums(tile, bias);
+      for (size_t i = 0; i < sums.size() && !excess.empty(); ++i) {
+        sums[i] = builder_.apply(ScalarOp::Sub, {sums[i], excess[i % excess.size()]});
+      }
+      return sums;
     };
     const Condition isFirst = equal(slice.start, 0);
     Refs own = multiplyTile(builder_, form, tile, rows, weights, slice.length,
@@ -170,10 +175,10 @@ void GemmLoops::prefetchPixels(const Pass& pass, DimExpr block, DimExpr tile) {
   }
 }
 
-PrefetchRanges GemmLoops::rangesFrom(const Point& outer, DimExpr pixel) {
+PrefetchRanges GemmLoops::rangesFrom(const Point& pixel) {
   if (!plan_.results.isRow() || contraction_.groups > 1) return {};
   const Axis& row = plan_.results.axes[0];
-  const Point from = outer.at(row.index, pixel).at(contraction_.channelAxis.index, 0);
+  const Point from = pixel.at(contraction_.channelAxis.index, 0);
   PrefetchRanges ranges = rangesOfBody(scheduling_, row, plan_.channels, from);
   if (!contraction_.windows.empty() || !plan_.inputs.isRow()) return ranges;
   const auto input = rangeOf(scheduling_, contraction_.inputBuffer, contraction_.inputOffset, row,

@@ -17,7 +17,7 @@ class GemmLoops {
   void emit(const Chunk& chunk, DimExpr firstBlock, DimExpr endBlock,
             const PrefetchRanges& toPrefetch);
   // What it reads and writes in order, from this pixel of the run on.
-  PrefetchRanges rangesFrom(const Point& outer, DimExpr pixel);
+  PrefetchRanges rangesFrom(const Point& pixel);
 
  private:
   // What stays the same for all the blocks of one span and slice.

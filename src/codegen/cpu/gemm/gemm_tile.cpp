@@ -87,6 +87,23 @@ Ref BlockWeights::at(DimExpr step, size_t vector, int part) const {
                        elementsIn(vector), elementsIn(vector));
 }
 
+Refs BlockWeights::productsOfZeros(DimExpr depth) const {
+  const Multiplier& multiplier = form_.multiplier;
+  const Ref zeros = multiplier.convertInput(
+      builder_, builder_.zero({contraction_.types.left, multiplier.depth()}));
+  const auto zeroFor = [&](const Strip& strip) {
+    return builder_.zero({DType::Int32, strip.lanes});
+  };
+  const Accumulators sums(builder_, mapTo(channels_, zeroFor), /*inBlocks=*/false);
+  builder_.loop(0, depth, multiplier.stride(), [&](DimExpr step) {
+    for (size_t vector = 0; vector < channels_.size(); ++vector) {
+      sums.set(vector,
+               multiplier.multiplyAdd(builder_, sums.get(vector), zeros, at(step, vector, 0)));
+    }
+  });
+  return sums.results();
+}
+
 // The hardware follows the one stream of packed weights by itself.
 void BlockWeights::prefetch(DimExpr step) const {
   constexpr int64_t kGroupsAhead = 6;

@@ -18,6 +18,8 @@ class BlockWeights {
   // The operand of one instruction: that of `Multiplier::arrange` with the number `part`.
   loop::Ref at(DimExpr step, size_t vector, int part) const;
   void prefetch(DimExpr step) const;
+  // For each vector, what inputs of 0 add over so many steps, once their sign has been flipped.
+  loop::Refs productsOfZeros(DimExpr depth) const;
 
  private:
   loop::Address storedAt(DimExpr step, size_t vector) const;

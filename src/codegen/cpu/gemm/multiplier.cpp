@@ -15,6 +15,10 @@ Multiplier::Multiplier(const Contraction& contraction, const VectorUnit& unit, b
   std::optional<DotProduct> product;
   if (mayUseMatrices) product = unit.features.matrixProductFor(stored_);
   if (!product) product = unit.features.dotProductFor(stored_, contraction.hasSmallPairs);
+  if (!product && isInteger(stored_.left)) {
+    operands_.left = isSigned(stored_.left) ? DType::UInt8 : DType::Int8;
+    product = unit.features.dotProductFor(operands_);
+  }
   if (!product) {
     operands_.left = operands_.right = isFloat(stored_.right) ? DType::Float32 : DType::Int16;
     product = unit.features.dotProductFor(operands_);
@@ -22,6 +26,12 @@ Multiplier::Multiplier(const Contraction& contraction, const VectorUnit& unit, b
   if (!product) return;
   depth_ = static_cast<int>(product->depth);
   form_ = product->form;
+}
+
+Ref Multiplier::convertInput(loop::Builder& builder, Ref input) const {
+  if (flipsSign())
+    input = builder.apply(ScalarOp::Xor, {input, builder.integer(stored_.left, INT8_MIN)});
+  return builder.cast(input, operands_.left);
 }
 
 Refs Multiplier::arrange(loop::Builder& builder, const Refs& words) const {

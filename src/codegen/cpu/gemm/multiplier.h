@@ -25,10 +25,15 @@ class Multiplier {
   bool needsTemporary() const { return form_ != DotProduct::Form::Fused && !ofMatrices(); }
   // NEON multiplies by one lane of a register, so one load can bring the inputs of several steps.
   int mostInputsInLoad() const { return picksLanes_ && !ofMatrices() ? 4 : 1; }
-  bool widens() const { return operands_ != stored_; }
+  bool widens() const { return operands_.right != stored_.right; }
+  // A CPU that multiplies only inputs of the other sign gets them with the top bit flipped. That
+  // adds to each what a flipped 0 is, and so to each sum what inputs of 0 would give.
+  bool flipsSign() const { return !widens() && operands_.left != stored_.left; }
   // Whether the factors must be brought into another form than that of memory.
   bool rearranges() const { return widens() || ofMatrices(); }
 
+  // In the type `leftType()`.
+  loop::Ref convertInput(loop::Builder& builder, loop::Ref input) const;
   // `words` holds `stride()` steps of one vector's weights, as int32s for each group of interleaved
   // rows. The result has the operand for each instruction's depth, or for each pair of columns.
   loop::Refs arrange(loop::Builder& builder, const loop::Refs& words) const;

@@ -141,7 +141,7 @@ void RowPacker::packNeighbours(const Point& pixel, DimExpr firstTap, Address to)
       std::vector<int> picks(kLanes, kLanes);
       for (int i = 0; i < taps * depth; ++i) picks[i / depth * tapDepth + i % depth] = i;
       const Ref spread = builder_.shuffle(value, builder_.zero({stored_, kLanes}), picks);
-      builder_.store(builder_.cast(spread, packed_), builder_.advance(to, packed_, tap * tapDepth),
+      builder_.store(converted(spread), builder_.advance(to, packed_, tap * tapDepth),
                      taps * tapDepth);
     }
   };
@@ -150,6 +150,10 @@ void RowPacker::packNeighbours(const Point& pixel, DimExpr firstTap, Address to)
       packTap(pixel, firstTap + tap, 0, depth, builder_.advance(to, packed_, tap * tapDepth));
     });
   });
+}
+
+Ref RowPacker::converted(Ref input) {
+  return stored_ == packed_ ? input : multiplier_.convertInput(builder_, input);
 }
 
 // Zeros fill up the last group.
@@ -163,8 +167,7 @@ void RowPacker::copy(Address from, Address to, int64_t count) {
       const auto lanes = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(filled)));
       const Ref value =
           builder_.load(builder_.advance(from, stored_, strip.first), stored_, lanes, strip.count);
-      builder_.store(builder_.cast(value, packed_),
-                     builder_.advance(to, packed_, strip.first * spread), filled);
+      builder_.store(converted(value), builder_.advance(to, packed_, strip.first * spread), filled);
     }
   });
 }

@@ -33,6 +33,7 @@ class RowPacker {
   void packTap(const Point& pixel, DimExpr tap, DimExpr channel, int64_t count, loop::Address to);
   int64_t neighbouringTaps() const;
   void packNeighbours(const Point& pixel, DimExpr firstTap, loop::Address to);
+  loop::Ref converted(loop::Ref input);
   void copy(loop::Address from, loop::Address to, int64_t count);
 
   loop::Builder& builder_;

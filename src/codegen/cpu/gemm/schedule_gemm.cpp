@@ -1,8 +1,6 @@
 // The outer loops of gemm_plan.h: as the tasks of a kernel, and as a stage of a chain.
-#include "codegen/cpu/contraction/blocking.h"
 #include "codegen/cpu/gemm/gemm.h"
 #include "codegen/cpu/gemm/gemm_loops.h"
-#include "support/text.h"
 
 namespace pirc::cpu {
 namespace {
@@ -17,30 +15,22 @@ class GemmStage : public ChainStage {
   int64_t prefetchTime() const override { return plan_.weightBytes(); }
 
   PrefetchRanges rangesAfter(const Band& band) override {
-    return loops_.rangesFrom(plan_.inputs.outerPoint({band.image, band.nextRow}),
-                             runIsImage() ? band.end : band.nextColumn);
+    return loops_.rangesFrom(plan_.results.pixelAfter(band));
   }
 
   void cover(const Band& band, const PrefetchRanges& toPrefetch) override {
-    const auto coverPart = [&](DimExpr row, DimExpr begin, DimExpr end) {
-      const int64_t most = plan_.pixelsInChunk();
-      builder_.loop(begin, end, most, [&](DimExpr first) {
-        const Chunk chunk = {plan_.inputs.outerPoint({band.image, row}), 0, first,
-                             builder_.name(builder_.index(min(end - first, most)), {1, most})};
-        const DimExpr done = row * band.width + first - band.begin;
-        loops_.emit(chunk, 0, plan_.blocks(), mapTo(toPrefetch, [&](const PrefetchRange& range) {
-                      return range.after(builder_, done);
-                    }));
+    const int64_t most = plan_.pixelsInChunk();
+    plan_.inputs.forPartsOf(builder_, band, [&](const PixelRun::Part& part) {
+      builder_.loop(part.begin, part.end, most, [&](DimExpr first) {
+        const DimExpr pixels =
+            builder_.name(builder_.index(min(part.end - first, most)), {1, most});
+        loops_.emit({part.outer, 0, first, pixels}, 0, plan_.blocks(),
+                    advanced(builder_, toPrefetch, part.pixelsBefore + first - part.begin));
       });
-    };
-    if (runIsImage()) return coverPart(0, band.begin, band.end);
-    band.forRows(builder_, coverPart);
+    });
   }
 
  private:
-  // Otherwise it is one row.
-  bool runIsImage() const { return plan_.inputs.outerAxes.size() == 1; }
-
   loop::Builder& builder_;
   GemmPlan plan_;
   GemmLoops loops_;
@@ -78,7 +68,9 @@ DimExpr scheduleGemm(Scheduling& scheduling) {
           builder.name(builder.index(min(boundary(inner[1]), max(length - tilePixels, 0))));
       const int64_t fewest = std::clamp<int64_t>(length.range().min, 1, tilePixels);
       chunk.pixels = builder.name(builder.index(end - chunk.first), {fewest, plan.pixelsInChunk()});
-      if (!plan.isSliced()) nextChunk = loops.rangesFrom(chunk.outer, end);
+      if (!plan.isSliced()) {
+        nextChunk = loops.rangesFrom(chunk.outer.at(plan.results.axes[0].index, end));
+      }
     }
     loops.emit(chunk, inner[2], endBlock, nextChunk);
   });
