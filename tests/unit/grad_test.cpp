@@ -34,8 +34,8 @@ struct Differentiable {
 TEST_CASE_FIXTURE(Differentiable, "grad: every primitive that can carry a gradient has one") {
   const std::vector<std::string_view> without = {
       // They take no floats, or give none.
-      "and", "constant", "dims", "equal", "floor_div", "generator", "iota", "less", "less_equal",
-      "not_equal", "or", "require", "shift_left", "shift_right", "size", "xor",
+      "and", "constant", "dims", "equal", "floor_div", "generator", "iota", "quantize", "less",
+      "less_equal", "not_equal", "or", "require", "shift_left", "shift_right", "size", "xor",
       // What they compute is hidden.
       "call", "external", "pure_external",
       // They carry nothing, or reach only one other rank.

@@ -29,8 +29,9 @@ Multiplier::Multiplier(const Contraction& contraction, const VectorUnit& unit, b
 }
 
 Ref Multiplier::convertInput(loop::Builder& builder, Ref input) const {
-  if (flipsSign())
+  if (flipsSign()) {
     input = builder.apply(ScalarOp::Xor, {input, builder.integer(stored_.left, INT8_MIN)});
+  }
   return builder.cast(input, operands_.left);
 }
 
