@@ -64,6 +64,8 @@ bool gainsFromRounding(const Operation& op, const SymbolValues& typical) {
   constexpr double kLeastDepth = 8;
   // With fewer for each result, the epilogue and the stores take most of the time.
   constexpr double kLeastProducts = 16;
+  // Each tap's inputs are packed apart, which a smaller matrix of weights does not repay.
+  constexpr double kLeastWeightsInTap = 192;
   // Reading a weight takes as long as so many uses of it.
   constexpr double kReadCost = 8;
   // About 4 microseconds.
@@ -75,6 +77,7 @@ bool gainsFromRounding(const Operation& op, const SymbolValues& typical) {
   const bool isConstant = definedBy(op.operand(1), prim::kConstant) != nullptr;
   const double weights = sizes.matrices * sizes.taps * sizes.depth * sizes.columns;
   return sizes.depth >= kLeastDepth && sizes.depth * sizes.taps >= kLeastProducts &&
+         (sizes.taps == 1 || sizes.depth * sizes.columns >= kLeastWeightsInTap) &&
          weights * std::max(sizes.rows, kReadCost) >= kLeastWork &&
          (isConstant || sizes.rows >= kLeastRowsToInterleave);
 }

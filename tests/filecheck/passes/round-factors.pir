@@ -59,5 +59,12 @@ program(%x: float32[N, 33], %few: float32[4, 33], %picture: float32[N, 3, 64, 64
   %planes = prim.reshape(%nine) {shape = [32, 1, 3, 3]}
   %depthwise = prim.conv(%image, %planes) {strides = [1, 1], dilations = [1, 1], pads = [1, 1], sizes = [64, 64], groups = 32}
 
-  builtin.output(%again, %tiny, %index, %rank, %scores, %unknown, %across, %stem, %pointwise, %depthwise) {names = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"]}
+  // Narrow groups would spend their time packing each tap.
+  // CHECK: %grouped = prim.packed_conv
+  // CHECK-NOT: rounds_left
+  %some = prim.slice(%all) {axis = 0, start = 0, size = 1152, step = 1}
+  %narrow = prim.reshape(%some) {shape = [16, 8, 3, 3]}
+  %grouped = prim.conv(%image, %narrow) {strides = [1, 1], dilations = [1, 1], pads = [1, 1], sizes = [64, 64], groups = 4}
+
+  builtin.output(%again, %tiny, %index, %rank, %scores, %unknown, %across, %stem, %pointwise, %depthwise, %grouped) {names = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k"]}
 }
