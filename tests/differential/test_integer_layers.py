@@ -248,6 +248,34 @@ def test_merged_epilogues_give_the_same_levels_everywhere(tmp_path):
         np.testing.assert_array_equal(other, first)
 
 
+def test_a_transposed_convolution_gives_the_same_bits_with_and_without_fma(tmp_path):
+    net = Network(dyadic=True)
+    left, _ = net.rounded(net.input, *net.range_for((CHANNELS, 1, 1)))
+    net.dyadic = False
+    text, expected = net.program([net.conv_transpose(left, 5, 3)])
+    first, *others = (result_of(net, text, tmp_path, each) for each in OPTIMISED)
+    np.testing.assert_allclose(first, expected, rtol=1e-5, atol=1e-5)
+    for other in others:
+        np.testing.assert_array_equal(other, first)
+
+
+def test_narrow_groups_are_joined(tmp_path):
+    net = Network(dyadic=True)
+    left, _ = net.rounded(net.input, *net.range_for((CHANNELS, 1, 1)))
+    wide, _ = net.rounded(net.conv(left, 96, 3, groups=12), *net.range_for((96, 1, 1)))
+    layers = [(96, 3, 24), (32, 3, 32), (48, 1, 48), (64, 3, 4)]
+    text, expected = net.program([net.conv(wide, *layer) for layer in layers])
+    np.testing.assert_array_equal(
+        result_of(net, text, tmp_path, OPTIMISED[0]), expected.astype(np.float32)
+    )
+    dumps = tmp_path / "dumps"
+    tool.pirc(
+        "compile", tmp_path / "m.pir", "-o", tmp_path / "m.o", "--cpu=native", "--dump-ir", dumps
+    )
+    (joined,) = dumps.glob("*-use-integers.pir")
+    assert re.findall(r"groups = (\d+)", joined.read_text()) == ["2", "6", "4", "4", "4"]
+
+
 def test_every_layer_runs_in_integers_and_only_bytes_are_stored(tmp_path):
     program = text_file(tmp_path / "m.pir", deep_network()[1])
     dumps = tmp_path / "dumps"

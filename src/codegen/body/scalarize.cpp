@@ -1,5 +1,6 @@
 // Builds a ScalarBody, by asking each op for its result at one symbolic index.
 #include <map>
+#include <ranges>
 
 #include "analysis/exact_uses.h"
 #include "codegen/body/index_symbols.h"
@@ -15,6 +16,24 @@ namespace {
 
 using Kind = ScalarNode::Kind;
 
+bool multipliesIntegers(const Operation& op) {
+  return prim::isPackedContraction(op) && !isFloat(op.result()->type.dtype);
+}
+
+// Whether a kernel that multiplies integers has stored the value, or a part of it.
+bool followsIntegerSums(const Value* value) {
+  const Operation* op = value != nullptr ? value->definingOp() : nullptr;
+  if (op == nullptr) return false;
+  if (op->is(prim::kConcat) || op->find<IndexMap>() != nullptr) {
+    return std::ranges::any_of(op->operands(), followsIntegerSums);
+  }
+  bool found = false;
+  for (const Block& block : op->regions | std::views::join) {
+    walk(block, [&](const Operation& inner) { found |= multipliesIntegers(inner); });
+  }
+  return found;
+}
+
 class Scalarizer {
  public:
   Scalarizer(const Operation& kernel, std::span<const View> views)
@@ -26,6 +45,10 @@ class Scalarizer {
     for (const Operation& op : block) {
       if (prim::isPackedContraction(op)) body_.contraction = &op;
     }
+    // A transposed convolution scales its sums in the kernel that interleaves its phases.
+    followsIntegers_ = body_.contraction != nullptr
+                           ? multipliesIntegers(*body_.contraction)
+                           : std::ranges::any_of(kernel_.operands(), followsIntegerSums);
     const Operation& last = *result->definingOp();
     const Value* root = prim::isUpdate(last) ? last.operand(1) : result;
     if (body_.contraction != nullptr) root = body_.contraction->result();
@@ -137,9 +160,7 @@ class Scalarizer {
     Values operands = op.operands();
     // Paddle rounds the product, and a comparison or a rounding could show the difference.
     // What follows a contraction of integers has the same bits on every instruction set.
-    const bool mayFuse =
-        isFloat(dtype) && !exact_.contains(op.result()) &&
-        (body_.contraction == nullptr || isFloat(body_.contraction->result()->type.dtype));
+    const bool mayFuse = isFloat(dtype) && !exact_.contains(op.result()) && !followsIntegers_;
     for (size_t side = 0; side < 2 && scalarOp == ScalarOp::Add && mayFuse; ++side) {
       const Operation* product = operands[side]->definingOp();
       if (prim::scalarOpOf(product) == ScalarOp::Mul && operands[side]->users().size() == 1) {
@@ -341,6 +362,7 @@ class Scalarizer {
   std::span<const View> views_;
   ExactValues exact_;
   ScalarBody body_;
+  bool followsIntegers_ = false;
   int symbols_ = 0;
   std::map<std::pair<const Value*, Dims>, int> known_;
   // The contraction's result, and all that is computed from it.

@@ -145,6 +145,44 @@ Literal convCorrection(const Literal& filter, std::span<const int64_t> points) {
   return Literal::ofInts(DType::Int32, shape, sums);
 }
 
+// How many neighbouring groups are fastest as one. Each group has its rows packed and its sums
+// stored apart, which narrow groups do not repay.
+int64_t groupsToJoin(int64_t groups, int64_t depth, int64_t columns) {
+  // What a group costs by itself, in products for each tap and pixel.
+  constexpr int64_t kGroupCost = 256;
+  constexpr int64_t kMostJoined = 32;
+  // A depthwise convolution has its own schedule.
+  if (depth * columns == 1) return 1;
+  const auto cost = [&](int64_t joined) {
+    return groups / joined * (kGroupCost + joined * depth * joined * columns);
+  };
+  int64_t best = 1;
+  for (int64_t joined = 2; joined <= std::min(groups, kMostJoined); ++joined) {
+    if (groups % joined == 0 && cost(joined) < cost(best)) best = joined;
+  }
+  return best;
+}
+
+// Joined groups have a block-diagonal filter, whose zeros change no sum of integers.
+Tensor convOfWideGroups(Factors factors, ConvGeometry geometry) {
+  const Literal& filter = constantValue(*factors.right.value()->definingOp());
+  Ints shape = filter.shape();
+  const int64_t columns = shape[0] / geometry.groups;
+  const int64_t joined = groupsToJoin(geometry.groups, shape[1], columns);
+  if (joined == 1) return conv(factors, geometry);
+  const Ints narrow = filter.ints();
+  const int64_t length = filter.count() / shape[0];
+  Ints wide(narrow.size() * joined);
+  for (int64_t output = 0; output < shape[0]; ++output) {
+    const int64_t block = output * joined + output / columns % joined;
+    std::copy_n(narrow.begin() + output * length, length, wide.begin() + block * length);
+  }
+  shape[1] *= joined;
+  geometry.groups /= joined;
+  factors.right = learned(factors.left.builder(), Literal::ofInts(DType::Int8, shape, wide));
+  return conv(factors, geometry);
+}
+
 // `points` has one for each place along the depth, or is empty if all are 0.
 Tensor integerSums(const Operation& op, Tensor levels, Tensor weights,
                    std::span<const int64_t> points) {
@@ -154,7 +192,8 @@ Tensor integerSums(const Operation& op, Tensor levels, Tensor weights,
     factors.padding =
         learned(builder, Literal::ofInts(levels.dtype(), {std::ssize(points)}, points));
   }
-  const Tensor sums = op.is(kConv) ? conv(factors, ConvGeometry::of(op)) : matmul(factors);
+  const Tensor sums =
+      op.is(kConv) ? convOfWideGroups(factors, ConvGeometry::of(op)) : matmul(factors);
   if (points.empty()) return cast(sums, DType::Float32);
   const Literal& stored = constantValue(*weights.value()->definingOp());
   const Literal correction = (op.is(kConv) ? convCorrection : matmulCorrection)(stored, points);
