@@ -100,7 +100,10 @@ def _as_folder(samples: Samples) -> Iterator[FilePath]:
                 raise TypeError(
                     f"sample {index} must map input names to arrays, not be {kind_of(sample)}"
                 )
-            _write_sample(Path(folder, f"{index:09}.npz"), sample)
+            try:
+                _write_sample(Path(folder, f"{index:09}.npz"), sample)
+            except ValueError as error:
+                raise InputError(f"sample {index}: an input is no array of numbers") from error
         if not os.listdir(folder):
             raise InputError("there are no samples")
         try:

@@ -185,7 +185,8 @@ QuantizationReport quantizeModel(const QuantizeOptions& options, Progress& progr
       .samplesSetAside = job.samplesSetAside.size(),
       .maxError = options.maxError,
       .int8Layers = static_cast<size_t>(std::ranges::count(result.choice, true)),
-      .floatLayers = floatLayersOf(job.graph, calibration, result)};
+      .floatLayers = floatLayersOf(job.graph, calibration, result),
+      .unmeasurableSamples = result.unmeasurable};
   for (size_t i = 0; i < measures.size(); ++i) {
     report.errors.push_back({measures[i].label, result.errors.of(i)});
   }

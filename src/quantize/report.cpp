@@ -14,13 +14,24 @@ double QuantizationReport::error() const {
 }
 
 std::vector<std::string> QuantizationReport::warnings() const {
-  if (int8Layers == 0) {
-    return {fmt::format(
-        "nothing is quantised, so {} is the float model: {}", output.string(),
-        floatLayers.empty() ? "it has no convolution or matmul" : "every layer stays in float")};
+  std::vector<std::string> warnings;
+  if (!unmeasurableSamples.empty()) {
+    const size_t others = unmeasurableSamples.size() - 1;
+    warnings.push_back(fmt::format(
+        "in int8 the relative error is infinite on {}{}; see whether the float32 outputs are all "
+        "zero or not finite there",
+        unmeasurableSamples[0].string(),
+        others > 0 ? " and " + counted(others, "other sample") : ""));
   }
-  if (samplesSetAside > 0) return {};
-  return {"with one sample none can be set aside, so the error on other inputs is not known"};
+  if (int8Layers == 0) {
+    warnings.push_back(fmt::format(
+        "nothing is quantised, so {} is the float model: {}", output.string(),
+        floatLayers.empty() ? "it has no convolution or matmul" : "every layer stays in float"));
+  } else if (samplesSetAside == 0) {
+    warnings.emplace_back(
+        "with one sample none can be set aside, so the error on other inputs is not known");
+  }
+  return warnings;
 }
 
 std::string QuantizationReport::text() const {

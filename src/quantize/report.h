@@ -25,6 +25,7 @@ struct QuantizationReport {
   std::vector<MeasuredError> errors;
   size_t int8Layers = 0;
   std::vector<quantizer::FloatLayer> floatLayers;
+  std::vector<Path> unmeasurableSamples;
 
   double error() const;
   std::vector<std::string> warnings() const;

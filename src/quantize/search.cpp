@@ -1,5 +1,6 @@
 #include "quantize/search.h"
 
+#include <cmath>
 #include <map>
 
 #include "quantize/program_copy.h"
@@ -44,7 +45,7 @@ class Search {
       // Only a real run may rule out the last layer.
       left = std::min(left, order_.size() - 1);
     }
-    return {leaving(enough), std::move(reached), harms_};
+    return {leaving(enough), std::move(reached), harms_, unmeasurable_};
   }
 
  private:
@@ -74,6 +75,10 @@ class Search {
       }
     }
     if (worstFirst_.empty()) {
+      for (const auto& [file, own] : bySample) {
+        const Errors& whole = contains(job_.samplesSetAside, file) ? aside : all;
+        if (std::isinf(own.worst()) && std::isinf(whole.worst())) unmeasurable_.push_back(file);
+      }
       worstFirst_ = job_.calibrationSamples;
       std::ranges::stable_sort(worstFirst_, std::greater(),
                                [&](const Path& file) { return bySample.at(file).squaresIn(all); });
@@ -154,6 +159,7 @@ class Search {
   double cost_ = 0;
   // The calibration samples, by their part in the error with every layer in int8.
   std::vector<Path> worstFirst_;
+  std::vector<Path> unmeasurable_;
   std::optional<Executable> simulation_;
   std::vector<double> harms_;
   // By the number of layers left in float.

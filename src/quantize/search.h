@@ -12,6 +12,8 @@ struct SearchResult {
   Errors errors;
   // For each layer, the error that it brings alone. Empty if there was no need to measure that.
   std::vector<double> harms;
+  // The samples that make the error infinite when every layer is in int8.
+  std::vector<Path> unmeasurable;
 };
 
 // `reference` is the job's program. The result's error is within `maxError` both on the samples set

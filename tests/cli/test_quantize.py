@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from harness.compare import relative_error
+from harness.contractions import constant
 from harness.digits import DIGITS, digit_images
 from harness.environment import PIRC, ROOT
 from harness.ir_text import stateful_program, text_program
@@ -89,6 +90,7 @@ def test_the_file_depends_on_neither_the_threads_nor_the_samples_encoding(sample
     assert "int8" in first
     np.savez_compressed(samples / "0.npz", image=IMAGES[0])
     np.savez(samples / "1.npz", image=np.asfortranarray(IMAGES[1], ">f8"))
+    (samples / "2.npz").rename(samples / "2.NPZ")
     text_file(samples / "._0.npz", "what macOS leaves")
     text_file(samples / "README", "no sample")
     run(*command(samples, output, "--threads", "3"))
@@ -102,6 +104,7 @@ BAD_SAMPLES = {
     "type": (npz_of(image=IMAGES[0].astype(np.uint8)), "it is uint8, but the model takes float32"),
     "shape": (npz_of(image=IMAGES[0, 0]), "rank"),
     "nan": (npz_of(image=IMAGES[0] * np.nan), 'input "image": it holds a NaN'),
+    "no-elements": (npz_of(image=IMAGES[0, :0]), "it has no elements"),
     "range": (npz_of(image=np.full((1, 1, 8, 8), 1e300)), "does not fit float32"),
     "pickle": (npz_of(image=np.array([{}])), "element type '|O' is not supported"),
     "npy": (npy_of(IMAGES[0]), "this is a .npy file"),
@@ -124,6 +127,22 @@ def test_a_sample_that_does_not_fit_is_named(samples, output, fault):
     message = refusal(*command(samples, output))
     assert message.startswith(f"pirc: error: {samples}/2.npz: ") and cause in message
     assert output.read_text() == EARLIER
+
+
+@pytest.mark.parametrize("value", [0, np.inf])
+def test_a_sample_that_keeps_the_layers_in_float_is_named(tmp_path, output, value):
+    random = np.random.default_rng(0)
+    text = text_program(
+        f"%w = {constant(random.standard_normal((16, 16)).astype(np.float32), 'float32')}",
+        "%y = pd_op.matmul(%x, %w)",
+        inputs="%x: float32[N, 16]",
+        outputs="%y",
+    )
+    np.savez(tmp_path / "a.npz", x=random.standard_normal((50, 16)))
+    np.savez(tmp_path / "b.npz", x=np.full((1, 16), value, np.float32))
+    result = attempt(*command(tmp_path, output, model=text_file(tmp_path / "m.pir", text)))
+    assert "0 in int8" in succeeded(result)
+    assert f"error is infinite on {tmp_path}/b.npz;" in result.stderr
 
 
 def test_a_bad_request_is_refused(tmp_path, samples, output):

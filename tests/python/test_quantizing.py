@@ -47,6 +47,9 @@ def test_bad_samples_are_named_by_their_number(program, tmp_path):
         pirc.quantize(program, [{"file": normal(2, 32)}, {}], output)
     with pytest.raises(TypeError, match="sample 0 must map input names to arrays"):
         pirc.quantize(program, [normal(2, 32)], output)
+    for ragged_or_none in ([[1.0], [1.0, 2.0]], None):
+        with pytest.raises(pirc.InputError, match="sample 0: an input is no array of numbers"):
+            pirc.quantize(program, [{"file": ragged_or_none}], output)
     with pytest.raises(pirc.InputError, match="there are no samples"):
         pirc.quantize(program, [], output)
     assert not output.exists()

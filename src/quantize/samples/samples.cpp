@@ -1,5 +1,7 @@
 #include "quantize/samples/samples.h"
 
+#include <strings.h>
+
 #include <cmath>
 #include <functional>
 
@@ -30,6 +32,9 @@ std::vector<Literal> arranged(const std::map<std::string, Literal>& arrays,
     fail("the model has no input {}; it has {}", inQuotes(name),
          names.empty() ? "none" : join(names, ", ", inQuotes));
   }
+  // It would show an error of 0.
+  const auto isEmpty = [](const auto& entry) { return entry.second.count() == 0; };
+  if (!arrays.empty() && std::ranges::all_of(arrays, isEmpty)) fail("it has no elements");
   return mapTo(inputs, [&](const SampleInput& input) {
     const auto found = arrays.find(input.name);
     if (found == arrays.end()) fail("the input {} is missing", inQuotes(input.name));
@@ -37,6 +42,8 @@ std::vector<Literal> arranged(const std::map<std::string, Literal>& arrays,
                             [&] { return fitted(found->second, input.dtype); });
   });
 }
+
+bool isNpz(const Path& file) { return strcasecmp(file.extension().c_str(), ".npz") == 0; }
 
 }  // namespace
 
@@ -48,7 +55,7 @@ std::vector<Path> findSamples(const Path& folder, FileRoles& files) {
   for (const std::filesystem::directory_entry& entry : entries) {
     const Path& file = entry.path();
     // macOS leaves a hidden `._NAME.npz` beside each file that it copies.
-    if (file.extension() != ".npz" || file.filename().native().starts_with('.')) continue;
+    if (!isNpz(file) || file.filename().native().starts_with('.')) continue;
     if (!is_regular_file(file)) fail("{}: this is not a regular file", file.string());
     files.reads(file);
     samples.push_back(file);
