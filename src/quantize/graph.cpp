@@ -45,7 +45,9 @@ std::string whyItStaysFloat(const Operation& contraction) {
     const prim::ConvGeometry geometry = prim::ConvGeometry::of(contraction);
     const bool isThin =
         contraction.is(prim::kConv) ? isSmallStem(contraction) : shape[0] <= kFewChannels;
-    if (geometry.groups == 1 && (isThin || weights / outputs <= kFewTerms)) {
+    // A depthwise layer with several filters for each channel would fill a quarter of each word.
+    const bool fansOut = contraction.is(prim::kConv) && shape[1] == 1 && outputs > geometry.groups;
+    if (fansOut || (geometry.groups == 1 && (isThin || weights / outputs <= kFewTerms))) {
       return "too few input channels to gain";
     }
     gains = product(geometry.sizes) != 1 || weights >= kSmallWeights;
