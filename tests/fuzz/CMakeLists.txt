@@ -14,7 +14,7 @@ if(NOT PIRC_SANITIZER STREQUAL fuzzer)
 endif()
 
 # The driver up to the code generator, which would double the time of an instrumented build.
-set(pipeline pass_list.cpp pipeline.cpp)
+set(pipeline integer_survey.cpp pass_list.cpp pipeline.cpp)
 list(TRANSFORM pipeline PREPEND "${PROJECT_SOURCE_DIR}/src/driver/")
 add_library(driver_pipeline STATIC ${pipeline} kept_composites.cpp)
 target_include_directories(driver_pipeline PUBLIC "${PROJECT_BINARY_DIR}/layers/driver/src")
