@@ -14,9 +14,17 @@ from harness.environment import PIRC
 from harness.guarded_run import run_guarded
 from harness.ir_text import text_program
 from harness.precisions import TRIALS, assert_cases_near_paddle, check_model
-from harness.toolchain import BUILD, Runner, compile_model, refusal, run, text_file
+from harness.toolchain import (
+    ARM,
+    ARM_TOOLS,
+    Runner,
+    arm_emulator,
+    compile_model,
+    refusal,
+    run,
+    text_file,
+)
 
-ARM = "aarch64-linux-gnu"
 BF16 = ("--precision", "bf16")
 ROUNDOFF = tool.ROUNDOFFS["bf16"]
 RANDOM_PROGRAMS = 200
@@ -109,11 +117,8 @@ def on_arm(tmp_path, text, x):
     """The machine code, and the results on a CPU without bfloat16 and on one with it."""
     program = text_file(tmp_path / "m.pir", text)
     code = compile_model(program, tmp_path / "subject.o", "--triple", ARM, *BF16)
-    runner = Runner(tmp_path / "app", code, compiler=f"{ARM}-gcc", runtime=BUILD / ARM)
-    results = [
-        runner(x, emulator=("qemu-aarch64", "-cpu", cpu, "-L", f"/usr/{ARM}"))[1]
-        for cpu in ("cortex-a53", "max")
-    ]
+    runner = Runner(tmp_path / "app", code, **ARM_TOOLS)
+    results = [runner(x, emulator=arm_emulator(cpu))[1] for cpu in ("cortex-a53", "max")]
     return run(f"{ARM}-objdump", "-d", code), results
 
 

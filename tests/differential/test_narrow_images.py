@@ -12,13 +12,12 @@ from harness.case import seeded
 from harness.contractions import constant, elements, stored
 from harness.guarded_run import run_guarded
 from harness.ir_text import text_program, with_prefix
-from harness.toolchain import BUILD, Runner, compile_model, run, text_file
+from harness.toolchain import ARM, ARM_TOOLS, Runner, arm_emulator, compile_model, run, text_file
 
 SCHEDULES = {
     **{name: (name, []) for name in tool.CONFIGURATIONS if name not in ("O0", "unplanned")},
     **{cpu: ("native", ["--schedule-for", cpu]) for cpu in ("znver4", "alderlake")},
 }
-ARM = "aarch64-linux-gnu"
 
 
 @dataclass
@@ -323,8 +322,8 @@ def test_the_same_on_aarch64(tmp_path, cpu, product):
         text_file(tmp_path / "m.pir", text), tmp_path / "subject.o", "--triple", ARM, "--cpu", cpu
     )
     assert product in run(f"{ARM}-objdump", "-d", code)
-    runner = Runner(tmp_path / "app", code, compiler=f"{ARM}-gcc", runtime=BUILD / ARM)
+    runner = Runner(tmp_path / "app", code, **ARM_TOOLS)
     x = seeded("arm").integers(-160, 290, (1, 6, 61, 200)).astype(np.float32)
-    _, actual = runner(x, emulator=("qemu-aarch64", "-cpu", cpu, "-L", f"/usr/{ARM}"))
+    _, actual = runner(x, emulator=arm_emulator(cpu))
     expected = [each.expected(quantized(x[..., : each.channels], each.dtype)) for each in layers]
     np.testing.assert_array_equal(actual, np.concatenate([y.ravel() for y in expected]))
