@@ -21,7 +21,7 @@ def program():
 
 
 def test_a_built_program_is_quantised_from_samples_in_memory(program, tmp_path):
-    samples = ({"file": normal(30 * (seed % 5), 32, seed=seed)} for seed in range(8))
+    samples = ({"file": normal(30 * (1 + seed % 4), 32, seed=seed)} for seed in range(8))
     report = pirc.quantize(program, samples, tmp_path / "q.pir", max_error=0.03, threads=1)
     assert (report.int8_layers, report.float_layers, report.samples_set_aside) == (1, (), 2)
     assert report.errors == {'"y0"': report.error} and 0 < report.error < 0.03
