@@ -9,6 +9,7 @@
 #include "ops/control_flow.h"
 #include "ops/paddle/declaration.h"
 #include "support/limits.h"
+#include "support/mapped_file.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -109,7 +110,7 @@ Program readProgram(const Path& file, OpRegistry& registry) {
       fail("{}: the program is past the limit of {}", file.string(), byteSizeText(limit));
     }
     std::string().swap(bytes);
-    bytes = readFile(file, limit);
+    return readProgram(MappedFile(file).bytes(), file, registry);
   }
   return readProgram(bytes, file, registry);
 }

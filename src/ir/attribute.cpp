@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "support/error.h"
+#include "support/hex.h"
 #include "support/text.h"
 
 namespace pirc {
@@ -17,13 +18,9 @@ std::string literalText(const Literal& literal) {
   if (type.reals && std::ranges::none_of(*type.reals, [](double x) { return std::isnan(x); })) {
     return fmt::format("{}[{}]", head, join(*type.reals, ", ", realText));
   }
-  constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text = head + '"';
   text.reserve(text.size() + 2 * literal.bytes().size() + 1);
-  for (const char byte : literal.bytes()) {
-    text += kDigits[(byte >> 4) & 15];
-    text += kDigits[byte & 15];
-  }
+  appendHex(text, literal.bytes());
   text += '"';
   return text;
 }

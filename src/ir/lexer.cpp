@@ -115,6 +115,16 @@ std::string Lexer::string() {
   }
 }
 
+std::string_view Lexer::plainString() {
+  expect('"');
+  const std::string_view text = rest_.substr(0, rest_.find('"'));
+  if (text.size() == rest_.size() || text.find('\n') != std::string_view::npos) {
+    fail("a string does not end");
+  }
+  rest_.remove_prefix(text.size() + 1);
+  return text;
+}
+
 std::string Lexer::wordOrString() { return peek() == '"' ? string() : std::string(word()); }
 
 Lexer::ValueName Lexer::valueName() {

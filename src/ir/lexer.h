@@ -29,6 +29,8 @@ class Lexer {
   // A name or a number.
   std::string_view word();
   std::string string();
+  // A string without escapes, which is not copied.
+  std::string_view plainString();
   std::string wordOrString();
   struct ValueName {
     std::string spelling;  // the same for every mention of one value

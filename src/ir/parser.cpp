@@ -4,21 +4,11 @@
 
 #include "ir/text.h"
 #include "ir/verifier.h"
+#include "support/hex.h"
 #include "support/limits.h"
 
 namespace pirc {
 namespace {
-
-std::string fromHex(std::string_view digits) {
-  std::string bytes(digits.size() / 2, '\0');
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    unsigned char byte = 0;
-    const char* first = &digits[2 * i];
-    if (std::from_chars(first, first + 2, byte, 16).ptr != first + 2) fail("expected hex digits");
-    bytes[i] = static_cast<char>(byte);
-  }
-  return bytes;
-}
 
 class ProgramParser : Parser {
  public:
@@ -166,9 +156,11 @@ Literal Parser::literal() {
     }
   };
   if (lexer_.peek() == '"') {
-    const std::string digits = lexer_.string();
+    const std::string_view digits = lexer_.plainString();
     expectSize(digits.size(), 2 * sizeOf(declared.dtype));
-    return {declared.dtype, *shape, fromHex(digits)};
+    std::optional<std::string> bytes = bytesOfHex(digits);
+    if (!bytes) fail("expected hex digits");
+    return {declared.dtype, *shape, std::move(*bytes)};
   }
   const Attribute elements = list('[', ']', [&] { return attribute(); });
   expectSize(elements.asList().size(), 1);

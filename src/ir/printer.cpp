@@ -1,4 +1,5 @@
 #include <unordered_set>
+#include <utility>
 
 #include "ir/lexer.h"
 #include "ir/text.h"
@@ -24,10 +25,24 @@ std::string locationText(const Location& location) {
                      location.label.empty() ? "" : ", " + inQuotes(location.label));
 }
 
+// Text that outgrew its memory would hold the weights three times while it moved.
+size_t roomFor(const Program& program) {
+  constexpr size_t kLongLine = 512;
+  size_t bytes = 0;
+  walk(program.body(), [&](const Operation& op) {
+    bytes += kLongLine;
+    for (const auto& [name, value] : op.attributes) {
+      if (value.is<Literal>()) bytes += 2 * value.asLiteral().bytes().size();
+    }
+  });
+  return bytes;
+}
+
 class Printer {
  public:
   std::string print(const Program& program) {
-    text_ = fmt::format("pir {}\nsource {}\n", kTextVersion, inQuotes(program.sourceName));
+    text_.reserve(roomFor(program));
+    text_ += fmt::format("pir {}\nsource {}\n", kTextVersion, inQuotes(program.sourceName));
     for (const SymbolInfo& info : program.shapes.symbols()) {
       text_ += fmt::format("symbol {} {}", info.symbol.name(), nameOf(info.origin));
       if (info.derivation) {
@@ -75,11 +90,11 @@ class Printer {
     }
     const auto operandText = [&](const Value* v) { return v ? spellings_.at(v) : "none"; };
     text_ += fmt::format("{}({})", wordOrString(op.name()), join(op.operands(), ", ", operandText));
-    if (!op.attributes.empty()) {
-      text_ += fmt::format(" {{{}}}", join(op.attributes, ", ", [](const auto& entry) {
-                             return wordOrString(entry.first) + " = " + entry.second.str();
-                           }));
+    for (std::string_view lead = " {"; const auto& [name, value] : op.attributes) {
+      text_.append(std::exchange(lead, ", ")).append(wordOrString(name)).append(" = ");
+      text_ += value.str();
     }
+    if (!op.attributes.empty()) text_ += '}';
     if (!op.results().empty()) {
       text_ += " : " + join(op.results(), ", ", [](const Value* v) { return typeText(v->type); });
     }

@@ -11,7 +11,7 @@ namespace pirc {
 
 inline constexpr uint64_t kMaxProgramBytes = 250'000'000;
 // The text form may hold the weights.
-inline constexpr uint64_t kMaxProgramTextBytes = 2'000'000'000;
+inline constexpr uint64_t kMaxProgramTextBytes = 200'000'000'000;
 
 // Of one tensor that an op takes apart.
 inline void checkPartCount(int64_t count) {

@@ -154,13 +154,20 @@ def padded_to_10_gb(path, start):
     [
         (b'{"base_code":', "past the limit of 250.0 MB"),
         (legacy_block(0, b""), "past the limit of 250.0 MB"),
-        (program(), "past the limit of 2.00 GB"),
         (b"\x1f\x8b", "this is an archive"),
     ],
-    ids=["json", "legacy", "text", "archive"],
+    ids=["json", "legacy", "archive"],
 )
 def test_a_huge_program_file(tmp_path, start, cause):
     assert cause in quick_refusal(tmp_path, padded_to_10_gb(tmp_path / "model.pir", start))
+
+
+def test_huge_ir_text(tmp_path):
+    model = padded_to_10_gb(tmp_path / "model.pir", program())
+    # It is not read beyond the mistake, so its size is no obstacle.
+    assert "expected the end of the text" in refusal(PIRC, "shapes", model)
+    os.truncate(model, 201_000_000_000)
+    assert "past the limit of 200.00 GB" in quick_refusal(tmp_path, model)
 
 
 def test_a_weights_file_far_larger_than_the_weights(model, tmp_path):
