@@ -12,8 +12,9 @@ constexpr ScalarOpInfo ofFloat(std::string_view name, int cost, double (*functio
   return {name, 1, ScalarOpInfo::Domain::Floats, false, cost, function};
 }
 
-constexpr ScalarOpInfo ofTwoFloats(std::string_view name, double (*function)(double, double)) {
-  return {name, 2, ScalarOpInfo::Domain::Floats, false, kCallCost, nullptr, function};
+constexpr ScalarOpInfo ofTwoFloats(std::string_view name, int cost,
+                                   double (*function)(double, double)) {
+  return {name, 2, ScalarOpInfo::Domain::Floats, false, cost, nullptr, function};
 }
 
 }  // namespace
@@ -49,25 +50,25 @@ const ScalarOpInfo& infoOf(ScalarOp op) {
       ofFloat("sqrt", 8, std::sqrt),
       ofFloat("exp", 16, std::exp),
       ofFloat("log", 24, std::log),
-      ofFloat("tanh", 32, std::tanh),
-      ofFloat("erf", 32, std::erf),
-      ofFloat("acos", kCallCost, std::acos),
-      ofFloat("acosh", kCallCost, std::acosh),
-      ofFloat("asin", kCallCost, std::asin),
-      ofFloat("asinh", kCallCost, std::asinh),
-      ofFloat("atan", kCallCost, std::atan),
-      ofTwoFloats("atan2", std::atan2),
-      ofFloat("atanh", kCallCost, std::atanh),
-      ofFloat("cos", kCallCost, std::cos),
-      ofFloat("cosh", kCallCost, std::cosh),
-      ofFloat("expm1", kCallCost, std::expm1),
-      ofTwoFloats("fmod", std::fmod),
+      ofFloat("tanh", 24, std::tanh),
+      ofFloat("erf", 20, std::erf),
+      ofFloat("acos", 24, std::acos),
+      ofFloat("acosh", 56, std::acosh),
+      ofFloat("asin", 24, std::asin),
+      ofFloat("asinh", 64, std::asinh),
+      ofFloat("atan", 24, std::atan),
+      ofTwoFloats("atan2", 36, std::atan2),
+      ofFloat("atanh", 48, std::atanh),
+      ofFloat("cos", 20, std::cos),
+      ofFloat("cosh", 24, std::cosh),
+      ofFloat("expm1", 20, std::expm1),
+      ofTwoFloats("fmod", 24, std::fmod),
       ofFloat("lgamma", kCallCost, std::lgamma),
-      ofFloat("log1p", kCallCost, std::log1p),
-      ofTwoFloats("pow", std::pow),
-      ofFloat("sin", kCallCost, std::sin),
-      ofFloat("sinh", kCallCost, std::sinh),
-      ofFloat("tan", kCallCost, std::tan),
+      ofFloat("log1p", 36, std::log1p),
+      ofTwoFloats("pow", 96, std::pow),
+      ofFloat("sin", 20, std::sin),
+      ofFloat("sinh", 32, std::sinh),
+      ofFloat("tan", 32, std::tan),
       {"mul_add", 3, Numbers, false, 1},
   }};
   return kInfos.at(static_cast<size_t>(op));

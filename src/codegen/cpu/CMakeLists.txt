@@ -3,6 +3,7 @@ pirc_library(
     accumulators.cpp body_emitter.cpp body_reductions.cpp composites.cpp generate.cpp
     map_lanes.cpp materialize_terms.cpp prefetch.cpp schedule.cpp schedule_chain.cpp
     schedule_map.cpp schedule_transpose.cpp zip.cpp
+    body_accesses.cpp narrow_indices.cpp schedule_tiles.cpp short_axes.cpp
     attention/attention_blocking.cpp attention/attention_task.cpp attention/schedule_attention.cpp
     contraction/blocking.cpp contraction/contraction_stage.cpp contraction/pixel_run.cpp
     contraction/prefetching.cpp contraction/schedule_contraction.cpp contraction/tile_emitter.cpp

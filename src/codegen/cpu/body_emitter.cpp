@@ -39,18 +39,19 @@ Ref BodyEmitter::emitIndex(int node, const LaneAccess& access, const Point& poin
   const DType dtype = nodeAt(node).dtype;
   if (access.pattern == Uniform) return builder_.cast(builder_.index(access.first), dtype);
   if (access.pattern == Irregular) return scalarize(node, point);
-  const Ref lanes = builder_.pack(
-      mapTo(sequence(0, point.lanes), [&](int64_t lane) { return builder_.index(lane); }));
-  const Ref steps = builder_.apply(ScalarOp::Mul, {lanes, builder_.index(access.stride)});
-  return builder_.cast(builder_.apply(ScalarOp::Add, {steps, builder_.index(access.first)}), dtype);
+  // Sums and products wrap around, so they may be computed in the result's width.
+  const DType width = dtype == DType::Int32 ? dtype : DType::Int64;
+  const auto scalar = [&](DimExpr value) { return builder_.cast(builder_.index(value), width); };
+  const Ref lanes = builder_.pack(mapTo(sequence(0, point.lanes), scalar));
+  const Ref steps = builder_.apply(ScalarOp::Mul, {lanes, scalar(access.stride)});
+  return builder_.cast(builder_.apply(ScalarOp::Add, {steps, scalar(access.first)}), dtype);
 }
 
 Ref BodyEmitter::emitLoad(int node, const LaneAccess& access, const Point& point) {
   using enum LaneAccess::Pattern;
-  if (access.pattern == Strided || access.pattern == Irregular) return scalarize(node, point);
+  if (access.pattern == Strided || access.pattern == Irregular) return loadApart(node, point);
   const DType dtype = nodeAt(node).dtype;
-  const loop::Address first =
-      builder_.address(builder_.buffer(nodeAt(node).buffer), dtype, access.first);
+  const loop::Address first = addressIn(nodeAt(node).buffer, dtype, access.first);
   const auto loadScalar = [&] { return builder_.load(first, dtype); };
   const auto loadVector = [&] { return builder_.load(first, dtype, point.lanes, point.count); };
   if (access.pattern == Uniform) return loadScalar();
@@ -66,7 +67,7 @@ void BodyEmitter::emitStore(Ref value, DimExpr destination, const Point& point) 
   value = builder_.splat(value, point.lanes);
   const DimExpr offset = resolve(destination, point);
   const auto addressOf = [&](DimExpr where) {
-    return builder_.address(builder_.buffer(resultBuffer_), builder_.typeOf(value).dtype, where);
+    return addressIn(resultBuffer_, builder_.typeOf(value).dtype, where);
   };
   if (point.lane.constant()) return builder_.store(builder_.extract(value, 0), addressOf(offset));
   const LaneAccess access = classifyAccess(offset, point);

@@ -28,6 +28,16 @@ class BodyEmitter final : public BodyWalker<loop::Ref> {
     emitStore(value, body().destination, point);
   }
 
+  // Consecutive values of an index, at each of which the body is evaluated.
+  struct Run {
+    DimExpr index, first;
+    int64_t count;
+  };
+  // While `body` runs, the loads of the run's points may read each other's elements.
+  void withRun(const Run& run, const loop::Builder::Body& body);
+  // Computes and stores the results at `point` for each value of the run.
+  void storeRun(const Point& point, const Run& run);
+
  private:
   loop::Ref emitConstant(const ScalarNode& constant) override;
   loop::Ref emitIndex(int node, const LaneAccess& access, const Point& point) override;
@@ -37,7 +47,9 @@ class BodyEmitter final : public BodyWalker<loop::Ref> {
   void emitCheck(const loop::Ref& condition, const Point& point) override;
   void emitLoop(DimExpr begin, DimExpr end, int step,
                 const std::function<void(DimExpr)>& body) override;
-  DimExpr symbolFor(const loop::Ref& index, Range) override { return builder_.name(index); }
+  DimExpr symbolFor(const loop::Ref& index, Range) override {
+    return builder_.name(builder_.cast(index, DType::Int64));
+  }
   // The builder merges equal computations by itself, but not equal loops.
   bool isCached(const ScalarNode& node) const override { return node.isReduction(); }
   int currentScope() const override { return builder_.scope(); }
@@ -47,8 +59,26 @@ class BodyEmitter final : public BodyWalker<loop::Ref> {
   // Evaluates the node for each lane apart, and packs the values.
   loop::Ref scalarize(int node, const Point& point);
 
+  loop::Address addressIn(int buffer, DType dtype, DimExpr offset) {
+    return builder_.address(builder_.buffer(buffer), dtype, offset);
+  }
+
+  // ---- In body_accesses.cpp
+
+  // A vector whose lanes are strided or irregular, in the cheapest of the ways below.
+  loop::Ref loadApart(int node, const Point& point);
+  // How far below and above a load's element the body is sure to read others.
+  Range neighboursOf(const ScalarNode& load, const Point& point) const;
+  std::optional<loop::Ref> loadAndPick(const ScalarNode& load, const Point& point, Range around,
+                                       int mostVectors);
+  loop::Ref loadAndTranspose(const ScalarNode& load, const Point& point, Range around);
+  std::optional<loop::Ref> gather(const ScalarNode& load, const Point& point);
+  // Stores a power of two of results, which in each lane are neighbours from the point's on.
+  void storeTransposed(std::span<const loop::Ref> columns, const Point& point);
+
   // ---- In body_reductions.cpp
 
+  loop::Ref reduceUnrolled(const ScalarNode& reduction, const Point& point);
   loop::Refs reduceVertically(const ScalarNode& reduction, const Points& points);
   loop::Ref reduceHorizontally(const ScalarNode& reduction, const Point& point);
   // Emits the loops of a reduction. They call `endIteration` at the end of the innermost.
@@ -63,6 +93,7 @@ class BodyEmitter final : public BodyWalker<loop::Ref> {
   loop::Builder& builder_;
   VectorUnit unit_;
   int resultBuffer_;
+  std::vector<Run> runs_;
 };
 
 }  // namespace pirc::cpu

@@ -2,6 +2,7 @@
 // horizontal one the lanes divide the innermost loop of one result, and are combined at the end.
 #include "codegen/body/reductions.h"
 #include "codegen/cpu/body_emitter.h"
+#include "codegen/cpu/short_axes.h"
 #include "support/text.h"
 
 namespace pirc::cpu {
@@ -35,11 +36,28 @@ Ref BodyEmitter::emitReduction(int node, const Point& point) {
   if (point.varies(body().indicesInBounds(reduction))) return scalarize(node, point);
   if (point.varies(reduction.indices)) return reduceVertically(reduction, {point})[0];
   const Point scalar = point.singleLane(0);
-  return readsContiguously(body(), reduction) ? reduceHorizontally(reduction, scalar)
-                                              : reduceVertically(reduction, {scalar})[0];
+  return suitsHorizontal(body(), reduction) ? reduceHorizontally(reduction, scalar)
+                                            : reduceVertically(reduction, {scalar})[0];
+}
+
+Ref BodyEmitter::reduceUnrolled(const ScalarNode& reduction, const Point& point) {
+  const Run run = {reduction.loops[0].index, 0, *reduction.loops[0].end.constant()};
+  // Only a sum needs its identity, which turns -0 into 0.
+  Ref total = reduction.op == ScalarOp::Add ? emitConstant(identityOf(reduction)) : loop::kNone;
+  withRun(run, [&] {
+    for (int64_t step = 0; step < run.count; ++step) {
+      const Ref term = termOf(reduction, point.at(run.index, step));
+      total = total == loop::kNone ? term : combine(reduction, total, term);
+    }
+  });
+  return builder_.splat(total, point.lanes);
 }
 
 loop::Refs BodyEmitter::reduceVertically(const ScalarNode& reduction, const Points& points) {
+  if (points[0].varies(reduction.indices) && readsShortRows(body(), reduction, points[0].lanes) &&
+      !reduction.termDestination) {
+    return mapTo(points, [&](const Point& point) { return reduceUnrolled(reduction, point); });
+  }
   const auto loops = [&](const Accumulators& totals, const loop::Builder::Body& endIteration) {
     nestLoops(reduction.loops, points, 1, [&](const Points& inside) {
       for (size_t i = 0; i < inside.size(); ++i) {

@@ -1,15 +1,14 @@
 #include "codegen/cpu/map_lanes.h"
 
 #include "codegen/body/index_symbols.h"
+#include "codegen/cpu/short_axes.h"
 #include "support/text.h"
 
 namespace pirc::cpu {
 namespace {
 
 bool movesOneByOne(const ScalarBody& body, DimExpr offset, const Axis& axis) {
-  const std::optional<LinearForm> linear = linearIn(offset, axis.index);
-  return linear && linear->coefficient == 1 &&
-         !contains(body.indicesBehindData(offset), axis.index);
+  return strideAlong(body, offset, axis.index) == 1;
 }
 
 // As many lanes as the widest type allows in a register, but enough to fill one with a quantised
@@ -33,8 +32,11 @@ int64_t mostLanes(const ScalarBody& body, const Axis& axis, const VectorUnit& un
 }  // namespace
 
 int lanesAlong(const ScalarBody& body, const Axis& axis, const VectorUnit& unit) {
-  const DType result = body.nodes[body.result].dtype;
-  int lanes = unit.lanesFor(result, axis.extent);
+  const ScalarNode& root = body.nodes[body.result];
+  const DType result = root.dtype;
+  // A result that is only widened at the end, as that of argmax is, takes two registers.
+  const bool widens = root.op == ScalarOp::Cast && sizeOf(result) > sizeof(float);
+  int lanes = unit.lanesFor(widens ? body.nodes[root.operands[0]].dtype : result, axis.extent);
   if (!isInteger(result) || sizeOf(result) >= sizeof(float) || axis.extent == 1) return lanes;
   // Without masks, a partial vector whose length only the run knows goes element by element. So
   // where whole vectors would do, wider ones must do too.
@@ -45,6 +47,14 @@ int lanesAlong(const ScalarBody& body, const Axis& axis, const VectorUnit& unit)
     lanes *= 2;
   }
   return lanes;
+}
+
+AxisBlock blockOf(loop::Builder& builder, DimExpr extent, int64_t size, DimExpr number) {
+  if (extent.range().max <= size) return {0, extent};
+  const DimExpr begin = number * size;
+  const int64_t factor = std::gcd(size, commonFactor(extent));
+  return {begin,
+          begin + builder.name(builder.index(min(extent - begin, size)), {1, size}, {factor, 0})};
 }
 
 }  // namespace pirc::cpu

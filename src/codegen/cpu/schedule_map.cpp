@@ -6,8 +6,12 @@
 #include "codegen/cpu/body_emitter.h"
 #include "codegen/cpu/map_lanes.h"
 #include "codegen/cpu/materialize_terms.h"
+#include "codegen/cpu/narrow_indices.h"
 #include "codegen/cpu/schedule.h"
+#include "codegen/cpu/schedule_tiles.h"
 #include "codegen/cpu/schedule_transpose.h"
+#include "codegen/cpu/short_axes.h"
+#include "codegen/cpu/zip.h"
 #include "support/text.h"
 
 namespace pirc::cpu {
@@ -21,7 +25,7 @@ class MapSchedule {
         emitter_(builder_, body_, scheduling.unit, scheduling.resultBuffer()),
         space_(space),
         hasReductions_(std::ranges::any_of(body_.nodes, &ScalarNode::isReduction)) {
-    if (canVectorize()) chooseVectors(scheduling.unit);
+    if (canVectorize(scheduling.unit)) chooseVectors(scheduling.unit);
     if (space_.rowAxes.size() == 1) {
       materializeCostlyTerms(body_, scheduling.views, space_.rowAxes[0]);
     }
@@ -29,6 +33,7 @@ class MapSchedule {
 
   DimExpr build() {
     const std::span<const Axis> taskAxes = space_.taskAxes;
+    if (overlapsRows()) return buildOverlappedRows();
     if (space_.innermostIsInRow || lanes_ == 1) {
       return forTasks(taskAxes, 1,
                       [&](const Point& point, DimExpr) { forRow({point}, space_.rowAxes); });
@@ -44,10 +49,8 @@ class MapSchedule {
                       [&](const Point& point, DimExpr) { cover(point, 0, extent); });
     }
     return forTasks(outerAxes, ceilDiv(extent, block), [&](const Point& point, DimExpr number) {
-      const DimExpr begin = number * block;
-      const DimExpr length = builder_.name(builder_.index(min(extent - begin, block)), {1, block},
-                                           {std::gcd(block, commonFactor(extent)), 0});
-      cover(point, begin, begin + length);
+      const auto [begin, end] = blockOf(builder_, extent, block, number);
+      cover(point, begin, end);
     });
   }
 
@@ -56,13 +59,40 @@ class MapSchedule {
   static constexpr int64_t kVectorsInBlock = 64;
   static constexpr int64_t kShortAxis = 128;
 
+  // Each reduction of a row ends in a chain of dependent instructions, which for a short row takes
+  // longer than the loop. Rows that go through each reduction together overlap those chains.
+  static constexpr int kOverlappedRows = 4;
+  static constexpr int64_t kLongestOverlappedRow = 256;
+
+  bool overlapsRows() const {
+    constexpr int kMostCost = 128;
+    return space_.innermostIsInRow && space_.rowAxes.size() == 1 && body_.sequential.empty() &&
+           lanes_ > 1 && space_.innermost.extent.range().max <= kLongestOverlappedRow &&
+           !space_.taskAxes.empty() && body_.cost() <= kMostCost;
+  }
+
+  DimExpr buildOverlappedRows() {
+    const Axis& rows = space_.taskAxes.back();
+    const auto outerAxes = std::span(space_.taskAxes).first(space_.taskAxes.size() - 1);
+    const DimExpr blocks = ceilDiv(rows.extent, kOverlappedRows);
+    return forTasks(outerAxes, blocks, [&](const Point& point, DimExpr number) {
+      const auto [begin, end] = blockOf(builder_, rows.extent, kOverlappedRows, number);
+      builder_.forStrips(begin, end, 1, kOverlappedRows, [&](const std::vector<Strip>& strips) {
+        forRow(mapTo(strips, [&](const Strip& row) { return point.at(rows.index, row.first); }),
+               space_.rowAxes);
+      });
+    });
+  }
+
   // Whether the lanes should run along the innermost axis. They are better spent within a reduction
   // that reads contiguously, and the lanes of a scatter could collide.
-  bool canVectorize() const {
+  bool canVectorize(const VectorUnit& unit) const {
     const Axis& axis = space_.innermost;
+    const int lanes = lanesAlong(body_, axis, unit);
     const auto isHorizontal = [&](const ScalarNode& node) {
       return node.isReduction() && contains(node.indices, axis.index) &&
-             readsContiguously(body_, node);
+             suitsHorizontal(body_, node) &&
+             !(lanes >= lanesInChunk(DType::Float32) && readsShortRows(body_, node, lanes));
     };
     return std::ranges::none_of(body_.nodes, isHorizontal) && !boundsVaryAlong(body_, axis) &&
            !body_.isSequential(axis) &&
@@ -76,6 +106,10 @@ class MapSchedule {
     constexpr int kSumsInFlight = 4;
     constexpr int kUnrolledCost = 64;
     const int64_t vectors = ceilDiv(extent, lanes_).range().max;
+    const auto isUnrolled = [&](const ScalarNode& node) {
+      return readsShortRows(body_, node, lanes_) && contains(node.indices, space_.innermost.index);
+    };
+    if (std::ranges::any_of(body_.nodes, isUnrolled)) return;
     if (hasReductions_ && !space_.innermostIsInRow) {
       unroll_ = vectors <= int64_t{2} * kSumsInFlight ? static_cast<int>(vectors) : kSumsInFlight;
     } else if (extent.constant() && vectors * (body_.cost() + 1) <= kUnrolledCost) {
@@ -113,7 +147,8 @@ class MapSchedule {
     const Axis& axis = axes.front();
     const auto inside = [&](const Points& more) { forRow(more, axes.subspan(1)); };
     if (axis.index == space_.innermost.index && lanes_ > 1) {
-      return forVectors(points[0], 0, axis.extent, inside);
+      for (const Point& point : points) forVectors(point, 0, axis.extent, inside);
+      return;
     }
     builder_.loop(0, axis.extent, 1, [&](DimExpr value) {
       inside(mapTo(points, [&](const Point& point) { return point.at(axis.index, value); }));
@@ -132,8 +167,11 @@ class MapSchedule {
 }  // namespace
 
 DimExpr scheduleMap(Scheduling& scheduling) {
+  collapseReductionLoops(scheduling.body);
+  narrowIndices(scheduling.body);
   const IterationSpace space(scheduling.body, scheduling.views.back());
   if (const std::optional<DimExpr> tasks = scheduleTranspose(scheduling, space)) return *tasks;
+  if (const std::optional<DimExpr> tasks = scheduleTiles(scheduling, space)) return *tasks;
   return MapSchedule(scheduling, space).build();
 }
 

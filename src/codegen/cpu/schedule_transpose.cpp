@@ -1,27 +1,24 @@
 #include "codegen/cpu/schedule_transpose.h"
 
 #include "codegen/cpu/body_emitter.h"
+#include "codegen/cpu/short_axes.h"
 #include "codegen/cpu/zip.h"
 
 namespace pirc::cpu {
 namespace {
 
-std::optional<DimExpr> strideAlong(DimExpr offset, const Axis& axis) {
-  const std::optional<LinearForm> linear = linearIn(offset, axis.index);
-  return linear ? std::optional(linear->coefficient) : std::nullopt;
-}
-
 // Whether every load is whole along `read`, and some load would go lane by lane along `written`.
 bool readsBetterAlong(const ScalarBody& body, const Axis& read, const Axis& written) {
-  const auto isWhole = [](const ScalarNode& load, const Axis& axis) {
-    const std::optional<DimExpr> stride = strideAlong(load.expr, axis);
+  const auto isWhole = [&](const ScalarNode& load, const Axis& axis) {
+    const std::optional<DimExpr> stride = strideAlong(body, load.expr, axis.index);
     return stride && stride->range().min >= 0 && stride->range().max <= 1;
   };
   bool isBetter = false;
   for (const ScalarNode& node : body.nodes) {
     if (node.kind != ScalarNode::Kind::Load) continue;
     if (!isWhole(node, read)) return false;
-    isBetter = isBetter || (!isWhole(node, written) && strideAlong(node.expr, read) == 1);
+    isBetter =
+        isBetter || (!isWhole(node, written) && strideAlong(body, node.expr, read.index) == 1);
   }
   return isBetter;
 }
@@ -126,7 +123,7 @@ std::optional<DimExpr> scheduleTranspose(Scheduling& scheduling, const Iteration
       scheduling.views.back().dtype == DType::Bool || body.cost() > kMostCost ||
       std::ranges::any_of(body.nodes, &ScalarNode::isReduction) || body.accumulation ||
       !body.indirect.empty() || space.taskAxes.size() < 2 ||
-      strideAlong(body.destination, space.innermost) != 1) {
+      strideAlong(body, body.destination, space.innermost.index) != 1) {
     return std::nullopt;
   }
   std::vector<Axis> outerAxes(space.taskAxes.begin(), space.taskAxes.end() - 1);

@@ -1,5 +1,7 @@
 #include "codegen/cpu/zip.h"
 
+#include "support/text.h"
+
 namespace pirc::cpu {
 namespace {
 
@@ -37,6 +39,26 @@ loop::Refs zipChunks(loop::Builder& builder, std::span<const loop::Ref> vectors)
     }
   }
   return zipped;
+}
+
+// Each shuffle brings in the lanes of one more vector.
+loop::Ref pickLanes(loop::Builder& builder, std::span<const loop::Ref> vectors,
+                    const std::vector<int>& picks) {
+  constexpr int kAnyLane = -1;
+  const auto lanes = static_cast<int>(picks.size());
+  loop::Ref picked = vectors[0];
+  std::vector<int> kept = mapTo(picks, [&](int pick) { return pick < lanes ? pick : kAnyLane; });
+  if (vectors.size() == 1) return builder.shuffle(picked, picked, kept);
+  for (int source = 1; source < std::ssize(vectors); ++source) {
+    for (int lane = 0; lane < lanes; ++lane) {
+      if (picks[lane] / lanes == source) kept[lane] = lanes + picks[lane] % lanes;
+    }
+    picked = builder.shuffle(picked, vectors[source], kept);
+    for (int lane = 0; lane < lanes; ++lane) {
+      if (kept[lane] != kAnyLane) kept[lane] = lane;
+    }
+  }
+  return picked;
 }
 
 }  // namespace pirc::cpu

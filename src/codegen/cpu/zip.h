@@ -15,4 +15,8 @@ int lanesInChunk(DType dtype);
 // results in turn, and so on. Vectors that are shorter than a chunk give fewer results.
 loop::Refs zipChunks(loop::Builder& builder, std::span<const loop::Ref> vectors);
 
+// Any lanes of any number of vectors of one type, counted through all. It takes as many as one has.
+loop::Ref pickLanes(loop::Builder& builder, std::span<const loop::Ref> vectors,
+                    const std::vector<int>& picks);
+
 }  // namespace pirc::cpu

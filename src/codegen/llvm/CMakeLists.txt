@@ -1,4 +1,5 @@
 pirc_library(
   SOURCES
-    arithmetic.cpp bfloat.cpp dot_product.cpp object.cpp quantize.cpp transcendental.cpp
+    arithmetic.cpp bfloat.cpp dot_product.cpp exponentials.cpp object.cpp quantize.cpp
+    transcendental.cpp trigonometry.cpp
   USES ops LINKS pirc_llvm)

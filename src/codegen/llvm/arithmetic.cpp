@@ -127,7 +127,7 @@ Value* applyToFloats(IrBuilder& ir, ScalarOp op, llvm::ArrayRef<Value*> operands
     case ScalarOp::Sqrt: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, a);
     case ScalarOp::Floor: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::floor, a);
     case ScalarOp::RoundEven: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::rint, a);
-    default: return transcendental(ir, op, operands);
+    default: bug("not an instruction on floats");
   }
 }
 

@@ -12,7 +12,7 @@ using IrBuilder = llvm::IRBuilder<>;
 
 llvm::Type* typeFor(llvm::LLVMContext& context, DType dtype, int lanes);
 
-// `dtype` is that of the last operand.
+// `dtype` is that of the last operand. The functions of the C library are in transcendental.h.
 llvm::Value* apply(IrBuilder& ir, ScalarOp op, DType dtype, llvm::ArrayRef<llvm::Value*> operands);
 llvm::Value* convert(IrBuilder& ir, llvm::Value* value, DType from, DType to);
 
@@ -20,8 +20,5 @@ llvm::Value* convert(IrBuilder& ir, llvm::Value* value, DType from, DType to);
 DType storedAs(DType dtype);
 llvm::Value* toStored(IrBuilder& ir, llvm::Value* value, DType dtype);
 llvm::Value* fromStored(IrBuilder& ir, llvm::Value* stored, DType dtype);
-
-// An op that stands for a function of the C library.
-llvm::Value* transcendental(IrBuilder& ir, ScalarOp op, llvm::ArrayRef<llvm::Value*> operands);
 
 }  // namespace pirc::lowering

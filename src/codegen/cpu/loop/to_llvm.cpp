@@ -13,6 +13,7 @@
 #include "codegen/llvm/dot_product.h"
 #include "codegen/llvm/object.h"
 #include "codegen/llvm/quantize.h"
+#include "codegen/llvm/transcendental.h"
 #include "runtime/abi/model.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -134,6 +135,9 @@ class KernelLowering {
         }
         if (instruction.scalarOp == ScalarOp::Quantize) {
           return quantize(ir_, set_, in[0], instruction.type.dtype);
+        }
+        if (isTranscendental(instruction.scalarOp)) {
+          return transcendental(ir_, set_.features, instruction.scalarOp, in);
         }
         return apply(ir_, instruction.scalarOp, from, in);
       }
