@@ -39,6 +39,8 @@ struct KernelCall {
   DimExpr launches = 1;
   // Launched in turn. The call itself then has no tasks.
   std::vector<PartialStep> parts;
+  // On a CPU; see `pirc_launch`.
+  DimExpr grain = 1;
 };
 
 // Among the sizes of such a call, it counts the launches from 0. It is part of no other size.

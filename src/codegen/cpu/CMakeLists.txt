@@ -13,6 +13,8 @@ pirc_library(
     depthwise/tap_blocks.cpp
     gemm/gemm_loops.cpp gemm/gemm_plan.cpp gemm/gemm_tile.cpp gemm/multiplier.cpp gemm/row_packer.cpp
     gemm/schedule_gemm.cpp
+    inner_product/inner_product_loops.cpp inner_product/inner_product_plan.cpp
+    inner_product/schedule_inner_product.cpp lane_product.cpp task_parts.cpp
     winograd/guard.cpp winograd/integer_plan.cpp winograd/integer_transforms.cpp
     winograd/patch_grid.cpp winograd/schedule_integer_winograd.cpp winograd/schedule_winograd.cpp
     winograd/transforms.cpp

@@ -51,6 +51,7 @@ std::vector<NamedKernel> scheduleSteps(HostProgram& host, const InstructionSet& 
         symbols.try_emplace(texts[i], fmt::format("{}.{}.kernel{}", host.name, set.name(), i));
     if (isNew) distinct.push_back({known->second, std::move(scheduled[i].code)});
     calls.push_back({{known->second, scheduled[i].sizes, scheduled[i].tasks}});
+    calls.back()[0].grain = scheduled[i].grain;
     if (!dumpDirectory) continue;
     listing +=
         fmt::format("step {}: {}, from {}\n{} for {} tasks, with sizes {}\n{}\n", i,

@@ -4,6 +4,7 @@
 #include "codegen/cpu/composites.h"
 #include "codegen/cpu/depthwise/schedule_depthwise.h"
 #include "codegen/cpu/gemm/gemm.h"
+#include "codegen/cpu/inner_product/schedule_inner_product.h"
 #include "ops/composite.h"
 #include "ops/prim/winograd.h"
 
@@ -21,6 +22,9 @@ DimExpr buildLoops(const Operation& kernel, std::span<const View> views, const C
   if (contraction == nullptr) return scheduleMap(scheduling);
   if (contraction->is(prim::kWinogradConv)) return scheduleWinograd(scheduling);
   if (isDepthwiseOfBytes(scheduling)) return scheduleDepthwise(scheduling);
+  if (const auto plan = planInnerProducts(scheduling, /*isInChain=*/false)) {
+    return scheduleInnerProducts(scheduling, *plan);
+  }
   if (const std::optional<DimExpr> tasks = scheduleIntegerWinograd(scheduling)) return *tasks;
   if (isGemm(scheduling)) return scheduleGemm(scheduling);
   return scheduleContraction(scheduling);
@@ -31,7 +35,7 @@ DimExpr buildLoops(const Operation& kernel, std::span<const View> views, const C
 ScheduledKernel schedule(const Operation& kernel, std::span<const View> views, const Core& core) {
   loop::Builder builder(static_cast<int>(views.size()));
   const DimExpr tasks = buildLoops(kernel, views, core, builder);
-  return {builder.finish(), builder.sizes(), tasks};
+  return {builder.finish(), builder.sizes(), tasks, builder.grain()};
 }
 
 }  // namespace pirc::cpu

@@ -12,6 +12,8 @@ struct ScheduledKernel {
   // The arguments that follow the pointers to the operands and the result.
   Dims sizes;
   DimExpr tasks;
+  // See `loop::Builder::grain`.
+  DimExpr grain;
 };
 
 // The views are those of the kernel's operands, and then of its result.

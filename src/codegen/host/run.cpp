@@ -298,6 +298,7 @@ class RunEmitter {
       set(&pirc_launch::argument_count, ir_.getInt64(arguments.size()));
     } else {
       set(&pirc_launch::kernel, object_.declare(calls[0].symbol, object_.kernelType()));
+      set(&pirc_launch::grain, chooseSize(&KernelCall::grain));
     }
     set(&pirc_launch::step, ir_.getInt64(index));
     set(&pirc_launch::tasks, chooseSize(&KernelCall::tasks));

@@ -30,6 +30,9 @@ typedef struct pirc_launch {
   int64_t function; /* an index into the device code's, or for a call into the model's `sites` */
   int64_t threads;
   int64_t argument_count;
+  /* From format 3 on, and on a CPU. If it is over 1, it divides `tasks`, and a call that starts
+   * between its multiples repeats some of another's work. */
+  int64_t grain;
 } pirc_launch;
 
 /* One run. The generated code returns the first status that is not PIRC_OK. */

@@ -43,11 +43,49 @@ pirc_status pirc_open_device_scratch(pirc_context* context) {
   return status == PIRC_OK ? pirc_settle(context) : status;
 }
 
+/* A launch whose tasks the pool sees as fewer, even pieces. */
+typedef struct grouped_tasks {
+  pirc_kernel kernel;
+  const int64_t* arguments;
+  int64_t pieces;
+  int64_t tasks_per_piece;
+  int64_t spare_tasks;
+} grouped_tasks;
+
+static int64_t start_of_piece(const grouped_tasks* grouped, int64_t piece) {
+  return piece * grouped->tasks_per_piece + piece * grouped->spare_tasks / grouped->pieces;
+}
+
+static pirc_status run_pieces(const int64_t* arguments, int64_t begin, int64_t end, void* scratch) {
+  const grouped_tasks* grouped = (const grouped_tasks*)arguments;
+  return grouped->kernel(grouped->arguments, start_of_piece(grouped, begin),
+                         start_of_piece(grouped, end), scratch);
+}
+
+/* Threads take whole grains, unless that would keep the busiest an eighth longer than an even
+ * share. Then each gets one piece, which cuts the fewest grains. */
+static pirc_status run_in_grains(pirc_context* context, const pirc_launch* launch) {
+  const int64_t threads = context->options.threads, tasks = launch->tasks;
+  if (threads == 1 || context->model->format < 3 || launch->grain <= 1 || tasks <= 0) {
+    return pirc_pool_run(context->pool, launch);
+  }
+  const int64_t grains = tasks / launch->grain;
+  const int64_t idle = (threads - grains % threads) % threads;
+  const int64_t pieces = 8 * idle <= grains ? grains : tasks < threads ? tasks : threads;
+  const grouped_tasks grouped = {launch->kernel, launch->arguments, pieces, tasks / pieces,
+                                 tasks % pieces};
+  pirc_launch whole = *launch;
+  whole.kernel = run_pieces;
+  whole.arguments = (const int64_t*)&grouped;
+  whole.tasks = pieces;
+  return pirc_pool_run(context->pool, &whole);
+}
+
 /* `nanoseconds` may be NULL. */
 static pirc_status launch_on_cpu(pirc_context* context, const pirc_launch* launch,
                                  int64_t* nanoseconds) {
   const int64_t start = nanoseconds != NULL ? pirc_nanoseconds() : 0;
-  const pirc_status status = pirc_pool_run(context->pool, launch);
+  const pirc_status status = run_in_grains(context, launch);
   if (nanoseconds != NULL) *nanoseconds = pirc_nanoseconds() - start;
   if (status != PIRC_OK) pirc_explain_step(context, launch->step, status);
   return status;

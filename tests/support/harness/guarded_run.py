@@ -1,5 +1,6 @@
 """Runs a compiled model under guard, in a process of its own."""
 
+import ctypes
 import math
 from dataclasses import dataclass
 
@@ -85,3 +86,36 @@ def _run_once(context, arrays, edge, limit):
         return Refusal(str(error))
     finally:
         context.release_memory()  # so that the next run's is poisoned and of exact size too
+
+
+_WORK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
+_PARALLEL_FOR = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, _WORK, ctypes.c_void_p)
+
+
+def run_divided(library, inputs, thread_counts):
+    """Runs as if on each number of threads, which must all give the bits of one thread.
+
+    Returns the outputs, and for each number the shares of each launch that was divided.
+    """
+    with Worker() as worker:
+        return worker.call(_run_divided, library, inputs, thread_counts)
+
+
+def _run_divided(library, inputs, thread_counts):
+    (expected,) = _run_variant(library, [inputs], 0, *VARIANTS[0])
+    shares = {}
+    for threads in thread_counts:
+        counts = shares[threads] = []
+
+        @_PARALLEL_FOR
+        def parallel_for(_, count, work, job, counts=counts):
+            counts.append(count)
+            for index in range(count):
+                work(job, index)
+
+        pool = (ctypes.c_void_p * 2)(ctypes.cast(parallel_for, ctypes.c_void_p))
+        allocator = GuardedAllocator("end")
+        with c_api.Context(library, threads, allocator.callbacks, thread_pool=pool) as context:
+            actual = _run_once(context, inputs, "end", 0)
+        assert _bits(actual) == _bits(expected), f"{threads} threads give other bits"
+    return expected, shares

@@ -4,6 +4,7 @@
 #include "codegen/cpu/contraction/tile_loops.h"
 #include "codegen/cpu/depthwise/schedule_depthwise.h"
 #include "codegen/cpu/gemm/gemm.h"
+#include "codegen/cpu/inner_product/schedule_inner_product.h"
 
 namespace pirc::cpu {
 namespace {
@@ -24,7 +25,8 @@ class ContractionStage : public ChainStage {
     if (tiling_.contraction.isDepthwise) {
       return {depthwiseInputAfter(builder_, tiling_.contraction, band)};
     }
-    return rangesFrom(scheduling_, tiling_, tiling_.run.pixelAfter(band));
+    const PixelRun& run = tiling_.run;
+    return rangesFrom(scheduling_, tiling_.contraction, run, run, run.pixelAfter(band));
   }
 
   void cover(const Band& band, const PrefetchRanges& toPrefetch) override {
@@ -53,6 +55,9 @@ class ContractionStage : public ChainStage {
 
 std::unique_ptr<ChainStage> contractionStage(Scheduling& scheduling) {
   if (isDepthwiseOfBytes(scheduling)) return depthwiseStage(scheduling);
+  if (const auto plan = planInnerProducts(scheduling, /*isInChain=*/true)) {
+    return innerProductStage(scheduling, *plan);
+  }
   if (isGemm(scheduling)) return gemmStage(scheduling);
   return std::make_unique<ContractionStage>(scheduling);
 }

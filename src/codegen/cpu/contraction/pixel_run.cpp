@@ -5,20 +5,22 @@
 
 namespace pirc::cpu {
 
-PixelRun::PixelRun(Contraction& contraction, ScalarBody& body, bool isInChain)
+PixelRun::PixelRun(Contraction& contraction, ScalarBody& body, bool isInChain, bool mustBeRow)
     : outerAxes(contraction.pixelAxes) {
-  chooseAxes(contraction, body, isInChain);
+  chooseAxes(contraction, body, isInChain, mustBeRow);
   length = product(mapTo(axes, std::mem_fn(&Axis::extent)));
   isScattered = !isRow() || !hasFixedPixelStride(contraction);
 }
 
-void PixelRun::chooseAxes(Contraction& contraction, ScalarBody& body, bool isInChain) {
+void PixelRun::chooseAxes(Contraction& contraction, ScalarBody& body, bool isInChain,
+                          bool mustBeRow) {
   // With less depth, working out where each scattered pixel's taps are would take too long.
   constexpr int64_t kDeep = 16;
   // Two of the tallest tiles.
   constexpr int64_t kShortRun = 24;
   const int64_t depth = contraction.depth.range().min;
-  if (!contraction.windows.empty() && contraction.inputDepthStride == 1 && depth >= kDeep) {
+  if (!mustBeRow && !contraction.windows.empty() && contraction.inputDepthStride == 1 &&
+      depth >= kDeep) {
     return axes.swap(outerAxes);
   }
   axes = {outerAxes.back()};
@@ -35,7 +37,7 @@ void PixelRun::chooseAxes(Contraction& contraction, ScalarBody& body, bool isInC
     outerAxes.pop_back();
   }
   // A run that may be short, as the batch of a transposed sequence is, goes on across the gaps.
-  if (isInChain || depth < 2 * kDeep) return;
+  if (isInChain || mustBeRow || depth < 2 * kDeep) return;
   for (; canJoin() && axes.back().extent.range().min < kShortRun; outerAxes.pop_back()) {
     if (outerAxes.back().extent != 1) axes.insert(axes.begin(), outerAxes.back());
   }

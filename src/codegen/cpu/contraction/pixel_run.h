@@ -10,7 +10,7 @@ namespace pirc::cpu {
 struct PixelRun {
   // It merges the axes of `body` and `contraction` that are contiguous in memory. The run of a
   // chain's stage stays within one image.
-  PixelRun(Contraction& contraction, ScalarBody& body, bool isInChain);
+  PixelRun(Contraction& contraction, ScalarBody& body, bool isInChain, bool mustBeRow = false);
 
   std::vector<Axis> outerAxes, axes;
   DimExpr length;
@@ -37,7 +37,7 @@ struct PixelRun {
 
  private:
   bool isImage() const { return outerAxes.size() == 1; }
-  void chooseAxes(Contraction& contraction, ScalarBody& body, bool isInChain);
+  void chooseAxes(Contraction& contraction, ScalarBody& body, bool isInChain, bool mustBeRow);
   bool hasFixedPixelStride(const Contraction& contraction) const;
   void stepOn(loop::Builder& builder, Dims& position) const;
 };

@@ -6,17 +6,18 @@
 
 namespace pirc::cpu {
 
-PrefetchRanges rangesFrom(Scheduling& scheduling, const Tiling& tiling, const Point& pixel) {
-  const Contraction& contraction = tiling.contraction;
+PrefetchRanges rangesFrom(Scheduling& scheduling, const Contraction& contraction,
+                          const PixelRun& inputs, const PixelRun& results, const Point& pixel) {
   const std::optional<int64_t> channels = contraction.channels.constant();
   const int64_t depth = contraction.depth.constant().value_or(0);
-  if (contraction.isDepthwise || !tiling.run.isRow() || contraction.groups > 1 || !channels ||
+  if (contraction.isDepthwise || !results.isRow() || contraction.groups > 1 || !channels ||
       depth == 0) {
     return {};
   }
-  const Axis& row = tiling.run.axes[0];
+  const Axis& row = results.axes[0];
   const Point from = pixel.at(contraction.channelAxis.index, 0);
   PrefetchRanges ranges = rangesOfBody(scheduling, row, *channels, from);
+  if (!contraction.windows.empty() || !inputs.isRow()) return ranges;
   const auto input =
       rangeOf(scheduling, contraction.inputBuffer, contraction.inputOffset, row, depth, from);
   if (input) ranges.push_back(*input);

@@ -9,8 +9,10 @@
 
 namespace pirc::cpu {
 
-// What a dense contraction reads and writes in order, from this pixel on.
-PrefetchRanges rangesFrom(Scheduling& scheduling, const Tiling& tiling, const Point& pixel);
+// What a dense contraction reads and writes in order, from this pixel on. The run of the results
+// may have merged axes that the inputs' has not.
+PrefetchRanges rangesFrom(Scheduling& scheduling, const Contraction& contraction,
+                          const PixelRun& inputs, const PixelRun& results, const Point& pixel);
 
 // What a depthwise convolution first reads in the band after this one.
 PrefetchRange depthwiseInputAfter(loop::Builder& builder, const Contraction& contraction,

@@ -51,7 +51,7 @@ DimExpr scheduleContraction(Scheduling& scheduling) {
     PrefetchRanges nextChunk;
     if (!tiling.weightsExceedCache && run.length.range().max > pixelsInTask) {
       const Point next = tiles.outer.at(run.axes[0].index, (tasksBefore + 1) * pixelsInTask);
-      nextChunk = rangesFrom(scheduling, tiling, next);
+      nextChunk = rangesFrom(scheduling, tiling.contraction, run, run, next);
     }
     loops.emit(tiles, nextChunk);
   });

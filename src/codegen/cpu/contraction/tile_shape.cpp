@@ -15,17 +15,6 @@ int evenPiece(int64_t total, int64_t largest) {
   return static_cast<int>(piecesOf(total, piecesOf(total, largest)));
 }
 
-// The time for one step along the depth, in issue strips of a multiply-add unit. Two units with a
-// latency of four need eight sums. The last terms favour tiles that load less, weights above all,
-// since those come from further away.
-double stepTime(int64_t pixels, int64_t vectors) {
-  constexpr int64_t kSumsInFlight = 8;
-  if (vectors == 0) return 0;
-  const int64_t bound = std::max({pixels * vectors, pixels + vectors, kSumsInFlight});
-  return static_cast<double>(bound) + 0.5 * static_cast<double>(vectors) +
-         0.15 * static_cast<double>(pixels);
-}
-
 // Tiles for each pixel. The last tile of a run overlaps the one before it.
 double tilesPerPixel(DimExpr run, int64_t tilePixels) {
   const std::optional<int64_t> length = run.constant();
@@ -79,6 +68,15 @@ TileShape depthwiseTile(int64_t vectors, int lanes, DimExpr pixels, bool widens,
 }
 
 }  // namespace
+
+// The last terms favour tiles that load less, weights above all, since those come from further
+// away.
+double stepTime(int64_t pixels, int64_t vectors, int64_t sumsInFlight) {
+  if (vectors == 0) return 0;
+  const int64_t bound = std::max({pixels * vectors, pixels + vectors, sumsInFlight});
+  return static_cast<double>(bound) + 0.5 * static_cast<double>(vectors) +
+         0.15 * static_cast<double>(pixels);
+}
 
 TileShape chooseTile(const Contraction& contraction, DimExpr pixels, bool scattered,
                      const VectorUnit& unit) {

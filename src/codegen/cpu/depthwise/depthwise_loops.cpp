@@ -62,7 +62,7 @@ DepthwiseLoops::DepthwiseLoops(Scheduling& scheduling)
       across_(contraction_.windows.back()),
       bias_(scheduling.body.absorbBias(contraction_.channelAxis)),
       epilogue_(builder_, scheduling.body, unit_, scheduling.resultBuffer()),
-      product_(productFor(contraction_.types, unit_)),
+      product_(LaneProduct::of(contraction_.types, unit_)),
       channels_(*contraction_.channels.constant()),
       blockElements_(product_.depth * lanesOfStrip(std::min(channels_, kPanelChannels))),
       tilePixels_(pixelsOfTile(unit_, product_.depth)),
@@ -71,17 +71,6 @@ DepthwiseLoops::DepthwiseLoops(Scheduling& scheduling)
       skipsRows_(contraction_.windows.size() == 2 && windowRows_ > product_.depth &&
                  !contraction_.windows[0].staysInside(1, 0, contraction_.windows[0].reach())) {
   planScratch(scheduling.caches);
-}
-
-// Without any dot product, Arm still multiplies int16s into int32s with one instruction.
-DepthwiseLoops::Product DepthwiseLoops::productFor(const ContractionTypes& types,
-                                                   const VectorUnit& unit) {
-  using enum DType;
-  if (const auto dot = unit.features.dotProductFor(types)) {
-    return {dot->depth, types.left, types.right};
-  }
-  const auto ofWords = unit.features.dotProductFor({Int16, Int16, Int32});
-  return {ofWords ? ofWords->depth : 1, Int16, Int16};
 }
 
 // A segment's input takes up to half of the first-level cache.
@@ -415,9 +404,7 @@ void DepthwiseLoops::addBlocks(const BlockRows& rows, DimExpr firstPixel, const 
 
 // Pinned, or LLVM would put off the products until each pixel's epilogue, and spill their factors.
 loop::Ref DepthwiseLoops::multiplyAdd(loop::Ref sums, loop::Ref input, loop::Ref taps) {
-  if (product_.depth > 1) return builder_.pin(builder_.dot(sums, input, taps));
-  return builder_.pin(builder_.apply(ScalarOp::MulAdd, {builder_.cast(input, DType::Int32),
-                                                        builder_.cast(taps, DType::Int32), sums}));
+  return builder_.pin(product_.addTo(builder_, sums, input, taps));
 }
 
 }  // namespace pirc::cpu

@@ -13,6 +13,7 @@
 #include "codegen/cpu/body_emitter.h"
 #include "codegen/cpu/depthwise/interleave.h"
 #include "codegen/cpu/depthwise/tap_blocks.h"
+#include "codegen/cpu/lane_product.h"
 #include "codegen/cpu/schedule.h"
 
 namespace pirc::cpu {
@@ -32,11 +33,6 @@ class DepthwiseLoops {
   void emit(DimExpr panel, const std::function<void(const RowBody&)>& forRows);
 
  private:
-  // What a dot product takes: its depth, and the types to which the factors are widened first.
-  struct Product {
-    int64_t depth;
-    DType left, right;
-  };
   // Where the blocks of one shape are in scratch memory, counted in blocks.
   struct PackedBlocks : BlockShape {
     int64_t mostRows, firstTaps = 0, firstInput = 0, inputsInRow = 0;
@@ -51,7 +47,6 @@ class DepthwiseLoops {
     std::span<const BlockRows> blocks;
   };
 
-  static Product productFor(const ContractionTypes& types, const VectorUnit& unit);
   void planScratch(const Caches& caches);
   DimExpr inputsFor(const BlockShape& shape, DimExpr pixels) const;
   Dims tapsOfRow(DimExpr row) const;
@@ -82,7 +77,7 @@ class DepthwiseLoops {
   const WindowAxis& across_;
   std::optional<int> bias_;
   BodyEmitter epilogue_;
-  Product product_;
+  LaneProduct product_;
   int64_t channels_;
   int64_t blockElements_;  // for all of a panel's channels
   int64_t tilePixels_, segmentPixels_ = 0;

@@ -2,6 +2,7 @@
 
 #include "codegen/body/index_symbols.h"
 #include "codegen/cpu/contraction/blocking.h"
+#include "codegen/cpu/contraction/prefetching.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
 
@@ -176,15 +177,7 @@ void GemmLoops::prefetchPixels(const Pass& pass, DimExpr block, DimExpr tile) {
 }
 
 PrefetchRanges GemmLoops::rangesFrom(const Point& pixel) {
-  if (!plan_.results.isRow() || contraction_.groups > 1) return {};
-  const Axis& row = plan_.results.axes[0];
-  const Point from = pixel.at(contraction_.channelAxis.index, 0);
-  PrefetchRanges ranges = rangesOfBody(scheduling_, row, plan_.channels, from);
-  if (!contraction_.windows.empty() || !plan_.inputs.isRow()) return ranges;
-  const auto input = rangeOf(scheduling_, contraction_.inputBuffer, contraction_.inputOffset, row,
-                             *contraction_.depth.constant(), from);
-  if (input) ranges.push_back(*input);
-  return ranges;
+  return cpu::rangesFrom(scheduling_, contraction_, plan_.inputs, plan_.results, pixel);
 }
 
 }  // namespace pirc::cpu

@@ -32,6 +32,10 @@ class Builder {
   explicit Builder(int buffers) : buffers_(buffers) {}
 
   const Dims& sizes() const { return sizes_; }
+  // A number that divides that of the tasks. A call that starts between its multiples repeats some
+  // work, which pays only if threads would otherwise be idle.
+  DimExpr grain() const { return grain_; }
+  void setGrain(DimExpr grain) { grain_ = grain; }
   Kernel finish();
 
   ValueType typeOf(Ref value) const { return kernel_.instructions[value].type; }
@@ -159,6 +163,7 @@ class Builder {
   Refs scratches_, stageBuffers_;
   Ref sharedScratch_ = kNone;
   Dims sizes_;
+  DimExpr grain_ = 1;
   Kernel kernel_;
   std::vector<Home> homes_;
   std::vector<Scope> scopes_ = {Scope()};

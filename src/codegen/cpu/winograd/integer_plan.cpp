@@ -144,11 +144,9 @@ class IntegerWinogradPlanner {
   // At one point, through the whole depth.
   double tileTime(int64_t patches, int64_t vectors, int64_t slices) const {
     if (vectors == 0) return 0;
-    constexpr int64_t kSumsInFlight = 8;
     const int64_t sums = patches * vectors;
-    const int64_t bound = std::max({sums, patches + vectors, isFused_ ? kSumsInFlight : 0});
-    const double step = static_cast<double>(bound) + 0.5 * static_cast<double>(vectors) +
-                        0.15 * static_cast<double>(patches);
+    // Without a fused dot product, a sum waits only for an addition.
+    const double step = isFused_ ? stepTime(patches, vectors) : stepTime(patches, vectors, 0);
     // Each slice enters the loop, and loads and stores the sums.
     return static_cast<double>(depth_) / 2 * step + static_cast<double>(slices * (12 + 2 * sums));
   }

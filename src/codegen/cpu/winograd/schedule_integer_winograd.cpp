@@ -11,6 +11,7 @@
 #include "codegen/cpu/contraction/blocking.h"
 #include "codegen/cpu/contraction/epilogue.h"
 #include "codegen/cpu/schedule.h"
+#include "codegen/cpu/task_parts.h"
 #include "codegen/cpu/winograd/integer_plan.h"
 #include "codegen/cpu/winograd/integer_transforms.h"
 #include "codegen/cpu/winograd/patch_grid.h"
@@ -45,21 +46,31 @@ class IntegerWinogradSchedule {
   DimExpr build() {
     const DimExpr groups = piecesOf(channels_, plan_.channelsInGroup());
     const EvenPieces chunks(ceilDiv(grid_.count(), plan_.tile.pixels), plan_.tilesInChunk);
-    const auto compute = [&](DimExpr chunk, DimExpr group) {
-      const DimExpr length = chunks.size * plan_.tile.pixels;
-      const DimExpr first = builder_.name(chunk * length);
-      const DimExpr count = builder_.name(builder_.index(min(grid_.count() - first, length)),
-                                          {1, plan_.patchesInChunk()});
-      computeTask({first, count}, group);
+    const auto compute = [&](DimExpr chunk, IndexRange tiles, const Group& group) {
+      const int64_t pixels = plan_.tile.pixels;
+      const DimExpr first = builder_.name((chunk * chunks.size + tiles.begin) * pixels);
+      builder_.when(atMost(first + 1, grid_.count()), [&] {
+        const DimExpr count = min(grid_.count() - first, (tiles.end - tiles.begin) * pixels);
+        computeTask({first, builder_.name(builder_.index(count), {1, plan_.patchesInChunk()})},
+                    group);
+      });
     };
+    const int64_t blocks = plan_.blocksInGroup;
     if (!plan_.keepsFilter) {
-      return builder_.forTasks({chunks.count, groups},
-                               [&](const Dims& task) { compute(task[0], task[1]); });
+      builder_.setGrain(blocks * chunks.size);
+      return forTaskParts(builder_, {chunks.count, groups}, blocks, chunks.size,
+                          [&](const Dims& task, const TaskPart& part) {
+                            compute(task[0], part.columns, {task[1], part.rows});
+                          });
     }
-    return builder_.forTaskRuns({groups, chunks.count}, [&](const Dims& task, DimExpr end) {
-      forBlocks(task[0], [&](const Block& block) { transformFilter(block, 0, plan_.slice); });
-      builder_.loop(task[1], end, 1, [&](DimExpr chunk) { compute(chunk, task[0]); });
-    });
+    builder_.setGrain(blocks);
+    return forTaskParts(
+        builder_, {groups}, chunks.count, blocks, [&](const Dims& task, const TaskPart& part) {
+          const Group group = {task[0], part.columns};
+          forBlocks(group, [&](const Block& block) { transformFilter(block, 0, plan_.slice); });
+          builder_.loop(part.rows.begin, part.rows.end, 1,
+                        [&](DimExpr chunk) { compute(chunk, {0, chunks.size}, group); });
+        });
   }
 
  private:
@@ -70,13 +81,18 @@ class IntegerWinogradSchedule {
   struct Chunk {
     DimExpr first, count;
   };
+  // Of output channels, and those of its blocks that a task computes.
+  struct Group {
+    DimExpr number;
+    IndexRange blocks;
+  };
   // Of output channels. Its number is counted within the group.
   struct Block {
     DimExpr number, first;
     int64_t width;
   };
 
-  void computeTask(const Chunk& chunk, DimExpr group) {
+  void computeTask(const Chunk& chunk, const Group& group) {
     // The filter has zeros for the channels that fill up its last group of rows.
     const DimExpr paddedDepth = ceilDiv(conv_.depth, interleave()) * interleave();
     forSlices(builder_, paddedDepth, plan_.slice, [&](DimExpr start, DimExpr depth) {
@@ -119,11 +135,13 @@ class IntegerWinogradSchedule {
     builder_.when(atLeast(start + length, total), [&] { body(whole, total % size); });
   }
 
-  void forBlocks(DimExpr group, const std::function<void(const Block&)>& body) {
-    const DimExpr start = group * plan_.channelsInGroup();
+  void forBlocks(const Group& group, const std::function<void(const Block&)>& body) {
+    const DimExpr start = group.number * plan_.channelsInGroup();
     const int64_t width = plan_.tile.channels();
     forPieces(start, plan_.channelsInGroup(), channels_, width, [&](DimExpr number, int64_t size) {
-      body({number, builder_.name(start + number * width), size});
+      builder_.when(
+          allOf({atLeast(number, group.blocks.begin), atMost(number + 1, group.blocks.end)}),
+          [&] { body({number, builder_.name(start + number * width), size}); });
     });
   }
 

@@ -4,12 +4,14 @@
 //   2. At each point, a matmul with the patches for rows turns those into output channels.
 //   3. The inverse transform gives the patches' pixels, which go through the kernel's epilogue.
 // A deep input goes through the first two in slices. The guard's factors are computed as further
-// points, and a patch that it refuses is computed directly before the epilogue.
+// points, and a patch's channel that it refuses is computed directly before the epilogue. Where
+// threads would be idle, a task is divided by panels of channels, and then by tiles of patches.
 #include "codegen/body/index_symbols.h"
 #include "codegen/cpu/body_emitter.h"
 #include "codegen/cpu/contraction/blocking.h"
 #include "codegen/cpu/contraction/tile_shape.h"
 #include "codegen/cpu/schedule.h"
+#include "codegen/cpu/task_parts.h"
 #include "codegen/cpu/winograd/guard.h"
 #include "codegen/cpu/winograd/patch_grid.h"
 #include "codegen/cpu/winograd/transforms.h"
@@ -64,39 +66,26 @@ class WinogradSchedule {
     inputs_ = builder_.addScratch(patches * patchStride(slice_) * kElementBytes);
     sums_ = builder_.addScratch(patches * patchStride(width_) * kElementBytes);
     columns_ = builder_.addScratch(columnBytes());
+    direct_ = builder_.scratch(directBytes());
   }
 
   DimExpr build() {
     const DimExpr patches = grid_.count();
     const EvenPieces chunks(ceilDiv(patches, shape_.pixels), tilesInChunk_);
-    return builder_.forTasks({chunks.count, groups_.count}, [&](const Dims& task) {
-      const DimExpr length = chunks.size * shape_.pixels;
-      const DimExpr first = builder_.name(task[0] * length);
-      const DimExpr count = builder_.name(builder_.index(min(patches - first, length)),
-                                          {1, tilesInChunk_ * shape_.pixels});
-      // The last group moves back until it fits. It leaves the channels that it shares to the one
-      // before, for which the guard may decide otherwise.
-      const DimExpr panel = builder_.name(min(task[1] * groups_.size, panels_ - groups_.size));
-      const DimExpr firstChannel = panel * panelWidth();
-      const ChannelGroup group = {
-          firstChannel,
-          mod(panels_, groups_.size) == 0
-              ? 0
-              : builder_.name(task[1] * groups_.size - panel) * panelWidth(),
-          mod(contraction_.channels, panelWidth()) == 0
-              ? width_
-              : builder_.name(min(contraction_.channels - firstChannel, width_))};
-      forSlices(builder_, contraction_.depth, slice_, [&](DimExpr start, DimExpr depth) {
-        const Contraction slice = sliceOf(contraction_, start, depth);
-        grid_.forPatches(first, count, [&](DimExpr number, const Dims& corner) {
-          transformInput(slice, number, corner);
+    builder_.setGrain(groups_.size * chunks.size);
+    return forTaskParts(
+        builder_, {chunks.count, groups_.count}, groups_.size, chunks.size,
+        [&](const Dims& task, const TaskPart& part) {
+          const IndexRange tiles = part.columns;
+          const DimExpr first =
+              builder_.name((task[0] * chunks.size + tiles.begin) * shape_.pixels);
+          builder_.when(atMost(first + 1, patches), [&] {
+            const DimExpr count = min(patches - first, (tiles.end - tiles.begin) * shape_.pixels);
+            computeTask(first,
+                        builder_.name(builder_.index(count), {1, tilesInChunk_ * shape_.pixels}),
+                        groupOf(task[1], part.rows));
+          });
         });
-        multiply(slice, start, panel, count, grid_.cornerOf(first + count));
-      });
-      grid_.forPatches(first, count, [&](DimExpr number, const Dims& corner) {
-        transformOutput({sums_, width_, number}, corner, group);
-      });
-    });
   }
 
  private:
@@ -107,10 +96,49 @@ class WinogradSchedule {
   static constexpr int64_t kChannelsInGroup = 64;
   static constexpr int64_t kPointsAhead = 2;
 
-  // Its channels are counted from `first`, and it stores those from `begin` up to `end`.
+  // A task's part of a group. The channels are counted from the first of the group's `panel`.
   struct ChannelGroup {
-    DimExpr first, begin, end;
+    DimExpr panel, first;
+    IndexRange computed, stored;
   };
+
+  // The last group moves back until it fits, and leaves the channels that it shares to the one
+  // before.
+  ChannelGroup groupOf(DimExpr number, IndexRange panels) {
+    const auto named = [&](DimExpr channel, int64_t multiple) {
+      return channel.constant()
+                 ? channel
+                 : builder_.name(builder_.index(channel), {0, width_}, {multiple, 0});
+    };
+    const DimExpr panel = builder_.name(min(number * groups_.size, panels_ - groups_.size));
+    const DimExpr first = panel * panelWidth();
+    const IndexRange computed = {
+        panels.begin * panelWidth(),
+        named(min(panels.end * panelWidth(), width_), std::gcd(panelWidth(), width_))};
+    IndexRange stored = computed;
+    if (mod(panels_, groups_.size) != 0) {
+      const DimExpr shared = (number * groups_.size - panel) * panelWidth();
+      stored.begin = named(max(stored.begin, shared), panelWidth());
+    }
+    if (mod(contraction_.channels, panelWidth()) != 0) {
+      stored.end = named(min(stored.end, contraction_.channels - first),
+                         std::gcd(panelWidth(), *contraction_.channels.constant()));
+    }
+    return {panel, first, computed, stored};
+  }
+
+  void computeTask(DimExpr first, DimExpr count, const ChannelGroup& group) {
+    forSlices(builder_, contraction_.depth, slice_, [&](DimExpr start, DimExpr depth) {
+      const Contraction slice = sliceOf(contraction_, start, depth);
+      grid_.forPatches(first, count, [&](DimExpr number, const Dims& corner) {
+        transformInput(slice, number, corner);
+      });
+      multiply(slice, start, group, count, grid_.cornerOf(first + count));
+    });
+    grid_.forPatches(first, count, [&](DimExpr number, const Dims& corner) {
+      transformOutput({sums_, width_, number}, corner, group);
+    });
+  }
 
   static int bufferOf(const Scheduling& scheduling, size_t operand) {
     return operandPosition(scheduling.kernel, scheduling.body.contraction->operand(operand))
@@ -124,6 +152,7 @@ class WinogradSchedule {
   int64_t energyPoint() const { return side_ * side_; }
   int64_t points() const { return energyPoint() + 1 + regions_ * regions_; }
   int64_t columnBytes() const { return pairs() * side_ * slice_ * kElementBytes; }
+  int64_t directBytes() const { return patch_ * patch_ * width_ * kElementBytes; }
   // An odd number of cache lines, so that a tile's rows fall into different sets.
   int64_t patchStride(int64_t channels) const {
     return (piecesOf(points() * channels, kLineElements) | 1) * kLineElements;
@@ -146,8 +175,9 @@ class WinogradSchedule {
     constexpr int64_t kShortChunk = 12;
     // For the direct convolution's long sums.
     constexpr int64_t kSpareBytes = 32 * kCacheLineBytes;
-    const int64_t fitting = (loop::kMostScratchBytes - kSpareBytes - columnBytes()) /
-                            ((patchStride(slice_) + patchStride(width_)) * kElementBytes);
+    const int64_t fitting =
+        (loop::kMostScratchBytes - kSpareBytes - columnBytes() - directBytes()) /
+        ((patchStride(slice_) + patchStride(width_)) * kElementBytes);
     const int64_t wanted = weightsExceedCache() ? fitting : kShortChunk + shape_.pixels - 1;
     return std::min({wanted, fitting, (grid_.count() + shape_.pixels - 1).range().max}) /
            shape_.pixels;
@@ -265,7 +295,7 @@ class WinogradSchedule {
   }
 
   // The last tile's idle rows compute on whatever the scratch holds, and nothing reads their sums.
-  void multiply(const Contraction& slice, DimExpr start, DimExpr panel, DimExpr count,
+  void multiply(const Contraction& slice, DimExpr start, const ChannelGroup& group, DimExpr count,
                 const Dims& nextCorner) {
     const DimExpr tiles = builder_.name(ceilDiv(count, shape_.pixels));
     const int64_t sharers = piecesOf(width_, shape_.channels()) * tilesInChunk_;
@@ -279,7 +309,7 @@ class WinogradSchedule {
       const DimExpr plane = builder_.name(min(point, energyPoint() + 1));
       matmul.weightBuffer = planes_;
       matmul.panelStride = panelStride_;
-      matmul.weightOffset = slice.weightOffset + panel * panelStride_ + plane * planeStride_;
+      matmul.weightOffset = slice.weightOffset + group.panel * panelStride_ + plane * planeStride_;
       const DimExpr nextWeights = matmul.weightOffset + kPointsAhead * planeStride_;
       const auto forBlock = [&](const std::vector<Strip>& channels) {
         builder_.loop(0, tiles, 1, [&](DimExpr number) {
@@ -292,8 +322,21 @@ class WinogradSchedule {
           addToSums(matmul, tile, number * shape_.pixels, point, start);
         });
       };
-      builder_.forStrips(0, width_, shape_.lanes, shape_.vectors, forBlock);
+      forBlocks(group, forBlock);
     });
+  }
+
+  // A part of a group goes panel by panel.
+  void forBlocks(const ChannelGroup& group,
+                 const std::function<void(const std::vector<Strip>&)>& body) {
+    const int lanes = shape_.lanes;
+    const auto [begin, end] = group.computed;
+    const int inPanel = std::min(shape_.vectors, static_cast<int>(panelWidth()) / lanes);
+    const auto byPanels = [&] { builder_.forStrips(begin, end, lanes, inPanel, body); };
+    if (shape_.channels() == panelWidth()) return byPanels();
+    builder_.when(
+        equal(end - begin, width_),
+        [&] { builder_.forStrips(0, width_, lanes, shape_.vectors, body); }, byPanels);
   }
 
   void addToSums(const Contraction& matmul, Tile tile, DimExpr firstPatch, DimExpr point,
@@ -324,7 +367,7 @@ class WinogradSchedule {
 
   // Transforms down the columns in place, and puts the guard's estimate where the energy was.
   void transformColumns(const PatchBuffer& patch, const ChannelGroup& group) {
-    builder_.loop(0, width_, shape_.lanes, [&](DimExpr channel) {
+    builder_.loop(group.computed.begin, group.computed.end, shape_.lanes, [&](DimExpr channel) {
       const Ref zero = builder_.zero({kType, shape_.lanes});
       const auto plusGained = [&](Ref sum, int64_t point, Ref term) {
         const Ref gain = builder_.real(kType, transforms_.gainOf(point));
@@ -350,33 +393,44 @@ class WinogradSchedule {
     });
   }
 
-  // Whether the guard allows all of the group's channels.
-  Condition isAccurate(const PatchBuffer& patch, const ChannelGroup& group) {
-    const int lanes = shape_.lanes;
-    const Ref refusals = builder_.variable(builder_.zero({DType::Int32, lanes}));
-    builder_.forStrips(group.begin, group.end, lanes, 1, [&](const std::vector<Strip>& strips) {
-      const Strip& strip = strips[0];
-      // An idle lane has neither terms nor an error.
-      const auto load = [&](int64_t point) {
-        return builder_.load(pointOf(patch, point, strip.first), kType, lanes, strip.count);
-      };
-      Ref terms = load(energyPoint() + 1);
-      for (int64_t point = energyPoint() + 2; point < points(); ++point) {
-        terms = builder_.apply(ScalarOp::Min, {terms, load(point)});
-      }
-      if (bias_) terms = builder_.apply(ScalarOp::Add, {terms, magnitude(biasOf(group, strip))});
-      builder_.set(refusals,
-                   builder_.apply(ScalarOp::Select,
-                                  {guard_.allows(load(energyPoint()), terms),
-                                   builder_.get(refusals), builder_.integer(DType::Int32, 1)}));
+  // For each lane, whether the guard allows its channel. An idle one has neither terms nor an
+  // error.
+  Ref allowed(const PatchBuffer& patch, const ChannelGroup& group, const Strip& strip) {
+    const auto load = [&](int64_t point) {
+      return builder_.load(pointOf(patch, point, strip.first), kType, strip.lanes, strip.count);
+    };
+    Ref terms = load(energyPoint() + 1);
+    for (int64_t point = energyPoint() + 2; point < points(); ++point) {
+      terms = builder_.apply(ScalarOp::Min, {terms, load(point)});
+    }
+    if (bias_) terms = builder_.apply(ScalarOp::Add, {terms, magnitude(biasOf(group, strip))});
+    return guard_.allows(load(energyPoint()), terms);
+  }
+
+  Condition allowsAll(const PatchBuffer& patch, const ChannelGroup& group) {
+    const Ref refusals = builder_.variable(builder_.zero({DType::Int32, shape_.lanes}));
+    forStored(group, [&](const Strip& strip) {
+      builder_.set(refusals, builder_.apply(ScalarOp::Select,
+                                            {allowed(patch, group, strip), builder_.get(refusals),
+                                             builder_.integer(DType::Int32, 1)}));
     });
     const Ref any = builder_.reduceLanes(builder_.get(refusals), ScalarOp::Or);
     return equal(builder_.name(builder_.cast(any, DType::Int64), {0, 1}), 0);
   }
 
-  // Puts each output's sum at the point of its row and column. Those past the image repeat the
-  // last.
-  void convolveDirectly(const PatchBuffer& patch, const Dims& corner, const ChannelGroup& group) {
+  // Only the last vector of all can be partial.
+  void forStored(const ChannelGroup& group, const std::function<void(const Strip&)>& body) {
+    const int lanes = shape_.lanes;
+    const auto [begin, end] = group.stored;
+    const int64_t rest = *contraction_.channels.constant() % lanes;
+    const DimExpr boundary = rest == 0 ? end : builder_.name(floorDiv(end, lanes)) * lanes;
+    builder_.loop(begin, boundary, lanes, [&](DimExpr first) { body({first, lanes, lanes}); });
+    if (rest == 0) return;
+    builder_.when(notEqual(boundary, end), [&] { body({boundary, lanes, rest}); });
+  }
+
+  // Gives the sums by row, column and channel. Those past the image repeat the last.
+  void convolveDirectly(const Dims& corner, const ChannelGroup& group) {
     const Axis& down = contraction_.pixelAxes[1];
     const Axis& across = contraction_.pixelAxes[2];
     const auto cover = [&](DimExpr row, const std::vector<Strip>& channels) {
@@ -390,16 +444,16 @@ class WinogradSchedule {
                                   .at(across.index, x));
       }
       const Refs zeros(channels.size() * patch_, builder_.zero({kType, shape_.lanes}));
-      const DimExpr offset =
-          patch.number * patchStride(width_) + row * side_ * width_ + channels[0].first;
-      PartialSums{builder_.buffer(sums_), kType, offset, width_}.store(
+      const DimExpr offset = row * patch_ * width_ + channels[0].first;
+      PartialSums{direct_, kType, offset, width_}.store(
           builder_, tile, addProducts(builder_, contraction_, tile, zeros));
     };
     // One size of tile keeps this rare path small.
     auto vectors = static_cast<int>(directSums_ / std::max<int64_t>(patch_, 3));
     while (width_ / shape_.lanes % vectors != 0) --vectors;
     const int64_t block = int64_t{vectors} * shape_.lanes;
-    builder_.loop(0, width_, block, [&](DimExpr first) {
+    const auto [begin, end] = group.computed;
+    builder_.loop(builder_.name(floorDiv(begin, block)) * block, end, block, [&](DimExpr first) {
       builder_.loop(0, min(down.extent - corner[1], patch_), 1,
                     [&](DimExpr row) { cover(row, loop::stripsFor(first, block, shape_.lanes)); });
     });
@@ -407,38 +461,40 @@ class WinogradSchedule {
 
   void transformOutput(const PatchBuffer& patch, const Dims& corner, const ChannelGroup& group) {
     transformColumns(patch, group);
-    const Condition accurate = isAccurate(patch, group);
-    builder_.when(accurate, {}, [&] { convolveDirectly(patch, corner, group); });
+    const Condition accurate = allowsAll(patch, group);
+    builder_.when(accurate, {}, [&] { convolveDirectly(corner, group); });
     const Axis& down = contraction_.pixelAxes[1];
     const Axis& across = contraction_.pixelAxes[2];
     builder_.loop(0, min(down.extent - corner[1], patch_), 1, [&](DimExpr row) {
       const Point line =
           Point().at(contraction_.pixelAxes[0].index, corner[0]).at(down.index, corner[1] + row);
-      builder_.forStrips(
-          group.begin, group.end, shape_.lanes, 1, [&](const std::vector<Strip>& strips) {
-            Strip strip = strips[0];
-            const Refs values = loadLine(strip.lanes, [&](int64_t column) {
-              return pointOf(patch, row, column, strip.first);
-            });
-            Refs transformed = transforms_.toOutput(values);
-            Refs outputs = builder_.choose(
-                accurate, [&] { return transformed; },
-                [&] { return Refs(values.begin(), values.begin() + patch_); });
-            for (Ref& output : outputs) {
-              if (bias_) output = builder_.apply(ScalarOp::Add, {output, biasOf(group, strip)});
-            }
-            strip.first = strip.first + group.first;
-            for (int64_t column = 0; column < patch_; ++column) {
-              const DimExpr x = corner[2] + column;
-              const auto store = [&] {
-                epilogue_.store(
-                    line.at(across.index, x).across(contraction_.channelAxis.index, strip),
-                    outputs[column]);
-              };
-              const bool exists = column == 0 || mod(across.extent, patch_) == 0;
-              builder_.when(exists ? allOf({}) : atMost(x + 1, across.extent), store);
-            }
+      forStored(group, [&](Strip strip) {
+        Refs transformed = transforms_.toOutput(loadLine(
+            strip.lanes, [&](int64_t column) { return pointOf(patch, row, column, strip.first); }));
+        const auto mended = [&] {
+          const Ref keeps = allowed(patch, group, strip);
+          return mapTo(sequence(0, patch_), [&](int64_t column) {
+            const Address direct =
+                builder_.address(direct_, kType, (row * patch_ + column) * width_ + strip.first);
+            return builder_.apply(ScalarOp::Select,
+                                  {keeps, transformed[column], loadVector(direct, strip.lanes)});
           });
+        };
+        Refs outputs = builder_.choose(accurate, [&] { return transformed; }, mended);
+        for (Ref& output : outputs) {
+          if (bias_) output = builder_.apply(ScalarOp::Add, {output, biasOf(group, strip)});
+        }
+        strip.first = strip.first + group.first;
+        for (int64_t column = 0; column < patch_; ++column) {
+          const DimExpr x = corner[2] + column;
+          const auto store = [&] {
+            epilogue_.store(line.at(across.index, x).across(contraction_.channelAxis.index, strip),
+                            outputs[column]);
+          };
+          const bool exists = column == 0 || mod(across.extent, patch_) == 0;
+          builder_.when(exists ? allOf({}) : atMost(x + 1, across.extent), store);
+        }
+      });
     });
   }
 
@@ -467,6 +523,7 @@ class WinogradSchedule {
   int64_t tilesInChunk_ = 0;
   DimExpr patchIndex_ = indexSymbol("patch", {0, Range::kNoMax});
   int inputs_ = 0, sums_ = 0, columns_ = 0;  // scratch buffers
+  Ref direct_ = loop::kNone;
 };
 
 }  // namespace
