@@ -125,6 +125,12 @@ void addModelFlags(Command& command, ModelOptions& options) {
   addOpLibraryFlag(command, options);
 }
 
+void addStateFlag(Command& command, ModelOptions& options) {
+  command.repeated("--state", "OUTPUT=INPUT", options.state,
+                   "Keep the output in the context, as the next run's input;\n"
+                   "'present.*=past.*' names many pairs; repeatable");
+}
+
 void addRingsFlag(Command& command, ModelOptions& options) {
   command.text("--rings", "FILE.csv", options.rings,
                "The ranks of each ring (default: rank_mapping.csv beside the model)");
@@ -163,6 +169,7 @@ void addWeightsFlag(Command& command, WeightsPlace& place, const std::string& he
 void addCompilerFlags(Command& command, CompileOptions& options, TargetFlags& target,
                       DefaultMachine machine) {
   addModelFlags(command, options.model);
+  addStateFlag(command, options.model);
   addRingsFlag(command, options.model);
   command.text("--params", "PATH", options.lowering.params,
                "The weights, if they are not beside the program");
@@ -342,6 +349,7 @@ void addShapes(CLI::App& app, ShapesOptions& options, Action& chosen) {
   command.text("--explain", "VALUE", options.explain, "Trace a value's sizes back to the inputs")
       ->excludes(format, check, "--interface-only");
   addModelFlags(command, options.model);
+  addStateFlag(command, options.model);
   addRingsFlag(command, options.model);
   command.does(chosen, [&] { return shapesCommand(options); });
 }
@@ -351,6 +359,7 @@ void addTranslate(CLI::App& app, ModelOptions& options, Action& chosen) {
                   "  pirc translate det/ > det.pir");
   command.text("MODEL", " ", options.model, kModelHelp)->required();
   addModelFlags(command, options);
+  addStateFlag(command, options);
   command.does(chosen, [&] { return translateCommand(options); });
 }
 
@@ -437,6 +446,7 @@ void addOpt(CLI::App& app, OptRequest& request, Action& chosen) {
                     "Infer shapes, then run these in order:\n" + join(runnablePassNames(), "\n"));
   command.text("--dump-ir", "DIR", options.dumpDirectory, "Write the IR after each pass into DIR");
   addModelFlags(command, options.model);
+  addStateFlag(command, options.model);
   addTargetFlags(command, request.target, DefaultMachine::Any);
   command.does(chosen, [&] {
     return optCommand(options, resolveTarget(request.target, {}, DefaultMachine::Any));

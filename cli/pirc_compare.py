@@ -197,6 +197,8 @@ def main() -> None:
         parser.error(f"{arguments.program} is not a file; name the .json or .pdmodel itself")
     if any(flag.startswith(("--outputs", "--append-argmax")) for flag in flags):
         parser.error("--outputs and --append-argmax do not apply: the model's own are compared")
+    if any(flag.startswith("--state") for flag in flags):
+        parser.error("--state does not apply: one run is compared, with the model's own inputs")
     try:
         sys.exit(0 if compare(arguments, Pirc(arguments, flags)) else 1)
     except (Failure, OSError) as error:

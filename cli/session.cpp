@@ -17,6 +17,7 @@ void checkNoCompilerFlags(const CompileOptions& options, const TargetFlags& targ
       {!model.shapes.empty(), "--shape"},
       {!model.assumptions.empty(), "--assume"},
       {!model.outputs.empty(), "--outputs"},
+      {!model.state.empty(), "--state"},
       {model.rings.has_value(), "--rings"},
       {!model.opLibraries.empty(), "--op-library"},
       {!options.linked.empty(), "--link"},

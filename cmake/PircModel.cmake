@@ -15,6 +15,7 @@ macro(_pirc_model_flags function)
   _pirc_append_flag(--shape ${ARG_SHAPE})
   _pirc_append_flag(--assume ${ARG_ASSUME})
   _pirc_append_flag(--outputs ${ARG_OUTPUTS})
+  _pirc_append_flag(--state ${ARG_STATE})
 endmacro()
 
 # Adds `flag` to the caller's `flags`, once for each value.
@@ -27,7 +28,7 @@ endfunction()
 
 function(pirc_add_model target)
   cmake_parse_arguments(PARSE_ARGV 1 ARG ""
-    "MODEL;PARAMS;NAME;DEVICE;PRECISION;WEIGHTS" "SHAPE;ASSUME;OUTPUTS;CPU;OPTIONS")
+    "MODEL;PARAMS;NAME;DEVICE;PRECISION;WEIGHTS" "SHAPE;ASSUME;OUTPUTS;STATE;CPU;OPTIONS")
   _pirc_model_flags(pirc_add_model)
   if(DEFINED ARG_PARAMS)
     cmake_path(ABSOLUTE_PATH ARG_PARAMS NORMALIZE)
@@ -76,7 +77,8 @@ function(pirc_add_model target)
 endfunction()
 
 function(pirc_add_shape_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "INTERFACE_ONLY" "MODEL;CHECK" "SHAPE;ASSUME;OUTPUTS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "INTERFACE_ONLY" "MODEL;CHECK"
+    "SHAPE;ASSUME;OUTPUTS;STATE")
   _pirc_model_flags(pirc_add_shape_test)
   if(NOT DEFINED ARG_CHECK)
     message(FATAL_ERROR "pirc_add_shape_test: CHECK is required")

@@ -29,6 +29,7 @@ class CompileOptions(TypedDict, total=False):
     shapes: Mapping[str, Sequence[Size | None]]
     assume: str | Sequence[str]
     outputs: str | Sequence[str]
+    state: Mapping[str, str] | str | Sequence[str]
     append_argmax: str | Sequence[str]
     params: FilePath
     op_library: FilePath | Sequence[FilePath]
@@ -95,6 +96,8 @@ def as_file(model: Program | FilePath) -> Iterator[FilePath]:
 def _flags_of(option: str, value: Any) -> list[str]:
     if option == "shapes":
         return [f"--shape={name}=[{','.join(input_sizes(shape))}]" for name, shape in value.items()]
+    if option == "state" and isinstance(value, Mapping):
+        value = [f"{output}={name}" for output, name in value.items()]
     items = [os.fspath(item) for item in as_list(value)]
     if option == "flags":
         return items

@@ -2,13 +2,20 @@
 
 #include <algorithm>
 
+#include "ops/state.h"
+
 namespace pirc {
 
 SymbolValues typicalSizes(const Program& program) {
   // A leading size is a batch. Others are made a multiple of every usual stride, and smaller where
   // an input has many of them.
   std::unordered_map<std::string, int64_t> likely;
-  for (const Dims& shape : program.declaredInputShapes) {
+  std::vector<Dims> declared = program.declaredInputShapes;
+  for (const Operation& op : program.body()) {
+    if (!op.is(kReadStateOp)) continue;
+    if (const auto zeros = StateSpec::of(op).zeros) declared.push_back(zeros->shape);
+  }
+  for (const Dims& shape : declared) {
     const auto open = std::ranges::count_if(shape, [](DimExpr size) { return !size.constant(); });
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis].constant()) continue;

@@ -96,7 +96,7 @@ GradientProgram differentiateModel(const GradientOptions& options) {
 
   for (const StateSlot& slot : options.asInputs ? stateOf(program) : std::vector<StateSlot>()) {
     // The caller holds such a weight, so it is not state.
-    if (!contains(wrt, slot.read->result()->name)) continue;
+    if (slot.read->operands().empty() || !contains(wrt, slot.read->result()->name)) continue;
     if (slot.write != nullptr) slot.write->erase();
     replaceOp(*slot.read, slot.read->operands());
   }

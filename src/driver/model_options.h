@@ -21,6 +21,8 @@ struct ModelOptions {
   std::vector<std::string> assumptions;
   // Names of values. Empty for the program's own outputs.
   std::vector<std::string> outputs;
+  // Each like `present=past`, or `present.*=past.*`.
+  std::vector<std::string> state;
   // The table of rings, if it is not beside the program.
   std::optional<Path> rings;
   // Files that define custom ops.

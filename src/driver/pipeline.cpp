@@ -52,10 +52,21 @@ std::string sizesAgainstDeclared(const ModelOptions& options, OpRegistry& regist
   return takeActualSizes(saved, options);
 }
 
+// Gives the pairs of --state, whose outputs it keeps beside the chosen ones.
+std::vector<StatePair> cutAndConstrain(Program& program, const ModelOptions& options) {
+  std::vector<StatePair> pairs = matchStatePairs(program, options.state, options.outputs);
+  std::vector<std::string> outputs = options.outputs;
+  for (const StatePair& pair : pairs) {
+    if (!outputs.empty() && !contains(outputs, pair.output)) outputs.push_back(pair.output);
+  }
+  selectOutputs(program, outputs);
+  nameInputSizes(program, options.shapes, options.assumptions);
+  return pairs;
+}
+
 Program openModel(const ModelOptions& options, OpRegistry& registry) {
   Program program = readModel(options, registry);
-  selectOutputs(program, options.outputs);
-  nameInputSizes(program, options.shapes, options.assumptions);
+  cutAndConstrain(program, options);
   return program;
 }
 
@@ -146,15 +157,16 @@ Program readModel(const ModelOptions& options, OpRegistry& registry) {
 }
 
 void prepareModel(Program& program, const ModelOptions& options) {
-  selectOutputs(program, options.outputs);
-  nameInputSizes(program, options.shapes, options.assumptions);
+  const std::vector<StatePair> pairs = cutAndConstrain(program, options);
   inferDespiteMissingOps(program, options);
   checkSupported(program);
   checkOutputsAreTensors(program);
   checkNoComplexNumbers(program);
+  keepAsState(program, pairs);
 }
 
 Program translateModel(const ModelOptions& options, OpRegistry& registry) {
+  if (!options.state.empty()) return analyzeModel(options, registry);
   Program program = readModel(options, registry);
   selectOutputs(program, options.outputs);
   if (!options.shapes.empty() || !options.assumptions.empty()) {
@@ -164,8 +176,10 @@ Program translateModel(const ModelOptions& options, OpRegistry& registry) {
 }
 
 Program analyzeModel(const ModelOptions& options, OpRegistry& registry) {
-  Program program = openModel(options, registry);
+  Program program = readModel(options, registry);
+  const std::vector<StatePair> pairs = cutAndConstrain(program, options);
   inferUnderFlags(program, options);
+  keepAsState(program, pairs);
   return program;
 }
 

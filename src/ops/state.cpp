@@ -19,9 +19,31 @@ std::string sourceOfSize(const Operation& read, int64_t axis) {
   return fmt::format("state {}: axis {}", inQuotes(StateSpec::of(read).name), axis);
 }
 
+Type inferZeros(const StateSpec::Zeros& zeros, const ShapeRules& rules) {
+  if (zeros.shape.size() != zeros.firstShape.size() || std::ssize(zeros.shape) > kMaxRank) {
+    fail("state of the shape {} cannot start as {}", str(zeros.shape), str(zeros.firstShape));
+  }
+  const auto isOfInput = [&](DimExpr symbol) {
+    const SymbolInfo* info = rules.context().find(symbol.name());
+    return info != nullptr && info->origin == SymbolOrigin::Input;
+  };
+  for (size_t axis = 0; axis < zeros.shape.size(); ++axis) {
+    const DimExpr size = zeros.shape[axis], first = zeros.firstShape[axis];
+    const bool isBound = size.kind() == DimExpr::Kind::Symbol && isOfInput(size) &&
+                         std::ranges::all_of(first.symbols(), isOfInput);
+    const int64_t number = first.constant().value_or(0);
+    if ((size.constant() ? size != first : !isBound) || number < 0 || number > kMaxDimension) {
+      fail("the size {} of state cannot start as {}", size.str(), first.str());
+    }
+  }
+  return Type::tensor(zeros.dtype, zeros.shape);
+}
+
 Type inferRead(const Operation& op, const ShapeRules& rules) {
+  const StateSpec spec = StateSpec::of(op);
+  if (spec.name.empty()) fail("state needs a name");
+  if (spec.zeros) return inferZeros(*spec.zeros, rules);
   const Type& initial = op.operand(0)->type;
-  if (StateSpec::of(op).name.empty()) fail("state needs a name");
   if (!constantsOf(initial.shape)) {
     fail("state must start from a constant, but this is {}", initial.str());
   }
@@ -45,14 +67,20 @@ bool fitsSlot(const Type& written, const Type& held) {
          (written.rank() == held.rank() || (written.count() == 1 && held.count() == 1));
 }
 
+// Its sizes are constant but along the axes that `varying` or a symbol opens.
+Type baseType(const Operation& read) {
+  const std::optional<StateSpec::Zeros> zeros = StateSpec::of(read).zeros;
+  return zeros ? Type::tensor(zeros->dtype, zeros->shape) : read.operand(0)->type;
+}
+
 // The axes that are taken to be fixed, and along which the written value has another size.
 Ints changedAxes(const StateSlot& slot, const ShapeContext& shapes) {
-  const Type& initial = slot.read->operand(0)->type;
+  const Type initial = baseType(*slot.read);
   if (slot.write == nullptr || slot.write->operand(0)->type.rank() != initial.rank()) return {};
   const Ints varying = varyingAxes(*slot.read);
   Ints axes = sequence(0, initial.rank());
   std::erase_if(axes, [&](int64_t axis) {
-    return contains(varying, axis) ||
+    return contains(varying, axis) || !initial.shape[axis].constant() ||
            shapes.simplify(slot.write->operand(0)->type.shape[axis]) == initial.shape[axis];
   });
   return axes;
@@ -61,8 +89,8 @@ Ints changedAxes(const StateSlot& slot, const ShapeContext& shapes) {
 }  // namespace
 
 void registerStateOps(OpRegistry& registry) {
-  prim::define(registry, kReadStateOp, 1, inferRead, {})
-      .attach(AttributeNames("name", kVaryingAttribute));
+  prim::define(registry, kReadStateOp, {0, 1}, inferRead, {})
+      .attach(AttributeNames("name", kVaryingAttribute, "dtype", "shape", "first_shape"));
   registry.dialect("state")
       .define("write", {})
       .attach(Verify{verifyWrite})
@@ -73,12 +101,24 @@ void registerStateOps(OpRegistry& registry) {
 
 StateSpec StateSpec::of(const Operation& op) {
   const Attribute* axes = op.findAttr(kVaryingAttribute);
-  return {op.attr("name").asString(), axes != nullptr ? axes->asInts() : Ints()};
+  StateSpec spec = {op.attr("name").asString(), axes != nullptr ? axes->asInts() : Ints()};
+  if (op.is(kReadStateOp) && op.operands().empty()) {
+    if (axes != nullptr) fail("state that starts as zeros has symbols in place of `varying`");
+    spec.zeros = {op.attr("dtype").asDType(), op.attr("shape").asDims(),
+                  op.attr("first_shape").asDims()};
+  } else if (op.attributes.size() > (axes != nullptr ? 2 : 1)) {
+    fail("state that has a first value takes its type from that");
+  }
+  return spec;
 }
 
 Attributes StateSpec::attributes() const {
   Attributes all = {{"name", name}};
   if (!varying.empty()) all.emplace(kVaryingAttribute, varying);
+  if (zeros) {
+    all.insert(
+        {{"dtype", zeros->dtype}, {"shape", zeros->shape}, {"first_shape", zeros->firstShape}});
+  }
   return all;
 }
 
@@ -119,14 +159,15 @@ std::map<int64_t, DimExpr> varyingSizes(const Operation& read, const ShapeContex
 }
 
 Type declaredType(const StateSlot& slot, const ShapeContext& shapes) {
-  const Type& initial = slot.read->operand(0)->type;
+  const Type initial = baseType(*slot.read);
   Dims shape = initial.shape;
   for (const auto& [axis, symbol] : varyingSizes(*slot.read, shapes)) shape[axis] = symbol;
   return Type::tensor(initial.dtype, shape);
 }
 
 void widenState(Program& program) {
-  const std::vector<StateSlot> slots = stateOf(program);
+  std::vector<StateSlot> slots = stateOf(program);
+  std::erase_if(slots, [](const StateSlot& slot) { return slot.read->operands().empty(); });
   if (std::ranges::none_of(slots, &StateSlot::write)) return;
   std::unordered_map<Value*, Type> declared;
   for (Value* input : program.inputs()) declared.emplace(input, input->type);

@@ -26,10 +26,12 @@ class Assigner {
     }
     int64_t position = 0;
     for (const StateSlot& slot : stateOf(program_)) {
-      if (definedBy(slot.read->operand(0), prim::kConstant) == nullptr) {
-        fail("{}: state must start from a constant", program_.describe(*slot.read));
+      for (const Value* initial : slot.read->operands()) {
+        if (definedBy(initial, prim::kConstant) == nullptr) {
+          fail("{}: state must start from a constant", program_.describe(*slot.read));
+        }
+        viewOf(initial);
       }
-      viewOf(slot.read->operand(0));
       addBuffer(slot.read->result(), Buffer::Kind::State, position++);
     }
     assignWithin(program_.body());

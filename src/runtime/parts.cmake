@@ -6,7 +6,8 @@ set(pirc_runtime_core
   os/cpu.c
   core/describe.c core/message.c core/process.c core/pool.c core/memory.c core/slots.c
   core/staging.c core/tensors.c core/calls.c core/entry.c core/weights.c core/generator.c
-  core/state.c core/inputs.c core/rules.c core/launch.c core/run.c core/lifetime.c core/require.c
+  core/caches.c core/state.c core/inputs.c core/rules.c core/launch.c core/run.c core/lifetime.c
+  core/require.c
   kernels/philox.c kernels/random.c kernels/sort.c kernels/suppress.c)
 
 set(pirc_runtime_parts support print stack cuda rings mpi nccl stages)

@@ -36,6 +36,22 @@ std::vector<Rule> rulesOf(const ShapeContext& shapes) {
   return rules;
 }
 
+// The runtime leaves unbound each size that state without a value yet takes from the inputs.
+void bindFirstSizes(const Program& program, IrBuilder& ir, SizeEmitter& sizes) {
+  for (const StateSlot& slot : stateOf(program)) {
+    const std::optional<StateSpec::Zeros> zeros = StateSpec::of(*slot.read).zeros;
+    for (size_t axis = 0; zeros && axis < zeros->shape.size(); ++axis) {
+      if (zeros->firstShape[axis].constant()) continue;
+      llvm::Value* given = sizes.size(zeros->shape[axis]);
+      llvm::Value* size = ir.CreateSelect(ir.CreateICmpEQ(given, ir.getInt64(PIRC_UNBOUND_SIZE)),
+                                          sizes.size(zeros->firstShape[axis]), given);
+      sizes.rejectIf(ir.CreateICmpUGT(size, ir.getInt64(kMaxDimension)), PIRC_PLAN_OVERFLOW);
+      sizes.bind(zeros->shape[axis], size);
+      sizes.forget(zeros->shape[axis]);
+    }
+  }
+}
+
 llvm::Function* definePlan(ObjectBuilder& object, const HostProgram& host,
                            std::span<const Rule> rules) {
   llvm::LLVMContext& context = object.module().getContext();
@@ -45,6 +61,7 @@ llvm::Function* definePlan(ObjectBuilder& object, const HostProgram& host,
                                                    {pointer, pointer, pointer, pointer}, false));
   IrBuilder ir(&function->getEntryBlock());
   SizeEmitter sizes(host, SizeEmitter::EntryPoint::Plan, ir, function->getArg(0), EarlyExit());
+  bindFirstSizes(host.program, ir, sizes);
   for (int64_t i = 0; i < std::ssize(rules); ++i) {
     if (sizes.known().hasAll(symbolsOf(rules[i].condition))) sizes.check(rules[i].condition, i);
   }
@@ -136,6 +153,7 @@ class Describer {
  private:
   Constant* number(int64_t value) { return ir_.getInt64(value); }
   Constant* real(double value) { return llvm::ConstantFP::get(ir_.getDoubleTy(), value); }
+  Constant* constantSize(DimExpr size) { return number(size.constant().value_or(-1)); }
   Constant* null() { return llvm::ConstantPointerNull::get(ir_.getPtrTy()); }
 
   template <typename Items>
@@ -181,12 +199,11 @@ class Describer {
   }
 
   Constant* tensor(const std::string& name, DType dtype, const Dims& shape) {
-    const auto constantSize = [&](DimExpr size) { return number(size.constant().value_or(-1)); };
     const auto formula = [&](DimExpr size) { return text(size.str()); };
     return abi_.record({{&pirc_tensor_info::name, text(name)},
                         {&pirc_tensor_info::dtype, number(static_cast<int64_t>(dtype))},
                         {&pirc_tensor_info::rank, countOf(shape)},
-                        {&pirc_tensor_info::shape, table(shape, constantSize)},
+                        {&pirc_tensor_info::shape, table(shape, &Describer::constantSize)},
                         {&pirc_tensor_info::formulas, table(shape, formula)}});
   }
 
@@ -200,14 +217,21 @@ class Describer {
     return tensor(program_.outputName(i), type.dtype, type.shape);
   }
 
+  const Buffer& bufferOf(const Value* value) const {
+    return host_.assignment.buffers[host_.assignment.views.at(value).buffer];
+  }
+
   Constant* slot(const StateSlot& state) {
     const Type type = declaredType(state, program_.shapes);
+    const std::optional<StateSpec::Zeros> zeros = StateSpec::of(*state.read).zeros;
     const Value* initial = state.read->operand(0);
-    const Ints initialShape = constantsOf(initial->type.shape).value();
-    const Buffer& weight = host_.assignment.buffers[host_.assignment.views.at(initial).buffer];
+    const Dims& first = zeros ? zeros->firstShape : initial->type.shape;
+    const int64_t offset = zeros ? 0 : bufferOf(initial).place;
     return abi_.record({{&pirc_slot::info, tensor(state.name, type.dtype, type.shape)},
-                        {&pirc_slot::initial_shape, table(initialShape, &Describer::number)},
-                        {&pirc_slot::initial_offset, number(weight.place)}});
+                        {&pirc_slot::initial_shape, table(first, &Describer::constantSize)},
+                        {&pirc_slot::initial_offset, number(offset)},
+                        {&pirc_slot::symbols, zeros ? indices(zeros->shape) : null()},
+                        {&pirc_slot::growing_axis, number(-1)}});
   }
 
   Constant* symbol(const SymbolInfo& info) {

@@ -389,8 +389,9 @@ class RunEmitter {
 
   void writeState(const Operation& op) {
     const StateSlot& slot = state_.at(StateSpec::of(op).name);
-    Dims shape = slot.read->operand(0)->type.shape;
-    for (const auto& [axis, symbol] : varyingSizes(*slot.read, host_.program.shapes)) {
+    Dims shape = declaredType(slot, host_.program.shapes).shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis].constant()) continue;
       shape[axis] = op.operand(0)->type.shape[axis];
       check({atMost(shape[axis], kMaxDimension), "state " + inQuotes(slot.name)});
     }

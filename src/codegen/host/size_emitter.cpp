@@ -44,7 +44,17 @@ Value* SizeEmitter::size(DimExpr expr) {
 }
 
 void SizeEmitter::check(const Condition& condition, int64_t number) {
-  rejection_.takeIf(ir_, ir_.CreateNot(holds(condition)), ir_.getInt64(number));
+  rejectIf(ir_.CreateNot(holds(condition)), number);
+}
+
+void SizeEmitter::rejectIf(Value* condition, int64_t number) {
+  rejection_.takeIf(ir_, condition, ir_.getInt64(number));
+}
+
+void SizeEmitter::forget(DimExpr symbol) {
+  const auto isIt = [&](DimExpr other) { return other.name() == symbol.name(); };
+  std::erase_if(
+      sizes_, [&](const auto& entry) { return std::ranges::any_of(entry.first.symbols(), isIt); });
 }
 
 void SizeEmitter::bind(DimExpr symbol, Value* value) {

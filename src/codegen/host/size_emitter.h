@@ -40,10 +40,13 @@ class SizeEmitter {
   llvm::Value* holds(const Condition& condition);
   // Takes the rejection, with `number`, unless the condition holds.
   void check(const Condition& condition, int64_t number);
+  void rejectIf(llvm::Value* condition, int64_t number);
 
   const KnownSizes& known() const { return known_; }
   // Writes a symbol's value where the runtime and later code find it.
   void bind(DimExpr symbol, llvm::Value* value);
+  // Makes later code load the symbol again, since its value may have changed.
+  void forget(DimExpr symbol);
   // What is computed or bound during `emit` is forgotten afterwards.
   void scoped(const std::function<void()>& emit);
 

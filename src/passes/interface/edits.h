@@ -22,6 +22,21 @@ void selectOutputs(Program& program, const std::vector<std::string>& names);
 
 void appendOutputs(Program& program, const Values& further);
 
+// An output that the next run takes as an input.
+struct StatePair {
+  std::string output, input;
+};
+
+// Resolves `flags`, each like `h_out=h` or `present.*=past.*`, in the order of the inputs. An
+// output is one of the program's own, or of `chosenOutputs`.
+std::vector<StatePair> matchStatePairs(const Program& program,
+                                       const std::vector<std::string>& flags,
+                                       const std::vector<std::string>& chosenOutputs);
+
+// Takes each pair out of the interface, and makes it a slot of state with the input's name. Assumes
+// inferred shapes.
+void keepAsState(Program& program, const std::vector<StatePair>& pairs);
+
 // Replaces the output NAME by `NAME.index` and `NAME.value`: where along its last axis the greatest
 // element is, and that element. Assumes inferred shapes.
 void appendArgmax(Program& program, const std::string& name);

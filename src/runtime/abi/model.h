@@ -71,9 +71,16 @@ typedef struct pirc_frame {
    * has claimed it, and it is then as if borrowed. */
   const pirc_tensor* state;
   void (*claim_state)(struct pirc_frame* frame, int64_t slot);
-  /* Hands over memory that the run has acquired, borrowed or claimed, as the slot's next value. */
+  /* Hands over memory that the run has acquired, borrowed or claimed, as the slot's next value.
+   * Or, with the memory that the slot holds, says how far the run has extended a cache. */
   void (*write_state)(struct pirc_frame* frame, int64_t slot, void* memory, const int64_t* shape);
   void* scratch; /* on a GPU, the model's `scratch_bytes`; see device_scratch.h */
+  /* A cache is `rows` rows, each with room for `capacity` steps of `step_bytes`. This moves the
+   * first `used` steps of each to memory of the larger capacity, and replaces `*memory`. That
+   * belongs to the slot, whose value stays the same, or is as if borrowed if `slot` is -1. */
+  pirc_status (*grow)(struct pirc_frame* frame, int64_t slot, void** memory, int64_t rows,
+                      int64_t step_bytes, int64_t used, int64_t capacity, int64_t larger);
+  const int64_t* capacities; /* by slot, along its `growing_axis` */
 } pirc_frame;
 
 enum {
@@ -161,9 +168,15 @@ typedef struct pirc_site {
 /* A value that lasts from run to run. */
 typedef struct pirc_slot {
   pirc_tensor_info info;
-  const int64_t* initial_shape;
-  int64_t initial_offset; /* in bytes, among the weights */
+  const int64_t* initial_shape; /* -1 for a size that `plan` takes from the inputs */
+  int64_t initial_offset;       /* in bytes, among the weights */
+  /* Unless NULL, the slot starts as zeros, and its sizes bind symbols as an input's do. */
+  const int64_t* symbols;
+  int64_t growing_axis; /* the one with spare capacity, or -1 */
 } pirc_slot;
+
+/* The value of a symbol that nothing has bound. */
+#define PIRC_UNBOUND_SIZE INT64_MIN
 
 enum { PIRC_PLAN_OK = -1, PIRC_PLAN_OVERFLOW = -2 };
 

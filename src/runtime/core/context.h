@@ -33,13 +33,14 @@ typedef struct pirc_buffer {
 } pirc_buffer;
 
 typedef enum {
-  PIRC_SLOT_INITIAL, /* its value is still only among the weights */
+  PIRC_SLOT_INITIAL, /* its value is still only among the weights, or is zeros */
   PIRC_SLOT_FULL,
   PIRC_SLOT_LOST
 } pirc_slot_status;
 
 typedef struct pirc_open_slot {
   pirc_slot_status status;
+  bool is_new; /* the run in progress has made its zeros, for the sizes of its own inputs */
   /* What the run in progress has written. */
   bool has_next;
   void* next;
@@ -47,10 +48,11 @@ typedef struct pirc_open_slot {
 } pirc_open_slot;
 
 typedef struct pirc_state {
-  pirc_block tables; /* holds the two arrays */
+  pirc_block tables; /* holds the three arrays */
   size_t count;
   pirc_tensor* values;
   pirc_open_slot* slots;
+  int64_t* capacities;
   bool is_unconfirmed; /* it comes from a run that the GPU has not been seen to finish */
 } pirc_state;
 

@@ -1,13 +1,25 @@
 #include "inputs.h"
 
 #include "message.h"
+#include "state.h"
 
-#define UNBOUND INT64_MIN
+static const pirc_tensor_info* info_at(const pirc_model* model, int64_t input) {
+  return input < model->input_count ? &model->inputs[input]
+                                    : &model->slots[input - model->input_count].info;
+}
+
+/* NULL for a slot that binds none. */
+static const int64_t* symbols_at(const pirc_model* model, int64_t input) {
+  return input < model->input_count ? model->input_symbols[input]
+                                    : model->slots[input - model->input_count].symbols;
+}
 
 pirc_place pirc_place_of(const pirc_model* model, int64_t symbol) {
-  for (int64_t input = 0; input < model->input_count; ++input) {
-    for (int64_t axis = 0; axis < model->inputs[input].rank; ++axis) {
-      if (model->input_symbols[input][axis] == symbol) return (pirc_place){input, axis};
+  const int64_t count = model->input_count + (int64_t)pirc_state_count(model);
+  for (int64_t input = 0; input < count; ++input) {
+    const int64_t* symbols = symbols_at(model, input);
+    for (int64_t axis = 0; symbols != NULL && axis < info_at(model, input)->rank; ++axis) {
+      if (symbols[axis] == symbol) return (pirc_place){input, axis};
     }
   }
   return (pirc_place){-1, -1};
@@ -15,10 +27,12 @@ pirc_place pirc_place_of(const pirc_model* model, int64_t symbol) {
 
 void pirc_say_dimension(pirc_context* context, pirc_place place, int64_t size) {
   const pirc_model* model = context->model;
-  const int64_t symbol = model->input_symbols[place.input][place.axis];
+  const int64_t symbol = symbols_at(model, place.input)[place.axis];
   pirc_say(context, "dimension %" PRId64, place.axis);
   if (symbol >= 0) pirc_say(context, " (%s)", model->symbols[symbol].name);
-  pirc_say(context, " of input \"%s\" is %" PRId64, model->inputs[place.input].name, size);
+  pirc_say(context, " of %s \"%s\" is %" PRId64,
+           place.input < model->input_count ? "input" : "state", info_at(model, place.input)->name,
+           size);
 }
 
 static bool check_type(pirc_context* context, const pirc_tensor_info* info,
@@ -52,7 +66,7 @@ static bool check_fixed_size(pirc_context* context, pirc_place place, int64_t si
 static bool bind_symbol(pirc_context* context, pirc_place place, int64_t symbol, int64_t size) {
   const pirc_symbol* range = &context->model->symbols[symbol];
   const int64_t earlier = context->symbols[symbol];
-  if (earlier != UNBOUND && earlier != size) {
+  if (earlier != PIRC_UNBOUND_SIZE && earlier != size) {
     pirc_say_dimension(context, place, size);
     pirc_say(context, ", but ");
     pirc_say_dimension(context, pirc_place_of(context->model, symbol), earlier);
@@ -69,9 +83,25 @@ static bool bind_symbol(pirc_context* context, pirc_place place, int64_t symbol,
   return true;
 }
 
+/* The plan gives a slot without a value those sizes that follow from the inputs. */
+static pirc_status bind_slot(pirc_context* context, size_t index) {
+  const pirc_slot* slot = &context->model->slots[index];
+  if (slot->symbols == NULL) return PIRC_OK;
+  const pirc_status status = pirc_check_not_lost(context, index);
+  if (status != PIRC_OK) return status;
+  const bool is_full = context->state.slots[index].status == PIRC_SLOT_FULL;
+  const int64_t* shape = is_full ? context->state.values[index].shape : slot->initial_shape;
+  for (int64_t axis = 0; axis < slot->info.rank; ++axis) {
+    const pirc_place place = {context->model->input_count + (int64_t)index, axis};
+    if (slot->symbols[axis] < 0 || shape[axis] < 0) continue;
+    if (!bind_symbol(context, place, slot->symbols[axis], shape[axis])) return PIRC_INVALID_INPUT;
+  }
+  return PIRC_OK;
+}
+
 pirc_status pirc_bind_inputs(pirc_context* context, const pirc_tensor* inputs) {
   const pirc_model* model = context->model;
-  for (int64_t i = 0; i < model->symbol_count; ++i) context->symbols[i] = UNBOUND;
+  for (int64_t i = 0; i < model->symbol_count; ++i) context->symbols[i] = PIRC_UNBOUND_SIZE;
   for (int64_t input = 0; input < model->input_count; ++input) {
     const pirc_tensor* tensor = &inputs[input];
     if (!check_type(context, &model->inputs[input], tensor)) return PIRC_INVALID_INPUT;
@@ -83,5 +113,9 @@ pirc_status pirc_bind_inputs(pirc_context* context, const pirc_tensor* inputs) {
       if (!fits) return PIRC_INVALID_INPUT;
     }
   }
-  return PIRC_OK;
+  pirc_status status = PIRC_OK;
+  for (size_t i = 0; i < context->state.count && status == PIRC_OK; ++i) {
+    status = bind_slot(context, i);
+  }
+  return status;
 }

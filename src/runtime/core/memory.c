@@ -187,6 +187,11 @@ pirc_status pirc_open_scratch(pirc_context* context, uint64_t workspace_bytes) {
   pirc_block* workspace = &context->lent_workspace;
   if (workspace->memory == NULL) {
     workspace = &context->own_workspace;
+    /* State that grows would otherwise make each run replace it. */
+    if (context->state.count != 0 && context->options.workspace_limit == 0 &&
+        workspace->bytes != 0 && workspace->bytes < workspace_bytes) {
+      workspace_bytes += workspace_bytes / 4;
+    }
     status = pirc_reserve_for_kernels(context, workspace, workspace_bytes, PIRC_WORKSPACE_ALIGNMENT,
                                       "the workspace");
   } else if (workspace->bytes < workspace_bytes) {

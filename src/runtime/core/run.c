@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "../os/cpu.h"
+#include "caches.h"
 #include "calls.h"
 #include "describe.h"
 #include "entry.h"
@@ -222,6 +223,7 @@ static pirc_status execute(pirc_context* context, pirc_tensor* outputs) {
   context->frame.launch = pirc_launch_kernel;
   context->frame.place_output = place_late_output;
   context->frame.reject = reject;
+  context->frame.grow = pirc_grow_cache;
   context->frame.fetch = pirc_fetch;
   context->frame.call = pirc_launch_call;
   context->frame.check_cancelled = pirc_check_cancelled;

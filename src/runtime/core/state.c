@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "caches.h"
 #include "describe.h"
 #include "entry.h"
 #include "memory.h"
@@ -29,15 +30,54 @@ static pirc_status store(pirc_context* context, size_t index, const pirc_tensor*
   return status;
 }
 
+pirc_status pirc_check_not_lost(pirc_context* context, size_t index) {
+  if (context->state.slots[index].status != PIRC_SLOT_LOST) return PIRC_OK;
+  return PIRC_FAIL(context, PIRC_STATE_LOST,
+                   "state \"%s\" was lost when an earlier call failed; set it, or reset the state",
+                   context->model->slots[index].info.name);
+}
+
+static pirc_status store_zeros(pirc_context* context, size_t index, pirc_tensor zeros) {
+  pirc_block host = {0};
+  pirc_status status = pirc_reserve(context, &host, pirc_tensor_bytes(&zeros),
+                                    PIRC_WORKSPACE_ALIGNMENT, "the first value of some state");
+  if (status != PIRC_OK) return status;
+  zeros.data = host.memory != NULL ? memset(host.memory, 0, host.bytes) : NULL;
+  status = store(context, index, &zeros);
+  if (status == PIRC_OK && host.memory != NULL) status = pirc_settle(context);
+  pirc_free(context, &host);
+  return status;
+}
+
+/* Of a slot that starts as zeros. A size that it takes from the inputs is 0 without `symbols`. */
+static pirc_tensor first_zeros(const pirc_context* context, size_t index, const int64_t* symbols) {
+  const pirc_slot* declared = &context->model->slots[index];
+  pirc_tensor zeros = context->state.values[index];
+  for (int32_t axis = 0; axis < zeros.rank; ++axis) {
+    const int64_t size = declared->initial_shape[axis];
+    zeros.shape[axis] = size >= 0 ? size : symbols != NULL ? symbols[declared->symbols[axis]] : 0;
+  }
+  return zeros;
+}
+
+/* Whether the shape is 0 where the slot takes its first size from the inputs. Such a tensor stands
+ * for state that no run has seen yet. */
+static bool awaits_inputs(const pirc_slot* declared, const int64_t* shape) {
+  for (int64_t axis = 0; axis < declared->info.rank; ++axis) {
+    if (declared->initial_shape[axis] < 0 && shape[axis] == 0) return true;
+  }
+  return false;
+}
+
+static bool starts_as_zeros(const pirc_context* context, size_t index) {
+  return context->state.slots[index].status == PIRC_SLOT_INITIAL &&
+         context->model->slots[index].symbols != NULL;
+}
+
 static pirc_status require_value(pirc_context* context, size_t index) {
   const pirc_slot* declared = &context->model->slots[index];
-  const pirc_slot_status status = context->state.slots[index].status;
-  if (status == PIRC_SLOT_FULL) return PIRC_OK;
-  if (status == PIRC_SLOT_LOST) {
-    return PIRC_FAIL(
-        context, PIRC_STATE_LOST,
-        "state \"%s\" was lost when an earlier call failed; set it, or reset the state",
-        declared->info.name);
+  if (context->state.slots[index].status != PIRC_SLOT_INITIAL) {
+    return pirc_check_not_lost(context, index);
   }
   if (pirc_check_has_weights(context) != PIRC_OK) return PIRC_INVALID_WEIGHTS;
   pirc_tensor initial = context->state.values[index];
@@ -50,7 +90,10 @@ static pirc_status require_value(pirc_context* context, size_t index) {
 pirc_status pirc_prepare_state(pirc_context* context) {
   pirc_status status = PIRC_OK;
   for (size_t i = 0; i < context->state.count && status == PIRC_OK; ++i) {
-    status = require_value(context, i);
+    context->state.slots[i].is_new = starts_as_zeros(context, i);
+    status = context->state.slots[i].is_new
+                 ? store_zeros(context, i, first_zeros(context, i, context->symbols))
+                 : require_value(context, i);
   }
   return status;
 }
@@ -58,13 +101,18 @@ pirc_status pirc_prepare_state(pirc_context* context) {
 pirc_status pirc_check_replayable(pirc_context* context) {
   for (size_t i = 0; i < context->state.count; ++i) {
     const pirc_open_slot* slot = &context->state.slots[i];
-    if (!slot->has_next || slot->next == context->state.values[i].data) continue;
+    const pirc_tensor* value = &context->state.values[i];
+    const size_t shape_bytes = value->rank * sizeof(int64_t);
+    if (!slot->has_next ||
+        (slot->next == value->data && memcmp(slot->next_shape, value->shape, shape_bytes) == 0)) {
+      continue;
+    }
     bool is_capturing = false;
     const pirc_status status = context->backend->is_capturing(context->device, &is_capturing);
     if (status != PIRC_OK || !is_capturing) return status;
     return PIRC_FAIL(context, PIRC_UNSUPPORTED,
-                     "this run cannot be captured: state \"%s\" is not updated in place, so each "
-                     "replay of the graph would start from the same value",
+                     "this run cannot be captured: state \"%s\" is not updated in place, or grows, "
+                     "so each replay of the graph would start from the same value",
                      context->model->slots[i].info.name);
   }
   return PIRC_OK;
@@ -83,9 +131,20 @@ static pirc_status begin_slot_call(pirc_context* context, size_t index, const pi
   return pirc_settle(context);
 }
 
+/* Gives the slot a value that can be read, which is empty if it must wait for the inputs. */
+static pirc_status require_readable(pirc_context* context, size_t index) {
+  if (!starts_as_zeros(context, index)) return require_value(context, index);
+  const pirc_tensor zeros = first_zeros(context, index, NULL);
+  if (!awaits_inputs(&context->model->slots[index], zeros.shape)) {
+    return store_zeros(context, index, zeros);
+  }
+  context->state.values[index] = zeros;
+  return PIRC_OK;
+}
+
 pirc_status pirc_get_state(pirc_context* context, size_t index, pirc_tensor* value) {
   pirc_status status = begin_slot_call(context, index, value);
-  if (status == PIRC_OK) status = require_value(context, index);
+  if (status == PIRC_OK) status = require_readable(context, index);
   if (status != PIRC_OK) return status;
   const pirc_tensor* held = &context->state.values[index];
   const char* name = context->model->slots[index].info.name;
@@ -98,7 +157,9 @@ pirc_status pirc_get_state(pirc_context* context, size_t index, pirc_tensor* val
   if (value->bytes < bytes) {
     return pirc_too_small(context, PIRC_OUTPUT_TOO_SMALL, "state", name, value);
   }
-  status = pirc_copy_out(context, value, held->data);
+  status = context->model->slots[index].growing_axis >= 0
+               ? pirc_copy_cache_out(context, value, index)
+               : pirc_copy_out(context, value, held->data);
   return status == PIRC_OK ? pirc_settle(context) : status;
 }
 
@@ -129,6 +190,10 @@ pirc_status pirc_set_state(pirc_context* context, size_t index, const pirc_tenso
   }
   status = pirc_check_readable(context, "state", info->name, value);
   if (status != PIRC_OK) return status;
+  if (awaits_inputs(&context->model->slots[index], value->shape)) {
+    pirc_empty_slot(context, index, PIRC_SLOT_INITIAL);
+    return PIRC_OK;
+  }
   status = store(context, index, value);
   return status == PIRC_OK ? pirc_settle(context) : status;
 }

@@ -6,7 +6,8 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Before a run: gives every slot a value, unless one is lost. */
+pirc_status pirc_check_not_lost(pirc_context* context, size_t index);
+/* Before a run, and after its plan: gives every slot a value, unless one is lost. */
 pirc_status pirc_prepare_state(pirc_context* context);
 /* Fails if the application is making a CUDA graph of a run that moves some state. */
 pirc_status pirc_check_replayable(pirc_context* context);
