@@ -10,6 +10,7 @@
 #include "ops/external.h"
 #include "ops/linear_call.h"
 #include "ops/prim/attention.h"
+#include "ops/prim/groups.h"
 #include "ops/prim/rounded_factors.h"
 #include "support/text.h"
 
@@ -56,6 +57,7 @@ size_t roundedOperands(const Operation& op, const Target& target) {
   if (result != DType::Float32) return 0;
   if (target.isCpu()) return prim::roundsLeft(op) ? 1 : 0;
   if (op.is(prim::kAttention)) return 3;
+  if (op.is(prim::kGroupedMatmul)) return 0;
   return prim::isContraction(op) && !op.is(prim::kDepthwiseConv) ? 2 : 0;
 }
 
@@ -149,6 +151,7 @@ bool NarrowValues::normalizes(const Operation& op) const {
 
 // A product with learned weights. The sums of a quantised one are not yet scaled.
 bool NarrowValues::isLayer(const Operation& op) const {
+  if (op.is(prim::kGroupedMatmul)) return true;
   if (!prim::isContraction(op) && !prim::isLibraryCall(op)) return false;
   const auto isWeight = [&](size_t side) { return factsOf(op, side).role == Role::Weight; };
   return (isWeight(0) || isWeight(1)) && isFloat(op.operand(0)->type.dtype) &&

@@ -47,11 +47,13 @@ const std::vector<PipelineEntry>& pipeline() {
   static const std::vector<PipelineEntry> kEntries = {
       {{"decompose", decompose}, Required},
       {{"quantize-levels", quantizeLevels}},
+      {{"pack-groups", packGroups}},
       {.pass = {"keep-composites", keepScheduledComposites},
        .substitute = Pass("decompose-composites", decomposeComposites)},
       {{"complete-control-flow", completeControlFlow}, Required},
       {{"drop-replicated", dropReplicated}, Required},
       {{"widen-collectives", widenCollectives}, Required, onCpu},
+      {{"tie-embeddings", tieEmbeddings}},
       // Before folding, while it still shows that two ops read one weight.
       {{"cse", eliminateCommonSubexpressions}},
       {{"fold-constants", foldConstants}},

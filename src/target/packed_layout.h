@@ -17,6 +17,8 @@ struct PackedLayout {
   int64_t interleave = 1;
 
   static constexpr int64_t kNarrowestPanel = 4, kWidestPanel = 64, kLargestInterleave = 8;
+  // The sums in the widest vector of any CPU. Narrower vectors divide it.
+  static constexpr int64_t kCpuPanel = 16;
 
   DimExpr panelsFor(DimExpr columns) const { return ceilDiv(columns, panelWidth); }
   // Where an element lies, if the panels are `panelStride` elements apart.

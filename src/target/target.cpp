@@ -59,12 +59,16 @@ PackedLayout Target::packedLayout(const ContractionTypes& types, DimExpr depth,
     const bool isNarrowed = types.right == DType::Float32;
     return {gpuPanelWidth(isNarrowed ? factorTypeOf(precision) : types.right, columns)};
   }
-  // The sums in the widest vector of any CPU. Narrower vectors divide it.
-  constexpr int64_t kPanelWidth = 16;
-  if (!types.areNarrow()) return {kPanelWidth};
+  if (!types.areNarrow()) return {PackedLayout::kCpuPanel};
   // A lane's factors fill a 32-bit word. Only a depth that is known can be padded to that.
   const auto interleave = static_cast<int64_t>(sizeof(int32_t) / sizeOf(types.right));
-  return {kPanelWidth, depth.constant() || mod(depth, interleave) == 0 ? interleave : 1};
+  return {PackedLayout::kCpuPanel,
+          depth.constant() || mod(depth, interleave) == 0 ? interleave : 1};
+}
+
+std::optional<int64_t> Target::groupedPanelWidth() const {
+  if (isCuda()) return std::nullopt;
+  return PackedLayout::kCpuPanel;
 }
 
 Target portableTarget(const Platform& platform, Device device, Precision precision) {

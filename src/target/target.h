@@ -1,6 +1,7 @@
 // What a model is compiled for. It is resolved once, before the first pass, and nothing changes it.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "target/contraction_types.h"
@@ -42,6 +43,8 @@ struct Target {
   DType quantizedActivationType() const;
   // One layout serves all the instruction sets, so that an object holds its weights once.
   PackedLayout packedLayout(const ContractionTypes& types, DimExpr depth, DimExpr columns) const;
+  // That of the codes of a `prim.grouped_matmul`, if the back end has a schedule for it.
+  std::optional<int64_t> groupedPanelWidth() const;
 };
 
 // What `--target` gives when no other flag is set.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/prim/groups.h"
 #include "ops/prim/rounded_factors.h"
 #include "support/error.h"
 
@@ -15,8 +16,9 @@ void describeMatmul(Contraction& result, const Operation& op, const View& input,
   result.channels = result.channelAxis.extent;
   result.depth = op.operand(0)->type.shape.back();
   result.inputDepthStride = input.strides.back();
-  result.layout = prim::Packing::of(op).layout;
-  const size_t batchAxes = weights.strides.size() - 3;
+  const bool isGrouped = op.is(prim::kGroupedMatmul);
+  result.layout = isGrouped ? PackedLayout{prim::panelWidthOf(op)} : prim::Packing::of(op).layout;
+  const size_t batchAxes = isGrouped ? 0 : weights.strides.size() - 3;
   result.panelStride = weights.strides[batchAxes];
   for (size_t axis = 0; axis < result.pixelAxes.size(); ++axis) {
     const DimExpr index = result.pixelAxes[axis].index;
@@ -88,7 +90,10 @@ Contraction::Contraction(const Operation& kernel, const ScalarBody& body,
   if (const Value* padding = prim::paddingOf(*body.contraction)) {
     paddingBuffer = operandPosition(kernel, padding);
   }
-  const auto describe = body.contraction->is(prim::kPackedMatmul) ? describeMatmul : describeConv;
+  if (body.contraction->is(prim::kGroupedMatmul)) {
+    scaleBuffer = operandPosition(kernel, body.contraction->operand(2));
+  }
+  const auto describe = prim::isConvolution(*body.contraction) ? describeConv : describeMatmul;
   describe(*this, *body.contraction, views[inputBuffer], views[weightBuffer]);
 }
 

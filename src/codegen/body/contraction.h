@@ -41,6 +41,8 @@ struct Contraction {
   int inputBuffer, weightBuffer;
   // What a tap outside the input reads, by channel, if that is not 0.
   std::optional<int> paddingBuffer;
+  // Those of a grouped matmul, whose `layout` has only a panel width.
+  std::optional<int> scaleBuffer;
 
   std::vector<Axis> pixelAxes;
   // Those of the last pixel axes. There are none if each output reads just its own pixel.

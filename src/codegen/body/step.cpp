@@ -7,6 +7,7 @@
 #include "ops/composite.h"
 #include "ops/external.h"
 #include "ops/prim.h"
+#include "ops/prim/groups.h"
 #include "ops/prim/winograd.h"
 #include "plan/step_kinds.h"
 #include "support/text.h"
@@ -16,6 +17,9 @@ namespace {
 
 std::string kindOf(const Contraction& contraction, const Operation& op) {
   if (op.is(prim::kPackedMatmul)) return "matmul";
+  if (op.is(prim::kGroupedMatmul)) {
+    return fmt::format("matmul by {}-bit groups", prim::GroupFormat::of(op).bits());
+  }
   if (op.is(prim::kWinogradConv)) return "winograd 3x3";
   if (contraction.windows.empty()) return "pointwise conv";
   const std::string taps = join(contraction.windows, "x",

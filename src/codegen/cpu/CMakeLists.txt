@@ -15,6 +15,8 @@ pirc_library(
     gemm/schedule_gemm.cpp
     inner_product/inner_product_loops.cpp inner_product/inner_product_plan.cpp
     inner_product/schedule_inner_product.cpp lane_product.cpp task_parts.cpp
+    groups/group_multiplier.cpp groups/group_weights.cpp groups/rounded_rows.cpp
+    groups/schedule_groups.cpp
     winograd/guard.cpp winograd/integer_plan.cpp winograd/integer_transforms.cpp
     winograd/patch_grid.cpp winograd/schedule_integer_winograd.cpp winograd/schedule_winograd.cpp
     winograd/transforms.cpp

@@ -8,6 +8,7 @@
 #include "ops/contractions.h"
 #include "ops/external.h"
 #include "ops/prim.h"
+#include "ops/prim/groups.h"
 #include "support/parallel.h"
 
 namespace pirc::cpu {
@@ -81,6 +82,7 @@ std::vector<InstructionSet> variantsFor(const Program& program, const Target& ta
   std::vector<ContractionTypes> used;
   walk(program.body(), [&](const Operation& op) {
     if (prim::isPackedContraction(op)) used.push_back(prim::typesOf(op));
+    if (op.is(prim::kGroupedMatmul)) used.push_back({DType::Int8, DType::Int8, DType::Int32});
     // The extension that multiplies bfloat16s also rounds to them.
     if (target.precision == Precision::Bf16 && op.results().size() == 1 &&
         op.result()->type.dtype == DType::BFloat16) {

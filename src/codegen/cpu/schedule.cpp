@@ -4,8 +4,10 @@
 #include "codegen/cpu/composites.h"
 #include "codegen/cpu/depthwise/schedule_depthwise.h"
 #include "codegen/cpu/gemm/gemm.h"
+#include "codegen/cpu/groups/schedule_groups.h"
 #include "codegen/cpu/inner_product/schedule_inner_product.h"
 #include "ops/composite.h"
+#include "ops/prim/groups.h"
 #include "ops/prim/winograd.h"
 
 namespace pirc::cpu {
@@ -20,6 +22,7 @@ DimExpr buildLoops(const Operation& kernel, std::span<const View> views, const C
                            builder, core.caches};
   const Operation* contraction = scheduling.body.contraction;
   if (contraction == nullptr) return scheduleMap(scheduling);
+  if (contraction->is(prim::kGroupedMatmul)) return scheduleGroups(scheduling);
   if (contraction->is(prim::kWinogradConv)) return scheduleWinograd(scheduling);
   if (isDepthwiseOfBytes(scheduling)) return scheduleDepthwise(scheduling);
   if (const auto plan = planInnerProducts(scheduling, /*isInChain=*/false)) {

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "ops/prim/define.h"
+#include "ops/prim/groups.h"
 #include "ops/prim/rounded_factors.h"
 #include "ops/prim/winograd.h"
 #include "support/text.h"
@@ -10,7 +11,7 @@
 namespace pirc::prim {
 namespace {
 
-constexpr const char* kAccumulator = "accumulator";
+constexpr const char* kAccumulator = kAccumulatorAttribute;
 constexpr const char* kSmallPairs = "small_pairs";
 constexpr const char* kInterleave = "interleave";
 constexpr const char* kRoundsLeft = "rounds_left";
@@ -298,7 +299,8 @@ Factors factorsOf(const Operation& contraction, Builder& builder) {
 }
 
 Value* paddingOf(const Operation& contraction) {
-  return contraction.operands().size() == 3 ? contraction.operand(2) : nullptr;
+  return isConvolution(contraction) && contraction.operands().size() == 3 ? contraction.operand(2)
+                                                                          : nullptr;
 }
 
 bool convertsExactly(DType from, DType to) {
@@ -375,11 +377,11 @@ bool isConvolution(const Operation& op) {
 
 bool isPackedContraction(const Operation& op) {
   return op.is(kPackedMatmul) || op.is(kPackedConv) || op.is(kDepthwiseConv) ||
-         op.is(kWinogradConv);
+         op.is(kWinogradConv) || op.is(kGroupedMatmul);
 }
 
 bool isContraction(const Operation& op) {
-  return op.is(kMatmul) || op.is(kPackedMatmul) || isConvolution(op);
+  return op.is(kMatmul) || op.is(kPackedMatmul) || op.is(kGroupedMatmul) || isConvolution(op);
 }
 
 }  // namespace pirc::prim

@@ -2,6 +2,7 @@
 
 #include "ir/verifier.h"
 #include "ops/inference.h"
+#include "ops/prim/groups.h"
 #include "ops/prim/round_to_levels.h"
 #include "support/text.h"
 
@@ -68,6 +69,7 @@ void registerPrimitives(OpRegistry& registry) {
   defineAttention(registry);
   defineRecurrence(registry);
   defineRoundToLevels(registry);
+  defineGroups(registry);
   defineRequire(registry);
 }
 

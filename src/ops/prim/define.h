@@ -52,6 +52,7 @@ Ints fixedShape(const Operation& op);
 // The attributes that several primitives share, which `axisOf` and `combinerOf` read.
 inline constexpr const char* kAxisAttribute = "axis";
 inline constexpr const char* kCombinerAttribute = "by";
+inline constexpr const char* kAccumulatorAttribute = "accumulator";
 void expectSameDType(const Type& a, const Type& b);
 void requireSizes(const ShapeRules& rules, const Dims& shape);
 

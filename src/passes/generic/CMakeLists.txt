@@ -5,5 +5,5 @@ pirc_library(
     kernel_groups.cpp lower_conv_transpose.cpp merge_matmuls.cpp merge_scales.cpp narrow_factors.cpp
     narrow_kernel.cpp narrow_storage.cpp pack_weights.cpp quantize_levels.cpp
     recognize_attention.cpp simplify.cpp split_reductions.cpp update_state_in_place.cpp
-    widen_late.cpp
+    pack_groups.cpp widen_late.cpp
   USES analysis)

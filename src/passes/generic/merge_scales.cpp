@@ -10,6 +10,7 @@
 #include "ops/blocks.h"
 #include "ops/contractions.h"
 #include "ops/prim.h"
+#include "ops/prim/groups.h"
 #include "ops/prim/round_to_levels.h"
 #include "passes/generic/quantized.h"
 #include "support/text.h"
@@ -104,7 +105,7 @@ bool comesFromLevels(const Value* value) {
   const Operation* op = value->definingOp();
   if (op == nullptr) return false;
   if (op->find<IndexMap>() != nullptr) return comesFromLevels(op->operand(0));
-  if (isContraction(*op)) return isByte(typesOf(*op).right);
+  if (isContraction(*op)) return !op->is(kGroupedMatmul) && isByte(typesOf(*op).right);
   return scalarOpOf(op) == ScalarOp::Cast && isByte(op->operand(0)->type.dtype);
 }
 

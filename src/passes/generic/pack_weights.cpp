@@ -1,5 +1,6 @@
 #include "passes/generic/pack_weights.h"
 
+#include "analysis/weights.h"
 #include "ops/blocks.h"
 #include "ops/contractions.h"
 #include "ops/layout.h"
@@ -11,8 +12,6 @@ namespace pirc {
 namespace {
 
 using namespace prim;
-
-Tensor rowMajor(Tensor x) { return copyAs(x, sequence(0, x.rank())); }
 
 Tensor withLastAxes(Tensor x, int64_t replaced, const Dims& last) {
   Dims shape(x.shape().begin(), x.shape().end() - replaced);
@@ -58,19 +57,82 @@ Tensor packConv(const Factors& factors, const ConvGeometry& geometry, const Pack
                     filter.dim(0));
 }
 
+PackedLayout layoutFor(const Operation& op, const Target& target) {
+  const Dims& right = op.operand(1)->type.shape;
+  if (op.is(kMatmul)) return target.packedLayout(typesOf(op), right.end()[-2], right.back());
+  return target.packedLayout(typesOf(op), right[1],
+                             floorDiv(right[0], ConvGeometry::of(op).groups));
+}
+
+// The matmul whose right factor the value is, or null.
+const Operation* matmulBy(const Value* matrix) {
+  const auto found = std::ranges::find_if(matrix->users(), [&](const Operation* user) {
+    return user->is(kMatmul) && user->operand(1) == matrix;
+  });
+  return found == matrix->users().end() ? nullptr : *found;
+}
+
+Value* gatherFromTranspose(Program& program, Operation& op) {
+  if (!gathersWholeSlices(op, 0) || !isWeightMatrix(op.operand(0))) return nullptr;
+  const auto isTied = [](const Operation* user) {
+    return user->is(kTranspose) && permutationOf(*user) == Ints{1, 0} &&
+           matmulBy(user->result()) != nullptr;
+  };
+  if (std::ranges::none_of(op.operand(0)->users(), isTied)) return nullptr;
+  // Beside the table, where `cse` finds it for a matmul in any block.
+  Operation& table = *op.operand(0)->definingOp();
+  const std::vector<Operation*> ops = table.block().snapshot();
+  Builder atTable(program, **std::next(std::ranges::find(ops, &table)));
+  Value* columns = transpose(atTable(table.result()), {1, 0}).value();
+  Builder builder(program, op);
+  const Tensor indices = reshape(builder(op.operand(1)), {op.result()->type.shape[0]});
+  return transpose(gather(builder(columns), indices, 1), {1, 0}).value();
+}
+
+// The gather packs the matrix as the matmul will, and `cse` keeps one of the two.
+Value* gatherFromPanels(Program& program, const Target& target, Operation& op) {
+  if (!gathersWholeSlices(op, 1) || !isWeightMatrix(op.operand(0))) return nullptr;
+  const Operation* product = matmulBy(op.operand(0));
+  if (product == nullptr) return nullptr;
+  const PackedLayout layout = layoutFor(*product, target);
+  if (layout.interleave != 1) return nullptr;
+  Builder builder(program, op);
+  const Tensor columns = clampedIndices(op, builder);
+  const Tensor panels = packPanels(builder(op.operand(0)), 0, layout);
+  return transpose(dropAxes(gatherColumns(panels, columns, 2), {2}), {1, 0}).value();
+}
+
 Value* pack(Program& program, const Target& target, Operation& op) {
   if (!op.is(kMatmul) && !op.is(kConv)) return nullptr;
   Builder builder(program, op);
   const Factors factors = factorsOf(op, builder);
-  const DimExpr depth = factors.right.dim(op.is(kConv) ? 1 : -2);
-  const DimExpr columns = op.is(kConv) ? floorDiv(factors.right.dim(0), ConvGeometry::of(op).groups)
-                                       : factors.right.dim(-1);
-  const PackedLayout layout = target.packedLayout(typesOf(op), depth, columns);
+  const PackedLayout layout = layoutFor(op, target);
   if (op.is(kMatmul)) return packMatmul(factors, layout).value();
   return packConv(factors, ConvGeometry::of(op), layout).value();
 }
 
 }  // namespace
+
+Tensor rowMajor(Tensor x) { return copyAs(x, sequence(0, x.rank())); }
+
+bool gathersWholeSlices(const Operation& op, int64_t axis) {
+  return op.is(kGather) && op.result()->type.rank() == 2 && indexedAxes(op) == Ints{axis} &&
+         op.operand(1)->type.shape[1 - axis] == 1;
+}
+
+Tensor clampedIndices(const Operation& gather, Builder& builder) {
+  const Tensor indices = builder(gather.operand(1));
+  const DimExpr size = gather.operand(0)->type.shape[indexedAxes(gather)[0]];
+  return clamp(reshape(indices, {indices.type().count()}), 0,
+               sizeAs(builder, DType::Int64, size - 1));
+}
+
+Tensor gatherColumns(Tensor panels, Tensor columns, int64_t laneAxis) {
+  const auto width = static_cast<double>(*panels.dim(laneAxis).constant());
+  columns = alongAxis(columns, 0, panels.rank());
+  const Tensor panel = floorDivide(columns, width);
+  return gather(panels, {panel, columns - panel * width}, {0, laneAxis});
+}
 
 Tensor interleaveRows(Tensor panels, const PackedLayout& layout) {
   if (layout.interleave == 1) return rowMajor(panels);
@@ -86,7 +148,17 @@ Tensor interleaveRows(Tensor panels, const PackedLayout& layout) {
       withLastAxes(moveAxis(panels, -2, -1), 2, {layout.panelWidth * layout.interleave}));
 }
 
+void tieEmbeddings(Program& program) {
+  rewriteEverywhere(program, {std::bind_front(gatherFromTranspose, std::ref(program))});
+}
+
 void packWeights(Program& program, const Target& target) {
+  // Not as a pattern, since packing pads by such a gather too.
+  forEachBlock(program, [&](Block& block) {
+    for (Operation* op : block.snapshot()) {
+      if (Value* gathered = gatherFromPanels(program, target, *op)) replaceOp(*op, {gathered});
+    }
+  });
   rewriteEverywhere(program, {std::bind_front(pack, std::ref(program), std::cref(target))});
 }
 

@@ -61,6 +61,17 @@ void widenLate(Program& program, const Target& target);
 //   conv_transpose(x, w), stride 2  ->  four phases, interleaved by reshape and transpose
 void lowerConvTranspose(Program& program);
 
+// Lets matmuls and gathers read a matrix that is stored in groups as it is, from one packed copy.
+// It comes before the composites are decomposed, which any other use of such a matrix is left to.
+//   matmul(x, transpose(dequantize_groups(c, s)))  ->  grouped_matmul(x, pack(c), pack(s))
+//   gather(dequantize_groups(c, s), i)  ->  dequantize_groups(gather(c, i), gather(s, i))
+void packGroups(Program& program, const Target& target);
+
+// Where a matmul reads the transpose of a table, as with a tied embedding, lets the gathers read
+// that too. `packWeights` then makes them read the packed matrix, which is so stored only once.
+//   gather(w, i), matmul(x, transpose(w))  ->  transpose(gather(transpose(w), i)), the same
+void tieEmbeddings(Program& program);
+
 // Chooses each contraction's algorithm, and rearranges its weights for it. Constant weights are
 // then folded; others are packed by a kernel.
 //   conv(x, w)  ->  packed_conv(copy(x), pack(w)), or depthwise_conv

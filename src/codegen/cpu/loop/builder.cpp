@@ -110,6 +110,11 @@ Ref Builder::shuffle(Ref a, Ref b, std::vector<int> picks) {
   return pure({Opcode::Shuffle, type, {a, b}, 0, ScalarOp::Copy, std::move(picks)});
 }
 
+Ref Builder::lookup(Ref bytes, std::vector<int> table, DType dtype) {
+  const ValueType type = {dtype, typeOf(bytes).lanes};
+  return pure({Opcode::Lookup, type, {bytes}, 0, ScalarOp::Copy, std::move(table)});
+}
+
 Ref Builder::concat(std::span<const Ref> vectors) {
   if (typeOf(vectors[0]).lanes == 1) return pack({vectors.begin(), vectors.end()});
   if (vectors.size() == 1) return vectors[0];

@@ -73,6 +73,8 @@ class Builder {
   Ref extract(Ref vector, int first, int lanes = 1);
   // Two or more lanes of two vectors of one type, counted through both.
   Ref shuffle(Ref a, Ref b, std::vector<int> picks);
+  // Each of the bytes, which are below 16, is replaced by that entry of the table.
+  Ref lookup(Ref bytes, std::vector<int> table, DType dtype);
   // Of a power of two of vectors of one type.
   Ref concat(std::span<const Ref> vectors);
   // Combines the two halves of a vector, again and again, until one lane is left.

@@ -9,10 +9,10 @@ namespace pirc::loop {
 namespace {
 
 constexpr std::array kOpcodeNames = {
-    "argument", "first_task", "end_task", "constant", "apply",   "dot",      "matrix_dot",
-    "quotient", "within",     "offset",   "zeros",    "scratch", "splat",    "pack",
-    "extract",  "shuffle",    "pin",      "load",     "store",   "prefetch", "require",
-    "variable", "get",        "set",      "loop",     "if"};
+    "argument", "first_task", "end_task", "constant", "apply",   "dot",   "matrix_dot",
+    "quotient", "within",     "offset",   "zeros",    "scratch", "splat", "pack",
+    "extract",  "shuffle",    "lookup",   "pin",      "load",    "store", "prefetch",
+    "require",  "variable",   "get",      "set",      "loop",    "if"};
 static_assert(kOpcodeNames.size() == static_cast<size_t>(Opcode::If) + 1);
 
 bool givesValue(Opcode opcode) {

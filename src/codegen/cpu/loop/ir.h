@@ -57,6 +57,7 @@ enum class Opcode {
   Pack,      // (a scalar for each lane)
   Extract,   // (vector): as many lanes as the result has, from the nth
   Shuffle,   // (a, b): the `picks` among the lanes of both
+  Lookup,    // (bytes): for each, the one of the 16 `picks` that it counts to
   Pin,       // (value): the same, but computed here, in order with other pins and with memory
   Load,      // (pointer, count?), n bytes past the pointer
   Store,     // (value, pointer, count?), likewise

@@ -11,6 +11,7 @@
 #include "codegen/llvm/arithmetic.h"
 #include "codegen/llvm/bfloat.h"
 #include "codegen/llvm/dot_product.h"
+#include "codegen/llvm/lookup.h"
 #include "codegen/llvm/object.h"
 #include "codegen/llvm/quantize.h"
 #include "codegen/llvm/transcendental.h"
@@ -156,6 +157,7 @@ class KernelLowering {
       case Opcode::Pack: return pack(instruction, in);
       case Opcode::Extract: return extract(in[0], instruction.immediate, instruction.type.lanes);
       case Opcode::Shuffle: return ir_.CreateShuffleVector(in[0], in[1], instruction.picks);
+      case Opcode::Lookup: return lookup(ir_, set_, in[0], instruction.picks);
       case Opcode::Pin: return pin(in[0]);
       case Opcode::Load: return load(instruction, in);
       case Opcode::Store: return store(instruction, in);
