@@ -28,6 +28,10 @@ std::optional<Ints> distancesOfLanes(DimExpr offset, const Point& point) {
 
 }  // namespace
 
+Points BodyEmitter::Run::pointsAt(const Point& point) const {
+  return mapTo(sequence(0, count), [&](int64_t step) { return point.at(index, first + step); });
+}
+
 void BodyEmitter::withRun(const Run& run, const loop::Builder::Body& body) {
   runs_.push_back(run);
   body();
@@ -153,23 +157,16 @@ std::optional<Ref> BodyEmitter::gather(const ScalarNode& load, const Point& poin
 void BodyEmitter::storeRun(const Point& point, const Run& run) {
   const DimExpr destination = body().destination;
   const DType dtype = movedAs(nodeAt(body().result).dtype);
-  const auto at = [&](int64_t column) { return point.at(run.index, run.first + column); };
+  const Points points = run.pointsAt(point);
   loop::Refs columns;
-  const auto computeUpTo = [&](int64_t end) {
-    withRun(run, [&] {
-      while (std::ssize(columns) < end) {
-        const Ref value = evaluate(body().result, at(std::ssize(columns)));
-        columns.push_back(builder_.splat(builder_.cast(value, dtype), point.lanes));
-      }
-    });
-  };
+  withRun(run, [&] { columns = evaluateAll(body().result, points); });
+  for (Ref& column : columns) column = builder_.splat(builder_.cast(column, dtype), point.lanes);
   const int lanes = point.lanes, chunk = lanesInChunk(dtype);
-  const LaneAccess access = accessAt(destination, at(0));
+  const LaneAccess access = accessAt(destination, points[0]);
   const bool hasRows = strideAlong(body(), destination, run.index) == 1;
   const bool isDense = hasRows && access.stride == run.count && point.count == lanes;
 
   if (isDense && run.count <= kMostPickedVectors && run.count != chunk) {
-    computeUpTo(run.count);
     for (int64_t first = 0; first < run.count * lanes; first += lanes) {
       const auto picks = mapTo(sequence(first, first + lanes), [&](int64_t place) {
         return static_cast<int>(place % run.count * lanes + place / run.count);
@@ -181,13 +178,11 @@ void BodyEmitter::storeRun(const Point& point, const Run& run) {
     const int width = std::min(chunk, static_cast<int>(std::bit_floor<uint64_t>(run.count)));
     for (int64_t done = 0; done < run.count; done += width) {
       const int64_t first = std::min(done, run.count - width);
-      computeUpTo(first + width);
-      storeTransposed(std::span(columns).subspan(first, width), at(first));
+      storeTransposed(std::span(columns).subspan(first, width), points[first]);
     }
   } else {
     for (int64_t column = 0; column < run.count; ++column) {
-      computeUpTo(column + 1);
-      storeResult(columns[column], at(column));
+      storeResult(columns[column], points[column]);
     }
   }
 }

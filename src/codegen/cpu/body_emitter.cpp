@@ -1,28 +1,125 @@
 #include "codegen/cpu/body_emitter.h"
 
+#include <bit>
+#include <utility>
+
 #include "support/text.h"
 
 namespace pirc::cpu {
 
 using loop::Ref;
 
+namespace {
+
+bool isInlineFunction(const ScalarNode& node) {
+  return infoOf(node.op).cost >= infoOf(ScalarOp::Exp).cost && node.op != ScalarOp::Lgamma &&
+         node.dtype != DType::Float64;
+}
+
+}  // namespace
+
 void BodyEmitter::store(const Point& point, Ref accumulator) {
   setAccumulator(accumulator);
   storeResult(evaluate(body().result, point), point);
 }
 
+bool BodyEmitter::interleaves(int node) const {
+  std::vector<bool> follows;  // for each node, whether such a function leads to it
+  for (const ScalarNode& each : std::span(body().nodes).first(node + 1)) {
+    follows.push_back(each.kind == ScalarNode::Kind::Apply &&
+                      (isInlineFunction(each) ||
+                       std::ranges::any_of(each.operands, [&](int id) { return follows[id]; })));
+  }
+  return follows.back();
+}
+
+size_t BodyEmitter::groupSize(int node, std::span<const Point> points) const {
+  const int lanes = points[0].lanes;
+  if (lanes == 1 || !interleaves(node)) return 1;
+  const int most = kInterleavedVectors * unit_.bytes / (lanes * static_cast<int>(sizeof(float)));
+  size_t size = 1;
+  while (size < points.size() && std::cmp_less(size, std::min(most, kInterleavedVectors)) &&
+         points[size].lanes == lanes) {
+    ++size;
+  }
+  return std::bit_floor(size);
+}
+
+loop::Refs BodyEmitter::evaluateAll(int node, std::span<const Point> points,
+                                    std::span<const Ref> accumulators) {
+  loop::Refs values;
+  while (values.size() < points.size()) {
+    const auto rest = points.subspan(values.size());
+    std::map<int, loop::Refs> known;
+    const loop::Refs group =
+        evaluateGroup(node, rest.first(groupSize(node, rest)),
+                      accumulators.subspan(std::min(values.size(), accumulators.size())), known);
+    values.insert(values.end(), group.begin(), group.end());
+  }
+  return values;
+}
+
+// A function is applied to the concat of its operands, which LLVM splits instruction by
+// instruction.
+loop::Refs BodyEmitter::evaluateGroup(int id, std::span<const Point> points,
+                                      std::span<const Ref> accumulators,
+                                      std::map<int, loop::Refs>& known) {
+  if (const auto found = known.find(id); found != known.end()) return found->second;
+  const ScalarNode& node = nodeAt(id);
+  loop::Refs values;
+  if (points.size() == 1 || !interleaves(id)) {
+    for (size_t i = 0; i < points.size(); ++i) {
+      setAccumulator(accumulators.empty() ? loop::kNone : accumulators[i]);
+      values.push_back(evaluate(id, points[i]));
+    }
+    return known[id] = values;
+  }
+  const std::vector<loop::Refs> operands = mapTo(
+      node.operands, [&](int each) { return evaluateGroup(each, points, accumulators, known); });
+  const int lanes = points[0].lanes;
+  const auto differs = [&](const loop::Refs& each) {
+    return builder_.typeOf(each[0]).lanes == lanes && each[0] != each[1];
+  };
+  if (isInlineFunction(node) && std::ranges::any_of(operands, differs)) {
+    const Ref whole = emitApply(
+        node, mapTo(operands, [&](const loop::Refs& each) {
+          return builder_.concat(mapTo(each, [&](Ref one) { return builder_.splat(one, lanes); }));
+        }));
+    for (int i = 0; i < std::ssize(points); ++i) {
+      values.push_back(builder_.extract(whole, i * lanes, lanes));
+    }
+    return known[id] = values;
+  }
+  for (size_t i = 0; i < points.size(); ++i) {
+    const loop::Refs own = mapTo(operands, [&](const loop::Refs& each) { return each[i]; });
+    if (node.op == ScalarOp::Checked) emitCheck(own[0], points[i]);
+    values.push_back(node.op == ScalarOp::Checked ? own[1] : emitApply(node, own));
+  }
+  return known[id] = values;
+}
+
+// Each group is stored before the next is computed, which frees its registers.
+void BodyEmitter::storeAll(std::span<const Point> points, std::span<const Ref> accumulators) {
+  for (size_t done = 0; done < points.size();) {
+    const auto rest = points.subspan(done);
+    // In a scan or a scatter, a point may read what the one before it stores.
+    const size_t size = body().accumulation ? 1 : groupSize(body().result, rest);
+    for (const Ref value : evaluateAll(body().result, rest.first(size),
+                                       accumulators.subspan(std::min(done, accumulators.size())))) {
+      storeResult(value, points[done++]);
+    }
+  }
+}
+
 void BodyEmitter::storeTogether(std::span<const Point> points, std::span<const Ref> accumulators) {
   const ScalarNode& root = nodeAt(body().result);
   if (root.op != ScalarOp::Quantize) {
-    for (size_t i = points.size(); i-- > 0;) store(points[i], accumulators[i]);
-    return;
+    return storeAll(Points(points.rbegin(), points.rend()),
+                    loop::Refs(accumulators.rbegin(), accumulators.rend()));
   }
   const int lanes = points[0].lanes;
-  loop::Refs floats;
-  for (size_t i = 0; i < points.size(); ++i) {
-    setAccumulator(accumulators[i]);
-    floats.push_back(builder_.splat(evaluate(root.operands[0], points[i]), lanes));
-  }
+  loop::Refs floats = evaluateAll(root.operands[0], points, accumulators);
+  for (Ref& value : floats) value = builder_.splat(value, lanes);
   const Ref levels = builder_.quantize(builder_.concat(floats), root.dtype);
   for (auto i = static_cast<int>(points.size()); i-- > 0;) {
     storeResult(builder_.extract(levels, i * lanes, lanes), points[i]);

@@ -15,11 +15,22 @@ class BodyEmitter final : public BodyWalker<loop::Ref> {
               int resultBuffer)
       : BodyWalker(scalarBody), builder_(builder), unit_(unit), resultBuffer_(resultBuffer) {}
 
+  // So many vectors hide the latency of a multiply-add.
+  static constexpr int kInterleavedVectors = 4;
+  // Whether `evaluateAll` gains from several points.
+  bool interleaves(int node) const;
+
   // Emits the reductions that need no more indices than the points have, each in one loop for all
   // the points. Inner loops then find their results in the cache.
   void hoistReductions(const Points& points);
   // Computes the body's result, and stores it.
   void store(const Point& point, loop::Ref accumulator = loop::kNone);
+  // The node's value at each point, given the accumulator of each if it needs one. A function such
+  // as exp is a long chain of dependent instructions, so those of several points are interleaved.
+  loop::Refs evaluateAll(int node, std::span<const Point> points,
+                         std::span<const loop::Ref> accumulators = {});
+  // Computes the results in that way, and stores them from the first to the last.
+  void storeAll(std::span<const Point> points, std::span<const loop::Ref> accumulators = {});
   // The same for a power of two of points of one width, from the last to the first. Their results
   // are quantised as one vector, which takes the fewest instructions if it fills a register.
   void storeTogether(std::span<const Point> points, std::span<const loop::Ref> accumulators);
@@ -32,6 +43,8 @@ class BodyEmitter final : public BodyWalker<loop::Ref> {
   struct Run {
     DimExpr index, first;
     int64_t count;
+
+    Points pointsAt(const Point& point) const;
   };
   // While `body` runs, the loads of the run's points may read each other's elements.
   void withRun(const Run& run, const loop::Builder::Body& body);
@@ -55,6 +68,11 @@ class BodyEmitter final : public BodyWalker<loop::Ref> {
   int currentScope() const override { return builder_.scope(); }
   bool isScopeOpen(int scope) const override { return builder_.isOpen(scope); }
 
+  // How many of the points, from the first, evaluate the node together.
+  size_t groupSize(int node, std::span<const Point> points) const;
+  loop::Refs evaluateGroup(int node, std::span<const Point> points,
+                           std::span<const loop::Ref> accumulators,
+                           std::map<int, loop::Refs>& known);
   void emitStore(loop::Ref value, DimExpr destination, const Point& point);
   // Evaluates the node for each lane apart, and packs the values.
   loop::Ref scalarize(int node, const Point& point);
@@ -87,7 +105,7 @@ class BodyEmitter final : public BodyWalker<loop::Ref> {
   // covers `width` steps of the reduction's innermost loop.
   loop::Refs accumulate(const ScalarNode& reduction, const Point& point, int64_t width,
                         const loop::Refs& initial, const Loops& loops);
-  loop::Ref termOf(const ScalarNode& reduction, const Point& point);
+  loop::Refs termsOf(const ScalarNode& reduction, const Points& points);
   loop::Ref combine(const ScalarNode& reduction, loop::Ref total, loop::Ref term);
 
   loop::Builder& builder_;

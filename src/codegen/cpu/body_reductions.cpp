@@ -45,8 +45,7 @@ Ref BodyEmitter::reduceUnrolled(const ScalarNode& reduction, const Point& point)
   // Only a sum needs its identity, which turns -0 into 0.
   Ref total = reduction.op == ScalarOp::Add ? emitConstant(identityOf(reduction)) : loop::kNone;
   withRun(run, [&] {
-    for (int64_t step = 0; step < run.count; ++step) {
-      const Ref term = termOf(reduction, point.at(run.index, step));
+    for (const Ref term : termsOf(reduction, run.pointsAt(point))) {
       total = total == loop::kNone ? term : combine(reduction, total, term);
     }
   });
@@ -54,15 +53,17 @@ Ref BodyEmitter::reduceUnrolled(const ScalarNode& reduction, const Point& point)
 }
 
 loop::Refs BodyEmitter::reduceVertically(const ScalarNode& reduction, const Points& points) {
-  if (points[0].varies(reduction.indices) && readsShortRows(body(), reduction, points[0].lanes) &&
-      !reduction.termDestination) {
+  const auto hasRowsAcrossLanes = [&](DimExpr index) {
+    return points[0].varies({index}) && readsShortRows(body(), reduction, index, points[0].lanes);
+  };
+  if (std::ranges::any_of(reduction.indices, hasRowsAcrossLanes) && !reduction.termDestination) {
     return mapTo(points, [&](const Point& point) { return reduceUnrolled(reduction, point); });
   }
   const auto loops = [&](const Accumulators& totals, const loop::Builder::Body& endIteration) {
     nestLoops(reduction.loops, points, 1, [&](const Points& inside) {
-      for (size_t i = 0; i < inside.size(); ++i) {
-        const Ref term = termOf(reduction, inside[i]);
-        totals.set(i, combine(reduction, totals.get(i), term));
+      const loop::Refs terms = termsOf(reduction, inside);
+      for (size_t i = 0; i < terms.size(); ++i) {
+        totals.set(i, combine(reduction, totals.get(i), terms[i]));
       }
       endIteration();
     });
@@ -80,8 +81,7 @@ Ref BodyEmitter::reduceHorizontally(const ScalarNode& reduction, const Point& po
       sequence(0, lanes), [&](int64_t lane) { return builder_.integer(DType::Int32, lane); }));
   const Ref identity = emitConstant(identityOf(reduction));
 
-  const auto maskedTerm = [&](const Point& outside, const Strip& strip) {
-    const Ref term = termOf(reduction, outside.across(inner.index, strip));
+  const auto maskedTerm = [&](Ref term, const Strip& strip) {
     if (strip.count == lanes) return term;
     const Ref count = builder_.cast(builder_.index(strip.count), DType::Int32);
     const Ref mask = builder_.apply(ScalarOp::Less, {laneNumbers, count});
@@ -93,9 +93,11 @@ Ref BodyEmitter::reduceHorizontally(const ScalarNode& reduction, const Point& po
       const DimExpr begin = resolve(inner.begin, outside[0]);
       const DimExpr end = max(resolve(inner.end, outside[0]), begin);
       builder_.forStrips(begin, end, lanes, kPartialSums, [&](const std::vector<Strip>& strips) {
+        const loop::Refs terms = termsOf(reduction, mapTo(strips, [&](const Strip& strip) {
+                                           return outside[0].across(inner.index, strip);
+                                         }));
         for (size_t i = 0; i < strips.size(); ++i) {
-          const Ref term = maskedTerm(outside[0], strips[i]);
-          sums.set(i, combine(reduction, sums.get(i), term));
+          sums.set(i, combine(reduction, sums.get(i), maskedTerm(terms[i], strips[i])));
         }
         endIteration();
       });
@@ -142,10 +144,12 @@ loop::Refs BodyEmitter::accumulate(const ScalarNode& reduction, const Point& poi
   return builder_.choose(atMost(tripCount, kReductionBlock), inOneBlock, inBlocks);
 }
 
-Ref BodyEmitter::termOf(const ScalarNode& reduction, const Point& point) {
-  const Ref term = evaluate(reduction.operands[0], point);
-  if (reduction.termDestination) emitStore(term, *reduction.termDestination, point);
-  return term;
+loop::Refs BodyEmitter::termsOf(const ScalarNode& reduction, const Points& points) {
+  const loop::Refs terms = evaluateAll(reduction.operands[0], points);
+  for (size_t i = 0; i < terms.size() && reduction.termDestination; ++i) {
+    emitStore(terms[i], *reduction.termDestination, points[i]);
+  }
+  return terms;
 }
 
 Ref BodyEmitter::combine(const ScalarNode& reduction, Ref total, Ref term) {

@@ -40,12 +40,12 @@ class MapStage : public ChainStage {
           builder.prefetch(range.after(builder, done).start, loop::Cache::Second,
                            range.perPixel * static_cast<int64_t>(sizeOf(range.dtype)));
         }
-        builder.forStrips(
-            0, axes_[1].extent, lanes, kUnrolledVectors, [&](const std::vector<Strip>& strips) {
-              for (const Strip& strip : strips) {
-                emitter_.store(pixelAt(band, row, column).across(axes_[1].index, strip));
-              }
-            });
+        builder.forStrips(0, axes_[1].extent, lanes, kUnrolledVectors,
+                          [&](const std::vector<Strip>& strips) {
+                            emitter_.storeAll(mapTo(strips, [&](const Strip& strip) {
+                              return pixelAt(band, row, column).across(axes_[1].index, strip);
+                            }));
+                          });
       });
     });
   }

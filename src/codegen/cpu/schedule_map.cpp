@@ -25,10 +25,10 @@ class MapSchedule {
         emitter_(builder_, body_, scheduling.unit, scheduling.resultBuffer()),
         space_(space),
         hasReductions_(std::ranges::any_of(body_.nodes, &ScalarNode::isReduction)) {
-    if (canVectorize(scheduling.unit)) chooseVectors(scheduling.unit);
     if (space_.rowAxes.size() == 1) {
       materializeCostlyTerms(body_, scheduling.views, space_.rowAxes[0]);
     }
+    if (canVectorize(scheduling.unit)) chooseVectors(scheduling.unit);
   }
 
   DimExpr build() {
@@ -43,7 +43,7 @@ class MapSchedule {
       forVectors(point, begin, end, [&](const Points& points) { forRow(points, space_.rowAxes); });
     };
     const DimExpr extent = space_.innermost.extent;
-    const int64_t block = int64_t{lanes_} * unroll_ * (hasReductions_ ? 1 : kVectorsInBlock);
+    const int64_t block = int64_t{lanes_} * unroll_ * iterationsInTask();
     if (extent.range().max <= std::max(block, kShortAxis)) {
       return forTasks(outerAxes, min(extent, 1),
                       [&](const Point& point, DimExpr) { cover(point, 0, extent); });
@@ -58,6 +58,15 @@ class MapSchedule {
   // A task is a block of the innermost axis, unless that axis is short.
   static constexpr int64_t kVectorsInBlock = 64;
   static constexpr int64_t kShortAxis = 128;
+
+  int64_t iterationsInTask() const {
+    constexpr int64_t kIterationsOfShortReductions = 16;
+    if (!hasReductions_) return std::max<int64_t>(kVectorsInBlock / unroll_, 1);
+    const auto isLong = [&](const ScalarNode& node) {
+      return node.isReduction() && !isShortReduction(body_, node);
+    };
+    return std::ranges::any_of(body_.nodes, isLong) ? 1 : kIterationsOfShortReductions;
+  }
 
   // Each reduction of a row ends in a chain of dependent instructions, which for a short row takes
   // longer than the loop. Rows that go through each reduction together overlap those chains.
@@ -92,7 +101,8 @@ class MapSchedule {
     const auto isHorizontal = [&](const ScalarNode& node) {
       return node.isReduction() && contains(node.indices, axis.index) &&
              suitsHorizontal(body_, node) &&
-             !(lanes >= lanesInChunk(DType::Float32) && readsShortRows(body_, node, lanes));
+             !(lanes >= lanesInChunk(DType::Float32) &&
+               readsShortRows(body_, node, axis.index, lanes));
     };
     return std::ranges::none_of(body_.nodes, isHorizontal) && !boundsVaryAlong(body_, axis) &&
            !body_.isSequential(axis) &&
@@ -105,15 +115,19 @@ class MapSchedule {
     // Several sums in flight hide the latency of an addition. A few cheap vectors need no loop.
     constexpr int kSumsInFlight = 4;
     constexpr int kUnrolledCost = 64;
+    constexpr int kInterleavedCost = 256;
     const int64_t vectors = ceilDiv(extent, lanes_).range().max;
     const auto isUnrolled = [&](const ScalarNode& node) {
-      return readsShortRows(body_, node, lanes_) && contains(node.indices, space_.innermost.index);
+      return readsShortRows(body_, node, space_.innermost.index, lanes_);
     };
     if (std::ranges::any_of(body_.nodes, isUnrolled)) return;
     if (hasReductions_ && !space_.innermostIsInRow) {
       unroll_ = vectors <= int64_t{2} * kSumsInFlight ? static_cast<int>(vectors) : kSumsInFlight;
     } else if (extent.constant() && vectors * (body_.cost() + 1) <= kUnrolledCost) {
       unroll_ = static_cast<int>(vectors);
+    } else if (lanes_ > 1 && body_.cost() <= kInterleavedCost &&
+               emitter_.interleaves(body_.result)) {
+      unroll_ = BodyEmitter::kInterleavedVectors;
     }
   }
 
@@ -140,10 +154,7 @@ class MapSchedule {
 
   void forRow(const Points& points, std::span<const Axis> axes) {
     emitter_.hoistReductions(points);
-    if (axes.empty()) {
-      for (const Point& point : points) emitter_.store(point);
-      return;
-    }
+    if (axes.empty()) return emitter_.storeAll(points);
     const Axis& axis = axes.front();
     const auto inside = [&](const Points& more) { forRow(more, axes.subspan(1)); };
     if (axis.index == space_.innermost.index && lanes_ > 1) {

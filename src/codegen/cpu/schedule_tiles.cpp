@@ -27,6 +27,11 @@ class TileCost {
     constexpr double kLoop = 3;
     double total = kLoop + run() * ofAccess(body_.destination, body_.nodes[body_.result].dtype);
     for (const ScalarNode& node : body_.nodes) total += copiesOf(node) * ofNode(node);
+    for (const int index : body_.indirect | std::views::values) {
+      const ScalarNode& node = body_.nodes[index];
+      if (contains(node.indices, tiling_.vectorized.index))
+        total += copiesOf(node) * 3 * tiling_.lanes;
+    }
     const int64_t longest = std::min(tiling_.vectorized.extent.range().max, kMaxDimension);
     const int64_t vectors = (longest + tiling_.lanes - 1) / tiling_.lanes;
     return total / run() * static_cast<double>(vectors) / static_cast<double>(longest);
@@ -108,7 +113,13 @@ std::vector<MapTiling> tilingsOf(const Scheduling& scheduling, const IterationSp
              strideAlong(body, node.expr, outer.index) == 1 &&
              contains(node.indices, inner.index) && strideAlong(body, node.expr, inner.index) != 1;
     };
-    if (!space.innermostIsInRow && std::ranges::any_of(body.nodes, isTransposed)) {
+    const auto isSharedIndex = [&](int node) {
+      const Dims& indices = body.nodes[node].indices;
+      return contains(indices, inner.index) && !contains(indices, outer.index);
+    };
+    if (space.innermostIsInRow) continue;
+    if (std::ranges::any_of(body.nodes, isTransposed) ||
+        std::ranges::any_of(body.indirect | std::views::values, isSharedIndex)) {
       add(inner, outer, std::min(outer.extent.constant().value_or(kLongRun), kLongRun));
     }
   }
@@ -149,9 +160,7 @@ class TileSchedule {
   void emitTile(const Point& point, const BodyEmitter::Run& run) {
     emitter_.hoistReductions({point});
     emitter_.withRun(run, [&] {
-      for (int64_t column = 0; column < run.count; ++column) {
-        emitter_.hoistReductions({point.at(run.index, run.first + column)});
-      }
+      for (const Point& column : run.pointsAt(point)) emitter_.hoistReductions({column});
     });
     emitter_.storeRun(point, run);
   }

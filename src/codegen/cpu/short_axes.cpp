@@ -26,11 +26,13 @@ bool isShortReduction(const ScalarBody& body, const ScalarNode& reduction) {
   return cost * length <= kMostUnrolledCost;
 }
 
-bool readsShortRows(const ScalarBody& body, const ScalarNode& reduction, int lanes) {
+bool readsShortRows(const ScalarBody& body, const ScalarNode& reduction, DimExpr across,
+                    int lanes) {
   if (!isShortReduction(body, reduction)) return false;
   const ReductionLoop& loop = reduction.loops[0];
   return std::ranges::any_of(body.nodes, [&](const ScalarNode& node) {
-    return node.kind == ScalarNode::Kind::Load && strideAlong(body, node.expr, loop.index) == 1 &&
+    return node.kind == ScalarNode::Kind::Load && contains(node.indices, across) &&
+           strideAlong(body, node.expr, loop.index) == 1 &&
            (*loop.end.constant() <= kMostPickedVectors || lanesInChunk(node.dtype) <= lanes);
   });
 }

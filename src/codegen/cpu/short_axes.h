@@ -19,8 +19,9 @@ std::optional<DimExpr> strideAlong(const ScalarBody& body, DimExpr offset, DimEx
 // Whether the reduction is one short loop of a known length, which is small enough to unroll.
 bool isShortReduction(const ScalarBody& body, const ScalarNode& reduction);
 
-// Whether it also reads rows, each in order, which `lanes` lanes can read at once and transpose.
-bool readsShortRows(const ScalarBody& body, const ScalarNode& reduction, int lanes);
+// Whether it also reads a row in order for each value of `across`, so that `lanes` lanes along that
+// index can read their rows at once, and transpose them.
+bool readsShortRows(const ScalarBody& body, const ScalarNode& reduction, DimExpr across, int lanes);
 
 // Whether the lanes can divide the reduction's innermost loop: it is long, and reads memory in
 // order or, as a sum over one_hot does, not at all.

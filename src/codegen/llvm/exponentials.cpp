@@ -34,14 +34,6 @@ Real halfExp(Real size) {
   return twiceExp(rest) * scale;
 }
 
-// (e^x - 1) / 2^halvings
-Real scaledExpm1(Real x, int halvings) {
-  const auto [r, scale] = splitExponent(x, halvings);
-  const Real curve =
-      polynomial(r, {0.00138721941, 0.00836687349, 0.0416674279, 0.16666542, 0.49999997});
-  return mulAdd(mulAdd(r * r, curve, r), scale, scale - 1.0 / (1 << halvings));
-}
-
 // x = 2^exponent * mantissa, where that is between the square roots of 1/2 and 2.
 struct Mantissa {
   Real exponent, mantissa;
@@ -107,7 +99,10 @@ Real exp(Real x) {
 
 // Half of a tiny result could be subnormal.
 Real expm1(Real x) {
-  const Real half = scaledExpm1(atMost(atLeast(x, -20), 89), 1);
+  const auto [r, scale] = splitExponent(atMost(atLeast(x, -20), 89), 1);
+  const Real curve =
+      polynomial(r, {0.00138721941, 0.00836687349, 0.0416674279, 0.16666542, 0.49999997});
+  const Real half = mulAdd(mulAdd(r * r, curve, r), scale, scale - 0.5);
   return select(isLess(abs(x), 0x1p-25), x, half + half);
 }
 
@@ -136,13 +131,13 @@ Real pow(Real x, Real y) {
 }
 
 // A rational function is more than twice as fast as the forms with an exponential. Beyond the fit
-// it grows with x, so the clamp gives exactly 1.
+// it grows with x, so the clamp gives exactly 1. A leading 1 turns a multiply-add into an addition.
 Real erf(Real x) {
   const Real square = atMost(x * x, 3.85 * 3.85);
   const Real above = polynomial(
-      square, {2.10826806e-06, 0.000285675487, 0.00367397699, 0.052479852, 0.18789883, 1.12837911});
+      square, {0.0544324431, 7.37572938, 94.8567913, 1354.95415, 4851.27701, 29133.1225});
   const Real below =
-      polynomial(square, {3.87318287e-05, 0.0011455114, 0.0147849871, 0.113129422, 0.499853879, 1});
+      polynomial(square, {1, 29.5754535, 381.72706, 2920.83864, 12905.5068, 25818.5589});
   return atMost(atLeast(x * above / below, -1), 1);
 }
 
@@ -157,10 +152,15 @@ Real cosh(Real x) {
   return half + 0.25 / half;
 }
 
+// By the addition theorem, with tanh(n ln 2 / 2) = (2^n - 1) / (2^n + 1).
 Real tanh(Real x) {
   const Real size = atMost(abs(x), 10);
-  const Real grown = scaledExpm1(size + size, 0);
-  return copySign(grown / (grown + 2), x);
+  const Real shifted = mulAdd(size, 2 / ln2, kRounder + 127);
+  const Real rest =
+      oddSeries(mulAdd(shifted - (kRounder + 127), -ln2 / 2, size), {0.131075948, -0.333312154});
+  const Real scale = x.withBits(x.ir.CreateShl(shifted.bits(), kMantissaBits));
+  const Real below = scale - 1, above = scale + 1;
+  return copySign(mulAdd(rest, above, below) / mulAdd(rest, below, above), x);
 }
 
 Real asinh(Real x) {

@@ -31,8 +31,7 @@ loop::Refs Epilogue::startingSums(const Tile& tile, std::optional<int> bias) {
 
 void Epilogue::store(const Tile& tile, const loop::Refs& sums) {
   if (joinedLanes_ > 1) return storeJoined(tile, sums);
-  const Points points = tile.results(contraction_);
-  for (size_t i = 0; i < points.size(); ++i) emitter_.store(points[i], sums[i]);
+  emitter_.storeAll(tile.results(contraction_), sums);
 }
 
 // The vectors of one pixel are joined first, and then those of neighbouring pixels.
