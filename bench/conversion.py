@@ -1,13 +1,14 @@
 """Turns a Paddle program into the files that OpenVINO and ONNX Runtime read.
 
-In each `shape`, which replaces the input's declared one, -1 is a size that varies.
+`shapes` replace those that the inputs declare, and are in the program's order. -1 is a size that
+varies.
 """
 
 import shutil
 from pathlib import Path
 
 
-def restate_legacy(program: Path, shape: list[int], folder: Path) -> Path:
+def restate_legacy(program: Path, shapes: dict[str, list[int]], folder: Path) -> Path:
     """Writes an equivalent program without two things that the peers' readers get wrong.
 
     Both shrink a pooling window to fit its declared operand, whatever shape they are given later.
@@ -22,8 +23,9 @@ def restate_legacy(program: Path, shape: list[int], folder: Path) -> Path:
     for op in block.ops:
         slots = {slot.parameter: slot.arguments for slot in (*op.inputs, *op.outputs)}
         if op.type == "feed":
-            resized = list(dims[slots["Out"][0]]) != shape
-            dims[slots["Out"][0]][:] = shape
+            (name,) = slots["Out"]
+            resized |= list(dims[name]) != shapes[name]
+            dims[name][:] = shapes[name]
         elif op.type == "pool2d" and resized:
             dims[slots["X"][0]][2:] = [-1, -1]
         elif op.type == "slice" and len(dims[slots["Input"][0]]) == len(dims[slots["Out"][0]]):
@@ -36,7 +38,7 @@ def restate_legacy(program: Path, shape: list[int], folder: Path) -> Path:
     return copy
 
 
-def convert_to_onnx(program: Path, shape: list[int], folder: Path) -> Path:
+def convert_to_onnx(program: Path, shapes: dict[str, list[int]], folder: Path) -> Path:
     import onnx
     import paddle2onnx
 
@@ -44,11 +46,13 @@ def convert_to_onnx(program: Path, shape: list[int], folder: Path) -> Path:
     weights, model_file = program.with_suffix(".pdiparams"), folder / "model.onnx"
     paddle2onnx.export(str(program), str(weights), str(model_file), 17, optimize_tool=None)
     model = onnx.load(model_file)
-    for axis, dimension in enumerate(model.graph.input[0].type.tensor_type.shape.dim):
-        if shape[axis] < 0:
-            dimension.dim_param = f"size_{axis}"
-        else:
-            dimension.dim_value = shape[axis]
+    model.graph.input.sort(key=lambda each: list(shapes).index(each.name))
+    for each, shape in zip(model.graph.input, shapes.values(), strict=True):
+        for axis, dimension in enumerate(each.type.tensor_type.shape.dim):
+            if shape[axis] < 0:
+                dimension.dim_param = f"size_{axis}"
+            else:
+                dimension.dim_value = shape[axis]
     del model.graph.value_info[:]
     onnx.save(model, model_file)
     return model_file

@@ -17,8 +17,10 @@ from harness import c_api
 from harness.compare import Array
 
 Call = Callable[[], list[Array]]
-# Does what can be done once for an input buffer, which the caller keeps alive.
-Bind = Callable[[Array], Call]
+# Does what can be done once for the buffers of the inputs, which the caller keeps alive.
+Bind = Callable[..., Call]
+# By input, in the program's order. -1 is a size that varies.
+Shapes = dict[str, list[int]]
 
 
 class Engine(Protocol):
@@ -39,7 +41,7 @@ class Pirc:
 
     def load(self, threads: int) -> Bind:
         context = c_api.Context(self.library, threads)
-        return lambda array: functools.partial(context.borrow_outputs, c_api.describe([array]))
+        return lambda *arrays: functools.partial(context.borrow_outputs, c_api.describe(arrays))
 
 
 @dataclass(frozen=True)
@@ -84,14 +86,15 @@ class PaddleInference:
         import paddle
 
         predictor = paddle.inference.create_predictor(self._config(threads))
-        source = predictor.get_input_handle(predictor.get_input_names()[0])
+        sources = [predictor.get_input_handle(name) for name in predictor.get_input_names()]
         results = [predictor.get_output_handle(name) for name in predictor.get_output_names()]
 
-        def bind(array: Array) -> Call:
-            shared = paddle.to_tensor(array)
+        def bind(*arrays: Array) -> Call:
+            shared = list(zip(sources, map(paddle.to_tensor, arrays), strict=True))
 
             def call() -> list[Array]:
-                source.share_external_data(shared)
+                for source, tensor in shared:
+                    source.share_external_data(tensor)
                 predictor.run()
                 return [each.copy_to_cpu() for each in results]  # the way out of blocked layouts
 
@@ -104,17 +107,17 @@ class PaddleInference:
 class OpenVino:
     package: ClassVar[str] = "openvino"
     model_file: Path
-    shape: list[int] | None  # -1 is a size that varies; with None, nothing at all is set
+    shapes: Shapes | None  # with None, nothing at all is set
     precision: str = "f32"
 
     def _compiled(self, threads: int) -> Any:
         import openvino
 
         core = openvino.Core()
-        if self.shape is None:
+        if self.shapes is None:
             return core.compile_model(self.model_file, "CPU")
         model = core.read_model(self.model_file)
-        model.reshape(self.shape)
+        model.reshape(self.shapes)
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
@@ -141,8 +144,9 @@ class OpenVino:
         def call() -> list[Array]:
             return [np.asarray(each) for each in request.infer(share_outputs=True).to_tuple()]
 
-        def bind(array: Array) -> Call:
-            request.set_input_tensor(openvino.Tensor(array, shared_memory=True))
+        def bind(*arrays: Array) -> Call:
+            for port, array in zip(self.shapes or request.model_inputs, arrays, strict=True):
+                request.set_tensor(port, openvino.Tensor(array, shared_memory=True))
             return call
 
         return bind
@@ -166,5 +170,9 @@ class OnnxRuntime:
         if self.arm_bfloat16:
             options.add_session_config_entry("mlas.enable_gemm_fastmath_arm64_bfloat16", "1")
         session = onnxruntime.InferenceSession(self.model_file, options, ["CPUExecutionProvider"])
-        name = session.get_inputs()[0].name
-        return lambda array: lambda: list(session.run(None, {name: array}))
+        names = [each.name for each in session.get_inputs()]
+
+        def bind(*arrays: Array) -> Call:
+            return functools.partial(session.run, None, dict(zip(names, arrays, strict=True)))
+
+        return bind

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import timing
 from engines import Engine
-from harness.compare import Array, difference
+from harness.compare import Array
 from harness.worker import Worker, WorkerError
 from workloads import Workload
 
@@ -22,6 +22,8 @@ Sample = TypeVar("Sample")
 
 CPUS = sorted(os.sched_getaffinity(0))
 TRIAL_ROUNDS = range(-7, 0)
+# A setting that takes this many times as long as another in its first rounds leaves the trial.
+HOPELESS, FIRST_ROUNDS = 1.5, 2
 
 
 class DisagreementError(Exception):
@@ -30,7 +32,7 @@ class DisagreementError(Exception):
 
 def check_outputs(setting: str, outputs: list[Array], workload: Workload) -> None:
     for actual, expected in zip(outputs, workload.expected, strict=True):
-        if problem := difference(actual, expected):
+        if problem := workload.difference(actual, expected):
             raise DisagreementError(f"{setting} disagrees with Paddle: {problem}")
 
 
@@ -62,8 +64,8 @@ class EngineProcess:
 
     def start(self) -> None:
         """Loads the engine, and leaves its outputs unchecked."""
-        array = self._workload.input
-        self.load_seconds = self.call(timing.load, self._engine, array, self._threads)
+        inputs = self._workload.inputs
+        self.load_seconds = self.call(timing.load, self._engine, inputs, self._threads)
         self.added_bytes = self.call(timing.added_bytes)
 
     def load(self) -> None:
@@ -126,7 +128,13 @@ def fastest_working(candidates: list[EngineProcess]) -> EngineProcess | None:
     working = {candidate.setting: candidate for candidate in load_working(candidates)}
     if len(working) < 2:
         return next(iter(working.values()), None)
-    trial = interleave({name: each.sample for name, each in working.items()}, TRIAL_ROUNDS)
+    timers: dict[str, Timer] = {name: each.sample for name, each in working.items()}
+    trial = interleave(timers, TRIAL_ROUNDS[:FIRST_ROUNDS])
+    limit = HOPELESS * min(map(min, trial.values()))
+    timers = {name: timer for name, timer in timers.items() if min(trial[name]) < limit}
+    if len(timers) > 1:
+        for name, seconds in interleave(timers, TRIAL_ROUNDS[FIRST_ROUNDS:]).items():
+            trial[name] += seconds
     medians = {name: statistics.median(seconds) for name, seconds in trial.items()}
     for name, seconds in medians.items():
         print(f"  {name} takes {seconds * 1e3:.2f} ms in the trial", file=sys.stderr)

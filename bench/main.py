@@ -39,7 +39,7 @@ from interleaving import (
 )
 from narrow_peers import NOTHING_SET, TITLES
 from peers import PEERS, PeerSettings
-from workloads import RECIPES, SUITES, OfModel, Workload, kind_of, prepare
+from workloads import RECIPES, SUITES, Exported, OfModel, Workload, kind_of, prepare
 
 PIRC, PEAK = "pirc", "peak"
 DETECTOR = "ppocr-v3-det"
@@ -136,7 +136,9 @@ def check_precision(parser: argparse.ArgumentParser, arguments: argparse.Namespa
     if (unfit := "openvino-fixed" if is_narrow else NOTHING_SET) in arguments.peers:
         parser.error(f"{unfit} is no peer in {' or '.join(precisions)}")
     for name in arguments.workloads:
-        if isinstance(recipe := RECIPES[name], OfModel):
+        if isinstance(recipe := RECIPES[name], Exported) and is_narrow:
+            parser.error(f"{name} needs --precision fp32: it has no samples to measure errors on")
+        if isinstance(recipe, OfModel):
             if recipe.stream and is_narrow:
                 parser.error(f"{name} needs --precision fp32: otherwise the peers' sizes are fixed")
             if recipe.in_float and "int8" not in precisions:

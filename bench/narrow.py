@@ -19,7 +19,7 @@ from harness.worker import WorkerError
 from interleaving import DisagreementError, EngineProcess, Timer, held_to, interleave
 from narrow_peers import NOTHING_SET, NarrowSettings, UnsupportedError, with_nothing_set
 from quantizers.for_pirc import quantize_with_pirc
-from workloads import RECIPES, OfModel, Samples, Workload, kind_of, prepare, samples_for
+from workloads import RECIPES, Exported, OfModel, Samples, Workload, kind_of, prepare, samples_for
 
 PIRC, PEAK = "pirc", "peak"
 # An engine's name, and the precision that it is asked for.
@@ -75,6 +75,7 @@ def _pirc(
 ) -> trial.Entrant:
     recipe, program = RECIPES[workload.name], workload.program
     flags = ["--cpu", options.cpu, *workload.shape_flags, *workload.compile_flags]
+    assert not isinstance(recipe, Exported)
     setting = ""
     if precision == "bf16":
         flags += ["--precision", precision]

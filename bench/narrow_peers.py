@@ -8,9 +8,9 @@ import cache
 import machine
 from engines import OnnxRuntime, OpenVino, PaddleInference, PeerEngine
 from harness.environment import PADDLE_PYTHONS
-from peers import PeerFiles, declared_shape
+from peers import PeerFiles, declared_shapes, fixed_shapes
 from quantizers import for_onnx_runtime, for_openvino, for_paddle
-from workloads import RECIPES, Built, Samples, Workload
+from workloads import RECIPES, Built, Exported, Samples, Workload
 
 # Each makes its files when it is called, and raises WorkerError if a peer's tool fails at that.
 Files = dict[str, Callable[[], Path]]
@@ -39,7 +39,7 @@ def _openvino_sources(files: PeerFiles) -> Files:
 
 
 def with_nothing_set(workload: Workload) -> Settings:
-    files = PeerFiles(workload.program, declared_shape(workload))
+    files = PeerFiles(workload.program, declared_shapes(workload))
     return _on_each(_openvino_sources(files), lambda file: OpenVino(file, None))
 
 
@@ -47,9 +47,11 @@ class NarrowSettings:
     """The peers are told the input's sizes in advance."""
 
     def __init__(self, workload: Workload, samples: Samples) -> None:
-        self._recipe = RECIPES[workload.name]
+        recipe = RECIPES[workload.name]
+        assert not isinstance(recipe, Exported)
+        self._recipe = recipe
         self._samples = samples.for_calibration
-        self._files = PeerFiles(workload.program, list(workload.input.shape))
+        self._files = PeerFiles(workload.program, fixed_shapes(workload))
 
     def of(self, peer: str, precision: str) -> Settings:
         return {
@@ -91,7 +93,7 @@ class NarrowSettings:
 
     def _openvino_int8(self) -> Settings:
         def by_nncf(source: Callable[[], Path]) -> Path:
-            arguments = source(), self._files.shape, self._samples, self._recipe.is_transformer
+            arguments = source(), self._files.shapes, self._samples, self._recipe.is_transformer
             return cache.made(for_openvino.quantize_with_nncf, *arguments)
 
         files: Files = {
@@ -105,7 +107,7 @@ class NarrowSettings:
         return settings
 
     def _openvino(self, files: Files, hint: str, how: str = "") -> Settings:
-        return _on_each(files, lambda file: OpenVino(file, self._files.shape, hint), how)
+        return _on_each(files, lambda file: OpenVino(file, self._files.shapes, hint), how)
 
     def _onnx_runtime_bf16(self) -> Settings:
         if not machine.IS_ARM:

@@ -103,7 +103,7 @@ def _time_rows(
         for (role, precision), library in libraries.items():
             # The first call is the largest, so that no timed one has to allocate.
             largest = max((array for page in calls[role] for array in page), key=np.size)
-            workload = Workload(role, library, largest, [], 0, [], None)
+            workload = Workload(role, library, [largest], [], 0, [], None)
             process = EngineProcess(role, Pirc(library), workload, threads)
             stack.callback(process.close)
             process.start()

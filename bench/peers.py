@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cache
 from conversion import convert_to_onnx, restate_legacy
-from engines import Engine, OnnxRuntime, OpenVino, PaddleInference
+from engines import Engine, OnnxRuntime, OpenVino, PaddleInference, Shapes
 from harness import tool
 from harness.worker import WorkerError
 from workloads import Workload
@@ -16,10 +16,10 @@ from workloads import Workload
 
 @dataclass(frozen=True)
 class PeerFiles:
-    """A program as the peers read it, with that shape for its input."""
+    """A program as the peers read it, with those shapes for its inputs."""
 
     program: Path
-    shape: list[int]  # -1 is a size that varies
+    shapes: Shapes
 
     @property
     def is_legacy(self) -> bool:
@@ -28,16 +28,23 @@ class PeerFiles:
     def restated(self) -> Path:
         if not self.is_legacy:
             return self.program
-        return cache.made(restate_legacy, self.program, self.shape)
+        return cache.made(restate_legacy, self.program, self.shapes)
 
     def onnx(self) -> Path:
         """Raises WorkerError for a program that Paddle2ONNX cannot convert."""
-        return cache.made(convert_to_onnx, self.restated(), self.shape)
+        return cache.made(convert_to_onnx, self.restated(), self.shapes)
 
 
-def declared_shape(workload: Workload) -> list[int]:
-    declared = tool.shapes(workload.program, workload.shape_flags)["inputs"][0]
-    return [int(size) if size.isdigit() else -1 for size in declared["shape"]]
+def declared_shapes(workload: Workload) -> Shapes:
+    return {
+        each["name"]: [int(size) if size.isdigit() else -1 for size in each["shape"]]
+        for each in tool.shapes(workload.program, workload.shape_flags)["inputs"]
+    }
+
+
+def fixed_shapes(workload: Workload) -> Shapes:
+    pairs = zip(declared_shapes(workload), workload.inputs, strict=True)
+    return {name: list(array.shape) for name, array in pairs}
 
 
 class PeerSettings:
@@ -45,7 +52,7 @@ class PeerSettings:
 
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
-        self._files = PeerFiles(workload.program, declared_shape(workload))
+        self._files = PeerFiles(workload.program, declared_shapes(workload))
 
     def paddle(self) -> dict[str, Engine]:
         program = self._workload.program
@@ -58,19 +65,19 @@ class PeerSettings:
         return settings
 
     def openvino(self) -> dict[str, Engine]:
-        return self._openvino_for(self._files.shape)
+        return self._openvino_for(self._files.shapes)
 
     def openvino_fixed(self) -> dict[str, Engine]:
-        return {} if self._workload.stream else self._openvino_for(list(self._workload.input.shape))
+        return {} if self._workload.stream else self._openvino_for(fixed_shapes(self._workload))
 
     def onnx_runtime(self) -> dict[str, Engine]:
         return {"from ONNX": OnnxRuntime(self._onnx_file)} if self._onnx_file else {}
 
-    def _openvino_for(self, shape: list[int]) -> dict[str, Engine]:
+    def _openvino_for(self, shapes: Shapes) -> dict[str, Engine]:
         files = {"from ONNX": self._onnx_file} if self._onnx_file else {}
         if self._files.is_legacy:  # it cannot read the JSON format
             files["from Paddle's file"] = self._files.restated()
-        return {setting: OpenVino(file, shape) for setting, file in files.items()}
+        return {setting: OpenVino(file, shapes) for setting, file in files.items()}
 
     @cached_property
     def _onnx_file(self) -> Path | None:

@@ -18,14 +18,18 @@ def outputs_for(path: Path, inputs: Path, _folder: Path) -> list[list[Array]]:
     return list(reference_outputs(path, [[array] for array in arrays_in(inputs)]))
 
 
-def outputs_and_flops(path: Path, array: Array, _folder: Path) -> tuple[list[Array], int]:
-    """The FLOPs are those of convolutions and matrix products, by definition."""
+def outputs_and_flops(
+    path: Path, inputs: list[Array], _folder: Path
+) -> tuple[list[Array], int | None]:
+    """The FLOPs are those of convolutions and matrix products. A loop's are not counted."""
     with fresh_scope():
         program = SavedProgram(path)
         program.load_weights(path)
+        if any(op.type == "while" for op in program.ops):
+            return program.run(inputs), None
         ops = [op for op in program.ops if "conv2d" in op.type or op.type in PRODUCTS]
         names = [name for op in ops for name in (op.input("Input", "X", 0), op.result)]
-        outputs, values = program.run([array]), program.run([array], names)
+        outputs, values = program.run(inputs), program.run(inputs, names)
     multiplications = 0
     for op, operand, result in zip(ops, values[::2], values[1::2], strict=True):
         if op.type in PRODUCTS:

@@ -20,7 +20,7 @@ SAMPLE_SECONDS = 0.06
 
 @dataclass
 class _Loaded:
-    array: Array
+    inputs: list[Array]
     bind: Bind
     call: Call
     bytes_before: int
@@ -29,7 +29,7 @@ class _Loaded:
 _loaded: _Loaded
 
 
-def load(engine: Engine, array: Array, threads: int) -> float:
+def load(engine: Engine, inputs: list[Array], threads: int) -> float:
     """Returns the seconds from a model's file to being ready for a first call."""
     global _loaded
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or OpenVINO reports home
@@ -38,7 +38,7 @@ def load(engine: Engine, array: Array, threads: int) -> float:
     start = time.perf_counter()
     bind = engine.load(threads)
     seconds = time.perf_counter() - start
-    _loaded = _Loaded(array, bind, bind(array), bytes_before)
+    _loaded = _Loaded(inputs, bind, bind(*inputs), bytes_before)
     for _ in range(3):  # the first calls choose kernels and allocate
         _loaded.call()
     gc.disable()
@@ -46,7 +46,7 @@ def load(engine: Engine, array: Array, threads: int) -> float:
 
 
 def outputs() -> list[Array]:
-    _loaded.call = _loaded.bind(_loaded.array)
+    _loaded.call = _loaded.bind(*_loaded.inputs)
     return _loaded.call()
 
 
@@ -57,7 +57,7 @@ def added_bytes() -> int:
 
 def outputs_for(arrays: list[Array]) -> list[list[Array]]:
     results = [[np.array(output) for output in _loaded.bind(array)()] for array in arrays]
-    _loaded.call = _loaded.bind(_loaded.array)
+    _loaded.call = _loaded.bind(*_loaded.inputs)
     return results
 
 
@@ -75,7 +75,7 @@ def least_cpu_seconds() -> float:
 
 def run_stream(sizes: list[tuple[int, int]]) -> float:
     """The mean seconds of a call, each on a corner of the input that has another size."""
-    arrays = [np.array(_loaded.array[:, :, :height, :width]) for height, width in sizes]
+    arrays = [np.array(_loaded.inputs[0][:, :, :height, :width]) for height, width in sizes]
     return run_each(arrays) / len(arrays)
 
 

@@ -18,8 +18,8 @@ from workloads import Workload
 def measure(batch: int, threads: int, rounds: int) -> list[str]:
     images = np.random.default_rng(0).integers(0, 17, (batch, 1, 8, 8)).astype(np.float32)
     with Worker() as reference:
-        reference.call(timing.load, PaddleTrainer(static=False, onednn=False), images, 1)
-        workload = Workload("digits", Path(), images, reference.call(timing.outputs), 0, [], None)
+        reference.call(timing.load, PaddleTrainer(static=False, onednn=False), [images], 1)
+        workload = Workload("digits", Path(), [images], reference.call(timing.outputs), 0, [], None)
     peer = fastest_working(
         [
             EngineProcess(

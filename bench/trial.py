@@ -62,7 +62,7 @@ def fastest(settings: Settings, workload: Workload, samples: Samples) -> Entrant
             engines[setting] = make()
         except WorkerError as error:
             failures[setting] = reason_for(error)
-    key = engines, workload.input, samples.others, samples.expected, machine.description()
+    key = engines, workload.inputs, samples.others, samples.expected, machine.description()
     trial = cache.remembered(
         "trial", (*key, timing.least_cpu_seconds), lambda _: _try_out(engines, workload, samples)
     )

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -13,7 +14,9 @@ import reference
 import samples
 import synthetic
 from harness import environment, layers, pictures, tool
-from harness.compare import Array
+from harness.compare import Array, difference
+from harness.networks import export
+from harness.networks.catalogue import NETWORKS, difference_but_for_ties
 from harness.real_models import REAL_MODELS
 from harness.worker import Worker
 
@@ -66,9 +69,16 @@ class Built:
         return cache.made(layers.save, self.build, declared, python=python)
 
 
+@dataclass(frozen=True)
+class Exported:
+    """One of NETWORKS, in the legacy format, which most of the peers' settings can read."""
+
+    network: str
+
+
 PAGES = Stream(range(160, 961, 32), range(160, 961, 32))
 LINES = Stream(range(48, 49), range(64, 1281))
-RECIPES: dict[str, OfModel | Built] = {
+RECIPES: dict[str, OfModel | Built | Exported] = {
     "ppocr-v2-cls": OfModel("ppocr-v2-cls", (1, 3, 48, 192), samples.line_to_turn),
     "ppocr-v3-det": OfModel("ppocr-v3-det", (1, 3, 640, 640), samples.standardized_page),
     "pplcnet-x0_25-textline-ori": OfModel(
@@ -93,6 +103,8 @@ RECIPES: dict[str, OfModel | Built] = {
     "resnet50-int8": OfModel("resnet50-int8", (1, 3, 224, 224), in_float="resnet50"),
     "detector-stream": OfModel("ppocr-v3-det", (1, 3, 960, 960), stream=PAGES),
     "recogniser-stream": OfModel("ppocr-v5-mobile-rec", (1, 3, 48, 1280), stream=LINES),
+    "slanet": OfModel("slanet", (1, 3, 488, 488)),
+    **{name: Exported(name) for name in NETWORKS},
 }
 _CORE_MODELS = ["ppocr-v2-cls", "ppocr-v3-det", "pplcnet-x0_25-textline-ori"]
 SUITES = {
@@ -102,6 +114,7 @@ SUITES = {
         *("ppocr-v2-en-rec", "ppocr-v5-mobile-det", "ppocr-v5-mobile-rec", "ppocr-v5-mobile-rec-6"),
         *("picodet-layout", "mobilenet-v1", "resnet50", "encoder"),
     ],
+    "second": [*NETWORKS, "slanet"],
     "kernels": ["matmul", "convolution", "convolution-direct"],
     "streams": ["detector-stream", "recogniser-stream"],
 }
@@ -112,6 +125,8 @@ def kind_of(name: str) -> str:
     recipe = RECIPES[name]
     if isinstance(recipe, OfModel) and recipe.in_float:
         return "models that Paddle quantised"
+    if name in SUITES["second"]:
+        return "the second suite"
     return next((kind for kind in ("kernels", "streams") if name in SUITES[kind]), "models")
 
 
@@ -119,25 +134,41 @@ def kind_of(name: str) -> str:
 class Workload:
     name: str
     program: Path
-    input: Array
+    inputs: list[Array]
     expected: list[Array]
-    flops: int
+    flops: int | None
     shape_flags: list[str]
     stream: Stream | None
     compile_flags: tuple[str, ...] = ()
+    difference: Callable[[Array, Array], str | None] = difference
+
+    @property
+    def input(self) -> Array:
+        """The largest: the picture, or the tokens."""
+        return max(self.inputs, key=np.size)
 
     @property
     def label(self) -> str:
         return self.name if self.stream else f"{self.name}, {'x'.join(map(str, self.input.shape))}"
 
 
+def _exported(name: str) -> Workload:
+    network, python = NETWORKS[name], environment.PADDLE_PYTHONS["legacy"]
+    program = cache.made(export.save, network.kind, network.shape, python=python)
+    inputs = network.kind.feed(np.random.default_rng(1), network.shape)
+    expected, flops = cache.made(reference.outputs_and_flops, program, inputs, python=python)
+    return Workload(name, program, inputs, expected, flops, [], None, (), difference_but_for_ties)
+
+
 def prepare(name: str) -> Workload:
     recipe = RECIPES[name]
+    if isinstance(recipe, Exported):
+        return _exported(recipe.network)
     if isinstance(recipe, Built):
         array = np.random.default_rng(1).standard_normal(recipe.shape, np.float32)
         program = recipe.saved("json")
-        expected, flops = cache.made(reference.outputs_and_flops, program, array)
-        return Workload(name, program, array, expected, flops, [], None, recipe.compile_flags)
+        expected, flops = cache.made(reference.outputs_and_flops, program, [array])
+        return Workload(name, program, [array], expected, flops, [], None, recipe.compile_flags)
 
     assert environment.MODELS
     model = REAL_MODELS[recipe.model]
@@ -147,8 +178,8 @@ def prepare(name: str) -> Workload:
     python = environment.PADDLE_PYTHONS[model.format]
     with Worker(python) as paddle:
         program = model.with_weights(environment.MODELS, paddle)
-    expected, flops = cache.made(reference.outputs_and_flops, program, array, python=python)
-    return Workload(name, program, array, expected, flops, model.flags, recipe.stream)
+    expected, flops = cache.made(reference.outputs_and_flops, program, [array], python=python)
+    return Workload(name, program, [array], expected, flops, model.flags, recipe.stream)
 
 
 @dataclass(frozen=True)
@@ -162,6 +193,7 @@ class Samples:
 
 def samples_for(workload: Workload) -> Samples:
     recipe, shape = RECIPES[workload.name], workload.input.shape
+    assert not isinstance(recipe, Exported)
     name = tool.shapes(workload.program, workload.shape_flags)["inputs"][0]["name"]
     # Synthetic weights have no accuracy to keep, and a page holds ten lines.
     calibration, others = (4, 2) if not recipe.is_trained else (8, 4) if shape[2] > 99 else (64, 32)

@@ -8,7 +8,11 @@ import numpy as np
 
 
 def quantize_with_nncf(
-    model_file: Path, shape: list[int], samples: Path, is_transformer: bool, folder: Path
+    model_file: Path,
+    shapes: dict[str, list[int]],
+    samples: Path,
+    is_transformer: bool,
+    folder: Path,
 ) -> Path:
     # Or both packages report home.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -17,7 +21,7 @@ def quantize_with_nncf(
     import openvino
 
     model = openvino.Core().read_model(model_file)
-    model.reshape(shape)
+    model.reshape(shapes)
     arrays = [array for file in sorted(samples.iterdir()) for array in np.load(file).values()]
     quantized = nncf.quantize(
         model,

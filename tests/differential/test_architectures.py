@@ -7,6 +7,7 @@ from harness import architectures, synthetic_weights
 from harness.architectures import HEAD_WIDTH, HEADS, WORDS
 from harness.case import seeded
 from harness.environment import FORMATS
+from harness.networks.export import pattern
 from harness.saved_program import reference_outputs
 from harness.subject import Standard, Subject
 
@@ -28,14 +29,6 @@ VISION = {
     "squeezenet1_1": ANY_SIZE,
 }
 QUICK = ("LeNet", "squeezenet1_1")
-
-
-def pattern(random, shape):
-    """Noise over broad stripes. Noise alone would average out to one answer for every image."""
-    batch, channels, height, _ = shape
-    waves = np.sin(np.arange(height)[:, None] * random.uniform(0, 0.2, (batch, channels, 1, 1)))
-    colour = random.uniform(-1, 1, (batch, channels, 1, 1))
-    return (colour + waves + random.normal(0, 0.3, shape)).astype(np.float32)
 
 
 def twice(items):

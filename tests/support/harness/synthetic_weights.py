@@ -105,19 +105,19 @@ class _Calibration:
 
     def _fit_gain(self, index, result, name):
         self._stepper.run_until(index + 1)
-        _, spread = _statistics(self._stepper.values[result])
+        _, spread = channel_statistics(self._stepper.values[result])
         self._set(name, self._weights[name] / spread)
         self._stepper.values[result] /= spread
 
     def _fit_bias(self, operand, name, addend):
-        mean, _ = _statistics(operand)
+        mean, _ = channel_statistics(operand)
         if mean.any() and mean.shape == self._weights[name].shape:
             self._set(name, self._weights[name] + BIAS_MEAN - mean)
         if addend in self._stepper.values:  # it was reshaped before it was fitted
             self._stepper.values[addend].flat = self._weights[name]
 
     def _fit_norm(self, operand, mean_name, variance_name):
-        mean, spread = _statistics(operand)
+        mean, spread = channel_statistics(operand)
         self._set(mean_name, mean)
         self._set(variance_name, self._weights[variance_name] * spread**2)
 
@@ -130,7 +130,7 @@ class _Calibration:
         set_weight(name, self._weights[name])
 
 
-def _statistics(value):
+def channel_statistics(value):
     """The mean of each channel, and one spread about those means for the whole value."""
     channels_last = value.transpose(0, 2, 3, 1) if value.ndim == 4 else value
     samples = channels_last.reshape(-1, channels_last.shape[-1]).astype(np.float64)
