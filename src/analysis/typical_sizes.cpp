@@ -35,4 +35,10 @@ SymbolValues typicalSizes(const Program& program) {
   return std::bind_front(valueOf, valueOf);
 }
 
+double typicalCount(const Type& type, const SymbolValues& sizes) {
+  double count = 1;
+  for (const DimExpr size : type.shape) count *= static_cast<double>(evaluate(size, sizes));
+  return count;
+}
+
 }  // namespace pirc

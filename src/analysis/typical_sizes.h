@@ -9,4 +9,7 @@ namespace pirc {
 // convolutions go to Winograd's algorithm.
 SymbolValues typicalSizes(const Program& program);
 
+// The number of its elements at those sizes, which may be past int64.
+double typicalCount(const Type& type, const SymbolValues& sizes);
+
 }  // namespace pirc

@@ -63,6 +63,11 @@ const std::vector<PipelineEntry>& pipeline() {
       {{"recognize-attention", recognizeScheduledAttention}, Optional, onGpu},
       {{"narrow-factors", narrowFactors}},
       {{"fold-scales", foldScales}},
+      {{"select-early", selectEarly}},
+      {{"resize-late", resizeLate}},
+      {{"compose-layers", composeLayers}},
+      {{"convolve-tokens", convolveTokens}, Optional, onCpu},
+      {{"sum-products", sumProducts}, Optional, onCpu},
       {{"merge-matmuls", mergeMatmuls}, Optional, onGpu},
       {{"widen-late", widenLate}},
       {{"move-levels", moveLevels}, Optional, onCpu},
@@ -75,6 +80,8 @@ const std::vector<PipelineEntry>& pipeline() {
       {{"fold-constants", foldConstants}},
       {{"mark-small-pairs", markSmallPairs}, Optional, onCpu},
       {{"use-winograd", useWinograd}, Optional, onCpu},
+      // After packing, which is among the work that a loop would repeat.
+      {{"hoist-invariants", hoistInvariants}},
       {{"assign-layouts", assignLayouts}},
       // It reads the layouts, and adds values that need them too.
       {{"round-factors", roundFactors}, Optional, onCpuInHalfPrecision},

@@ -10,6 +10,16 @@ namespace pirc {
 //   all_reduce(x)  ->  cast(all_reduce(cast(x, float32)), float16)
 void widenCollectives(Program& program);
 
+// Makes pointwise convolutions of the linear layers around a depthwise convolution of tokens, so
+// that they can form a chain with it.
+//   matmul(tokens(depthwise(image(matmul(x, v)))), w)
+//     ->  tokens(conv(depthwise(conv(image(x), v)), w))
+void convolveTokens(Program& program);
+
+// Makes a reduction of a matmul with one column, if that can then compute its terms as it goes.
+//   matmul(tanh(x), w)  ->  reduce(tanh(x) * transpose(w))
+void sumProducts(Program& program);
+
 // Gives dense 3x3 convolutions to Winograd's algorithm where that is faster, unless the result is
 // needed exactly. A large filter is also stored transformed, at up to four times its size. Assumes
 // folded weights.

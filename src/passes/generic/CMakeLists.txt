@@ -6,4 +6,6 @@ pirc_library(
     narrow_kernel.cpp narrow_storage.cpp pack_weights.cpp quantize_levels.cpp
     recognize_attention.cpp simplify.cpp split_reductions.cpp update_state_in_place.cpp
     pack_groups.cpp widen_late.cpp
+    axes.cpp compose_layers.cpp hoist_invariants.cpp linear_layers.cpp resize_late.cpp
+    select_early.cpp
   USES analysis)

@@ -71,14 +71,39 @@ Ints chooseOrder(const Operation& op) {
   return {};
 }
 
+// Whether a reshape makes the rows that a reduction reads out of pieces that lie apart, as where
+// neighbouring pixels are joined before a norm.
+bool joinsRowsFromPieces(const Operation& op) {
+  constexpr int64_t kShortestPiece = 8;
+  const Type& to = op.result()->type;
+  const auto reducesRows = [&](const Operation* user) {
+    return user->is(prim::kReduce) && contains(prim::reducedAxes(*user), to.rank() - 1);
+  };
+  if (!op.is(prim::kReshape) || !to.layout.empty() ||
+      std::ranges::none_of(op.result()->users(), reducesRows)) {
+    return false;
+  }
+  const Type& from = op.operand(0)->type;
+  const std::vector<prim::ReshapeGroup> groups = prim::reshapeGroups(from.shape, to.shape);
+  if (groups.empty() || groups.back().from.size() < 2) return false;
+  const Ints& pieces = groups.back().from;
+  const Ints order = significantOrder(from);
+  return order.back() == pieces.back() && from.shape[order.back()].range().min >= kShortestPiece &&
+         std::ranges::search(order, pieces).empty();
+}
+
 // What enters or leaves a branch or a loop is row-major.
-void assignWithin(Block& block) {
+void assignWithin(Program& program, Block& block) {
   for (Operation* op : block.snapshot()) {
     if (op->results().size() != 1 || !op->result()->type.isTensor() || !op->regions.empty()) {
       continue;
     }
     if (prim::scalarOpOf(op) != ScalarOp::Copy) {
       setLayout(*op->result(), chooseOrder(*op));
+      if (joinsRowsFromPieces(*op)) {
+        Builder builder(program, *op);
+        op->setOperand(0, copyAs(builder(op->operand(0)), {}).value());
+      }
     } else if (isStoredAs(op->operand(0)->type, op->result()->type.axisOrder())) {
       replaceOp(*op, {op->operand(0)});
     }
@@ -88,7 +113,7 @@ void assignWithin(Block& block) {
 }  // namespace
 
 void assignLayouts(Program& program) {
-  forEachBlock(program, assignWithin);
+  forEachBlock(program, std::bind_front(assignWithin, std::ref(program)));
   Operation& outputs = program.body().back();
   Builder builder(program, outputs);
   for (size_t i = 0; i < outputs.operands().size(); ++i) {

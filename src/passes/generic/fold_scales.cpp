@@ -5,60 +5,13 @@
 #include "ops/blocks.h"
 #include "ops/contractions.h"
 #include "ops/prim.h"
+#include "passes/generic/linear_layers.h"
 #include "passes/generic/passes.h"
 
 namespace pirc {
 namespace {
 
 using namespace prim;
-
-// The contraction with constant float weights that defines `value`, if that has just one use.
-Operation* privateContraction(const Value* value) {
-  Operation* op = value->definingOp();
-  if (op == nullptr || value->users().size() != 1 || !isFloat(value->type.dtype)) return nullptr;
-  const bool unpacked = isContraction(*op) && !isPackedContraction(*op);
-  if (!unpacked || definedBy(op->operand(1), kConstant) == nullptr) return nullptr;
-  // Narrower weights could not hold their products with the factors.
-  return typesOf(*op).right == value->type.dtype ? op : nullptr;
-}
-
-int64_t channelAxis(const Operation& contraction) {
-  return contraction.is(kMatmul) ? contraction.result()->type.rank() - 1 : 1;
-}
-
-// The constant behind `value`, if it varies along `axis` at most. An infinite factor must not meet
-// a zero weight.
-Value* finiteChannelConstant(Value* value, int64_t axis) {
-  const Operation* spread = definedBy(value, kBroadcast);
-  Value* source = spread != nullptr ? spread->operand(0) : value;
-  const Operation* stored = definedBy(source, kConstant);
-  if (stored == nullptr) return nullptr;
-  const int64_t ownAxis = axis - (value->type.rank() - source->type.rank());
-  if (source->type.count() != (ownAxis < 0 ? 1 : source->type.shape[ownAxis])) return nullptr;
-  const std::vector<double> elements = prim::constantValue(*stored).reals();
-  return std::ranges::all_of(elements, [](double x) { return std::isfinite(x); }) ? source
-                                                                                  : nullptr;
-}
-
-// `value` as a private contraction, perhaps with a private per-channel bias.
-struct Linear {
-  Operation* contraction;
-  Value* bias = nullptr;
-};
-
-std::optional<Linear> asLinear(const Value* value) {
-  if (Operation* contraction = privateContraction(value)) return Linear{contraction};
-  const Operation* sum = value->definingOp();
-  if (scalarOpOf(sum) != ScalarOp::Add || value->users().size() != 1) return std::nullopt;
-  for (const size_t side : {0, 1}) {
-    Operation* contraction = privateContraction(sum->operand(side));
-    if (contraction == nullptr) continue;
-    if (Value* bias = finiteChannelConstant(sum->operand(1 - side), channelAxis(*contraction))) {
-      return Linear{contraction, bias};
-    }
-  }
-  return std::nullopt;
-}
 
 Tensor scaleWeights(const Operation& contraction, Tensor weights, Tensor factors) {
   if (!contraction.is(kConvTranspose) || factors.type().count() == 1) {

@@ -58,6 +58,14 @@ bool standsAlone(const Operation& op) {
   return op.is(prim::kConcat) || op.is(prim::kCall) || isComposite(op);
 }
 
+// Whether a reduction reads a copy whose layout joins its rows. Reading them from where their
+// pieces were would go lane by lane.
+bool readsRearranged(const Operation& op) {
+  const Operation* view = op.is(prim::kReduce) ? definedBy(op.operand(0), prim::kReshape) : nullptr;
+  return view != nullptr && isAlias(*view) && &view->block() == &op.block() &&
+         prim::scalarOpOf(view->operand(0)->definingOp()) == ScalarOp::Copy;
+}
+
 // The axes that a broadcast fills in, if that is all that it does.
 std::optional<Ints> spreadAxes(const Operation& op) {
   if (!op.is(prim::kBroadcast)) return std::nullopt;
@@ -141,6 +149,7 @@ class Planner {
         store(op->result(), true);
       }
       if (prim::isUpdate(*op)) store(op->operand(0), false);
+      if (fusion_ == Fusion::ForCpu && readsRearranged(*op)) store(op->operand(0), true);
       if (!standsAlone(*op) && !prim::isContraction(*op)) continue;
       for (const Value* operand : op->operands()) {
         store(isComposite(*op) ? stridedSource(operand, block_) : operand, !op->is(prim::kConcat));

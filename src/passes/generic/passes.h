@@ -46,6 +46,23 @@ void narrowFactors(Program& program, const Target& target);
 //   (conv(x, w) + b) * s + t  ->  conv(x, w * s) + (b * s + t)
 void foldScales(Program& program, const Target& target);
 
+// Moves a slice or a gather that keeps at most half of its operand ahead of the matmuls, reductions
+// and elementwise ops that nothing else uses, as where a classifier reads one token.
+//   slice(relu(matmul(x, w)))  ->  relu(matmul(slice(x), w))
+void selectEarly(Program& program);
+
+// Applies a pointwise convolution to an enlarged image before it is enlarged.
+//   conv(concat(resize(a), b), w)  ->  resize(conv(a, w[:n])) + conv(b, w[n:])
+void resizeLate(Program& program);
+
+// Makes one layer of two that have no activation between them, if that saves a quarter.
+//   matmul(matmul(x, v) + b, w)  ->  matmul(x, matmul(v, w)) + matmul(b, w)
+void composeLayers(Program& program);
+
+// Computes before a loop whatever is costly, and the same in all its iterations.
+//   while { h = tanh(matmul(x, w) + h) }  ->  y = matmul(x, w); while { h = tanh(y + h) }
+void hoistInvariants(Program& program);
+
 // Joins the products of one tensor with several constant matrices, as for a query, a key and a
 // value. It takes only those whose users can read a slice at no cost.
 //   matmul(x, a) + c, matmul(x, b) + d  ->  two slices of matmul(x, concat(a, b)) + concat(c, d)

@@ -95,6 +95,10 @@ def normalized(x, w):
 REARRANGED = {
     "fold-scales": normalized,
     "widen-late": lambda x, w: F.conv2d(x, w(12, 6, 1, 1)).mean([2, 3]),
+    "resize-late": lambda x, w: F.conv2d(
+        F.interpolate(x.tile([1, 6, 1, 1]), scale_factor=2.0, mode="bilinear"), w(5, 36, 1, 1)
+    ),
+    "compose-layers": lambda x, w: F.conv2d(F.conv2d(x, w(24, 6, 3, 3), w(24)), w(4, 24, 1, 1)),
     "transposed": lambda x, w: F.conv2d_transpose(x, w(6, 5, 3, 3), w(5), stride=2, padding=1),
     "transposed_with_gaps": lambda x, w: F.conv2d_transpose(x, w(6, 2, 2, 4), stride=3, groups=2),
 }
