@@ -22,6 +22,7 @@ import report
 import shape_speed
 import start_up
 import timing
+from decoder import comparison
 from engines import Engine, Pirc
 from harness import environment
 from harness.compilation import Compilation, compile_model
@@ -105,16 +106,30 @@ def parse_arguments() -> argparse.Namespace:
     instead.add_argument(
         "--ocr", action="store_true", help="instead, compare samples/ocr in int8 with float32"
     )
+    instead.add_argument(
+        "--decoder",
+        nargs="*",
+        choices=comparison.KINDS,
+        help="instead, compare a language model with llama.cpp, with those weights; default: all",
+    )
+    parser.add_argument(
+        "--prompt-rounds",
+        type=int,
+        default=31,
+        help="the rounds for the prompt of --decoder, which take seconds; default: %(default)s",
+    )
     arguments = parser.parse_args()
     names = (name for given in arguments.workloads for name in SUITES.get(given, [given]))
     arguments.workloads = list(dict.fromkeys(names))
     check_precision(parser, arguments)
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    if min(arguments.rounds, arguments.prompt_rounds) < 1:
+        parser.error("--rounds and --prompt-rounds must be at least 1")
+    if arguments.decoder is not None and (arguments.avx2 or arguments.precision != ["fp32"]):
+        parser.error("--avx2 and --precision do not apply to --decoder")
     if not all(1 <= threads <= len(CPUS) for threads in arguments.threads):
         parser.error(f"--threads must be from 1 to {len(CPUS)}, the number of usable CPUs")
     needs_models = any(isinstance(RECIPES[name], OfModel) for name in arguments.workloads)
-    needs_models &= not arguments.scaling
+    needs_models &= not arguments.scaling and arguments.decoder is None
     needs_models |= arguments.shapes or arguments.start_up or arguments.ocr
     if needs_models and environment.MODELS is None:
         parser.error("set PIRC_MODELS to the folder of models, or pass --workloads kernels")
@@ -260,6 +275,10 @@ def main() -> None:
                 print(shape_speed.measure(Path(scratch), arguments.rounds))
             elif arguments.scaling:
                 print(compile_scaling.measure(Path(scratch), arguments.rounds))
+            elif arguments.decoder is not None:
+                weights = arguments.decoder or list(comparison.KINDS)
+                rounds = arguments.rounds, arguments.prompt_rounds
+                print(comparison.measure(weights, arguments.threads, *rounds))
             else:
                 run(arguments, Path(scratch))
     except (ToolError, WorkerError, DisagreementError) as error:

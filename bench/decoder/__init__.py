@@ -1,0 +1,1 @@
+"""bench/run --decoder: a language model in pirc and in llama.cpp."""
