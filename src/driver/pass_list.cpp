@@ -69,6 +69,7 @@ const std::vector<PipelineEntry>& pipeline() {
       {{"convolve-tokens", convolveTokens}, Optional, onCpu},
       {{"sum-products", sumProducts}, Optional, onCpu},
       {{"merge-matmuls", mergeMatmuls}, Optional, onGpu},
+      {{"merge-grouped-matmuls", mergeGroupedMatmuls}, Optional, onCpu},
       {{"widen-late", widenLate}},
       {{"move-levels", moveLevels}, Optional, onCpu},
       {{"merge-scales", mergeScales}},

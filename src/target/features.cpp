@@ -15,6 +15,7 @@ std::optional<DotProduct> bestProduct(Features features, const ContractionTypes&
       {AvxVnni, {UInt8, Int8, Int32}, 4},
       {AvxVnni, {Int16, Int16, Int32}, 2},
       {Avx2, {UInt8, Int8, Int32}, 4, ThreeSteps},
+      {Avx2, {UInt8, Int8, Int16}, 2, ThreeSteps},
       {Sse2, {Int16, Int16, Int32}, 2, TwoSteps},
       {NeonDotProduct, {Int8, Int8, Int32}, 4},
       {NeonDotProduct, {UInt8, UInt8, Int32}, 4},

@@ -227,3 +227,22 @@ def test_the_instructions_of_each_cpu(tmp_path, cpu, instructions):
     listing = run(f"{ARM}-objdump" if is_arm else "objdump", "-d", "--no-show-raw-insn", code)
     for instruction in instructions:
         assert re.search(instruction, listing), instruction
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+def test_merged_products(tmp_path, bits):
+    # The last ends within a panel, so it stays apart.
+    matrices = {"q": Matrix(bits, 48, 70), "k": Matrix(bits, 16, 70), "v": Matrix(bits, 20, 70)}
+    tail = "%z = pd_op.max(%y) {axis = [1], keepdim = true}"
+    ops = [
+        with_prefix(name, f"{matrix.ops}\n{PRODUCT}\n{tail}").replace(f"%{name}.part", "%x")
+        for name, matrix in matrices.items()
+    ]
+    text = text_program(*ops, inputs="%x: float32[M, 70]", outputs="%q.z, %k.z, %v.z")
+    flags = ["--name", tool.MODEL_NAME, *NATIVE, "--dump-ir", tmp_path / "ir"]
+    library = compile_model(text_file(tmp_path / "m.pir", text), tmp_path / "m.so", *flags)
+    assert max((tmp_path / "ir").glob("*.pir")).read_text().count("prim.grouped_matmul") == 2
+    x = Products(matrices).whole_input(200, bits)
+    [results] = run_guarded(library, [[x]])
+    for y, matrix in zip(results, matrices.values(), strict=True):
+        np.testing.assert_allclose(y, (x @ matrix.values.T).max(1, keepdims=True), rtol=1e-4)

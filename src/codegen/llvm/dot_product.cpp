@@ -41,9 +41,10 @@ Value* onX86(IrBuilder& ir, const DotProduct& dot, Value* sums, Value* a, Value*
   constexpr ByWidth kBytePairs = {Intrinsic::x86_ssse3_pmadd_ub_sw_128,
                                   Intrinsic::x86_avx2_pmadd_ub_sw,
                                   Intrinsic::x86_avx512_pmaddubs_w_512};
-  const int width = lanesIn(sums) / 8;
+  const int width = static_cast<int>(sums->getType()->getPrimitiveSizeInBits()) / 256;
   if (dot.form == DotProduct::Form::ThreeSteps) {
     a = callOnBits(ir, kBytePairs[width], {}, {a, b});
+    if (dot.types.accumulator == DType::Int16) return ir.CreateAdd(sums, a);
     b = llvm::ConstantInt::get(a->getType(), 1);
   }
   if (dot.form != DotProduct::Form::Fused) {
@@ -72,20 +73,22 @@ Value* onArm(IrBuilder& ir, const DotProduct& dot, Value* sums, Value* a, Value*
                     {sums, a, b});
 }
 
-// Each lane's factors fill one 32-bit word.
+// Each lane's factors take as many bits as its sum. Shared ones fill a 32-bit word.
 Value* asInstructions(IrBuilder& ir, const InstructionSet& set, const DotProduct& dot, Value* sums,
                       Value* a, Value* b) {
   const auto depth = static_cast<int>(dot.depth);
   const auto emit = set.features.has(Feature::Neon) ? onArm : onX86;
-  return byParts(ir, lanesIn(sums), 4, set.vectorUnit().bytes / 4, [&](int first, int lanes) {
-    Value* right = partOf(ir, b, first * depth, lanes * depth);
-    Value* left =
-        lanesIn(a) == depth
-            ? ir.CreateBitCast(ir.CreateVectorSplat(lanes, ir.CreateBitCast(a, ir.getInt32Ty())),
-                               right->getType())
-            : partOf(ir, a, first * depth, lanes * depth);
-    return emit(ir, dot, partOf(ir, sums, first, lanes), left, right);
-  });
+  const auto bytes = static_cast<int>(sizeOf(dot.types.accumulator));
+  return byParts(
+      ir, lanesIn(sums), 16 / bytes, set.vectorUnit().bytes / bytes, [&](int first, int lanes) {
+        Value* right = partOf(ir, b, first * depth, lanes * depth);
+        Value* left = lanesIn(a) == depth
+                          ? ir.CreateBitCast(
+                                ir.CreateVectorSplat(lanes, ir.CreateBitCast(a, ir.getInt32Ty())),
+                                right->getType())
+                          : partOf(ir, a, first * depth, lanes * depth);
+        return emit(ir, dot, partOf(ir, sums, first, lanes), left, right);
+      });
 }
 
 // Lane l takes its `depth` factors from `a` at `left[l]`, and from `b` at `right[l]`.

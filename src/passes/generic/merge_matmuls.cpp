@@ -5,6 +5,7 @@
 #include "ops/composite.h"
 #include "ops/contractions.h"
 #include "ops/prim.h"
+#include "ops/prim/groups.h"
 #include "passes/generic/passes.h"
 #include "support/text.h"
 
@@ -22,6 +23,16 @@ Value* columnConstant(Value* value) {
   return fits && definedBy(source, kConstant) != nullptr ? source : nullptr;
 }
 
+// Grouped weights are packed already, so they can be joined only at the end of a panel.
+bool hasJoinableWeights(const Operation& op) {
+  const bool fits = op.is(kGroupedMatmul)
+                        ? mod(op.result()->type.shape.back(), panelWidthOf(op)) == 0
+                        : op.is(kMatmul) && op.operand(1)->type.rank() == 2;
+  return fits && std::ranges::all_of(std::span(op.operands()).subspan(1), [](const Value* weights) {
+           return definedBy(weights, kConstant) != nullptr;
+         });
+}
+
 // A product with a constant matrix, and the constant scales and biases of its columns.
 struct Projection {
   // An elementwise op, and which of its operands is the constant.
@@ -36,10 +47,7 @@ struct Projection {
   Operation* end;
 
   static std::optional<Projection> of(Operation& op) {
-    if (!op.is(kMatmul) || op.operand(1)->type.rank() != 2 ||
-        definedBy(op.operand(1), kConstant) == nullptr) {
-      return std::nullopt;
-    }
+    if (!hasJoinableWeights(op)) return std::nullopt;
     Projection projection = {.matmul = &op, .end = &op};
     for (const Value* value = op.result(); value->users().size() == 1;) {
       Operation* user = value->users()[0];
@@ -69,9 +77,14 @@ struct Projection {
   DimExpr columns() const { return matmul->result()->type.shape.back(); }
 
   bool canJoin(const Projection& other) const {
-    return matmul->operand(0) == other.matmul->operand(0) &&
-           matmul->operand(1)->type.dtype == other.matmul->operand(1)->type.dtype &&
-           matmul->attributes == other.matmul->attributes;
+    const Operation &own = *matmul, &second = *other.matmul;
+    if (own.name() != second.name() || own.operand(0) != second.operand(0) ||
+        own.operands().back()->type.dtype != second.operands().back()->type.dtype) {
+      return false;
+    }
+    if (own.is(kMatmul)) return own.attributes == second.attributes;
+    return GroupFormat::of(own) == GroupFormat::of(second) &&
+           panelWidthOf(own) == panelWidthOf(second);
   }
 };
 
@@ -101,16 +114,24 @@ void mergeProjections(Program& program, Operation& first, const std::vector<Proj
   Block& block = first.block();
   // A constant that two members share is moved twice, so none is held before all have moved.
   const auto joined = [&](const std::function<Value*(const Projection&)>& constantOf,
-                          const std::function<Tensor(Value*, const Projection&)>& part) {
+                          const std::function<Tensor(Value*, const Projection&)>& part,
+                          int64_t axis = -1) {
     for (const Projection& each : group) {
       if (Value* constant = constantOf(each)) hoistConstant(block, *constant->definingOp());
     }
     return concat(
-        mapTo(group, [&](const Projection& each) { return part(constantOf(each), each); }), -1);
+        mapTo(group, [&](const Projection& each) { return part(constantOf(each), each); }), axis);
   };
-  const Tensor weights = joined([](const Projection& each) { return each.matmul->operand(1); },
-                                [&](Value* matrix, const Projection&) { return builder(matrix); });
-  Tensor whole = withFactors(first, builder(first.operand(0)), weights);
+  const auto joinedOperand = [&](size_t operand, int64_t axis) {
+    return joined([&](const Projection& each) { return each.matmul->operand(operand); },
+                  [&](Value* matrix, const Projection&) { return builder(matrix); }, axis);
+  };
+  const Tensor x = builder(first.operand(0));
+  const Tensor weights = joinedOperand(1, first.is(kMatmul) ? -1 : 0);
+  Tensor whole = first.is(kMatmul)
+                     ? withFactors(first, x, weights)
+                     : groupedMatmul(x, weights, joinedOperand(2, 0), GroupFormat::of(first),
+                                     *weights.dim(0).constant() * panelWidthOf(first));
 
   const auto applyAll = [&](Projection::Step Projection::* step, ScalarOp op, double identity) {
     const auto constantOf = [&](const Projection& each) {
@@ -138,7 +159,7 @@ void mergeProjections(Program& program, Operation& first, const std::vector<Proj
 }
 
 // Returns whether it has merged any.
-bool mergeWithin(Program& program, Block& block) {
+bool mergeWithin(Program& program, Block& block, bool onlyGrouped) {
   struct Group {
     Operation* first;
     std::vector<Projection> members;
@@ -149,6 +170,7 @@ bool mergeWithin(Program& program, Block& block) {
     const std::optional<Projection> projection = Projection::of(op);
     // The products of later layers would only be kept in memory for longer.
     if (isComposite(op) || (op.is(kMatmul) && !projection)) firstOpen = std::ssize(groups);
+    if (onlyGrouped && !op.is(kGroupedMatmul)) continue;
     if (!projection || !isAsGoodSliced(projection->end->result())) continue;
     const auto found =
         std::find_if(groups.begin() + firstOpen, groups.end(),
@@ -161,16 +183,20 @@ bool mergeWithin(Program& program, Block& block) {
   return !groups.empty();
 }
 
-}  // namespace
-
-void mergeMatmuls(Program& program) {
+void mergeEverywhere(Program& program, bool onlyGrouped) {
   bool changed = false;
-  forEachBlock(program, [&](Block& block) { changed |= mergeWithin(program, block); });
+  forEachBlock(program, [&](Block& block) { changed |= mergeWithin(program, block, onlyGrouped); });
   if (!changed) return;
   eliminateDeadCode(program);
   // Before folding, so that layers which share their weights share the joined ones.
   eliminateCommonSubexpressions(program);
   foldConstants(program);
 }
+
+}  // namespace
+
+void mergeMatmuls(Program& program) { mergeEverywhere(program, /*onlyGrouped=*/false); }
+
+void mergeGroupedMatmuls(Program& program) { mergeEverywhere(program, /*onlyGrouped=*/true); }
 
 }  // namespace pirc

@@ -67,6 +67,8 @@ void hoistInvariants(Program& program);
 // value. It takes only those whose users can read a slice at no cost.
 //   matmul(x, a) + c, matmul(x, b) + d  ->  two slices of matmul(x, concat(a, b)) + concat(c, d)
 void mergeMatmuls(Program& program);
+// The same for grouped weights alone. On a CPU, those gain by rounding their input only once.
+void mergeGroupedMatmuls(Program& program);
 
 // Where a pointwise convolution adds channels, sums over pixels and broadcasts that only the run
 // decides go before it. They then move less, and do not stand between it and its epilogue.

@@ -57,7 +57,7 @@ std::vector<PrefetchStream> shareOfPixels(loop::Builder& builder, const Tiling& 
 }
 
 std::vector<PrefetchStream> shareOfNextWeights(loop::Builder& builder, const Tiling& tiling,
-                                               const TileRange& tiles, DimExpr number,
+                                               const TileRange& tiles, DimExpr number, int pixels,
                                                const Contraction& slice, DimExpr start) {
   const Contraction& whole = tiling.contraction;
   const int64_t panelWidth = whole.layout.panelWidth;
@@ -68,6 +68,8 @@ std::vector<PrefetchStream> shareOfNextWeights(loop::Builder& builder, const Til
   const DimExpr offset = substitute(whole.weightOffset, tiles.outer.indices) +
                          tiles.group * whole.weightGroupStride + panel * whole.panelStride +
                          (end - isLastSlice * whole.depth) * panelWidth;
+  const int64_t panels = piecesOf(tiling.tile.channels(), panelWidth);
+  if (pixels == 1 && whole.windows.empty()) return allOfWeights(builder, slice, offset, panels);
   // A run of unknown length may be as short as one task.
   const DimExpr length = tiling.run.length;
   const int64_t usualTiles =
@@ -75,8 +77,7 @@ std::vector<PrefetchStream> shareOfNextWeights(loop::Builder& builder, const Til
                ceilDiv(length, tiling.tile.pixels).range().max);
   const DimExpr sharers =
       length.constant() ? usualTiles : max(tiles.endTile - tiles.firstTile, usualTiles);
-  return shareOfWeights(builder, slice, offset, piecesOf(tiling.tile.channels(), panelWidth),
-                        number, sharers);
+  return shareOfWeights(builder, slice, offset, panels, number, sharers);
 }
 
 }  // namespace pirc::cpu

@@ -71,7 +71,7 @@ void TileLoops::emitSlice(const BlockWork& work, DimExpr start, DimExpr depth) {
         .channels = work.channels,
         .weightsFitFirstLevel = pixels == 1 || tiling_.blockFitsFirstLevel(),
         .streams = tiling_.weightsExceedCache
-                       ? shareOfNextWeights(builder_, tiling_, tiles, number, slice, start)
+                       ? shareOfNextWeights(builder_, tiling_, tiles, number, pixels, slice, start)
                        : shareOfPixels(builder_, tiling_, tiles, number, work.toPrefetch),
         .fillsRegisters = contraction_.isDepthwise && hasFewRegisters_};
     const PartialSums partial = {partialSums_, accumulator, number * pixels * width, width};

@@ -17,7 +17,7 @@ GroupMultiplier::GroupMultiplier(prim::GroupFormat format, const VectorUnit& uni
     weightType_ = UInt8;
   }
   const auto product = unit.features.dotProductFor({weightType_, inputType_, Int32}, true);
-  needsTemporary_ = product && product->form != DotProduct::Form::Fused;
+  if (product) form_ = product->form;
 }
 
 Refs GroupMultiplier::arrangeInputs(loop::Builder& builder, Ref inputs) const {
@@ -39,46 +39,57 @@ Refs GroupMultiplier::arrangeInputs(loop::Builder& builder, Ref inputs) const {
   return {words(builder.shuffle(narrow, narrow, picks))};
 }
 
-std::vector<GroupMultiplier::Operand> GroupMultiplier::unpack(loop::Builder& builder, Ref codes,
-                                                              int64_t number) const {
+DimExpr GroupMultiplier::stepOf(DimExpr word, int part) const {
+  const auto widening = static_cast<int64_t>(sizeOf(weightType_));
+  return (word + part / widening * words()) * widening + part % widening;
+}
+
+Refs GroupMultiplier::unpack(loop::Builder& builder, Ref codes) const {
   using enum ScalarOp;
   // x86 shifts no bytes.
-  const auto inHalves = [&](ScalarOp op, Ref words, int64_t operand) {
-    const Ref halves = builder.bitcast(words, DType::Int16);
+  const auto inHalves = [&](ScalarOp op, Ref bits, int64_t operand) {
+    const Ref halves = builder.bitcast(bits, DType::Int16);
     return builder.bitcast(builder.apply(op, {halves, builder.integer(DType::Int16, operand)}),
                            DType::Int32);
   };
-  std::vector<Operand> bytes = {{number, codes}};
+  Refs bytes = {codes};
   if (format_.bits() == 4) {
     const auto table = mapTo(
         format_.levels, [&](int64_t level) { return static_cast<int>(level + levelOffset()); });
-    const auto levels = [&](Ref words) {
-      const Ref nibbles = builder.bitcast(inHalves(And, words, 0x0f0f), DType::UInt8);
+    const auto levels = [&](Ref bits) {
+      const Ref nibbles = builder.bitcast(inHalves(And, bits, 0x0f0f), DType::UInt8);
       return builder.bitcast(builder.lookup(nibbles, table, DType::Int8), DType::Int32);
     };
-    bytes = {{number, levels(codes)},
-             {number + format_.size / 8, levels(inHalves(ShiftRight, codes, 4))}};
+    bytes = {levels(codes), levels(inHalves(ShiftRight, codes, 4))};
   }
   if (weightType_ != DType::Int16) return bytes;
-  std::vector<Operand> widened;
-  for (const auto& [step, words] : bytes) {
-    widened.push_back({2 * step, inHalves(ShiftRight, inHalves(ShiftLeft, words, 8), 8)});
-    widened.push_back({2 * step + 1, inHalves(ShiftRight, words, 8)});
+  Refs widened;
+  for (const Ref levels : bytes) {
+    widened.push_back(inHalves(ShiftRight, inHalves(ShiftLeft, levels, 8), 8));
+    widened.push_back(inHalves(ShiftRight, levels, 8));
   }
   return widened;
 }
 
-Ref GroupMultiplier::multiplyAdd(loop::Builder& builder, Ref sums, Ref input, Ref weights) const {
-  weights = builder.bitcast(weights, weightType_);
-  if (weightType_ == DType::UInt8) {
-    const Ref inputs = builder.splat(input, builder.typeOf(sums).lanes);
-    sums =
-        builder.dot(sums, weights, builder.bitcast(inputs, inputType_), loop::Factors::SmallPairs);
+Ref GroupMultiplier::multiplyAdd(loop::Builder& builder, Ref sums, const Refs& inputs,
+                                 const Refs& weights) const {
+  const int lanes = builder.typeOf(sums).lanes;
+  const auto addPart = [&](Ref before, size_t part) {
+    const Ref levels = builder.bitcast(weights[part], weightType_);
+    if (weightType_ != DType::UInt8) {
+      return builder.dot(before, builder.bitcast(inputs[part], inputType_), levels);
+    }
+    const Ref spread = builder.bitcast(builder.splat(inputs[part], lanes), inputType_);
+    return builder.dot(before, levels, spread, loop::Factors::SmallPairs);
+  };
+  if (partsAtOnce() == 1) {
+    sums = addPart(sums, 0);
   } else {
-    sums = builder.dot(sums, builder.bitcast(input, inputType_), weights);
+    const Ref halves = addPart(addPart(builder.zero({DType::Int16, 2 * lanes}), 0), 1);
+    sums = builder.dot(sums, halves, builder.splat(builder.integer(DType::Int16, 1), 2 * lanes));
   }
   // LLVM would make all the products first, and spill them.
-  return needsTemporary_ ? builder.pin(sums) : sums;
+  return form_ == DotProduct::Form::Fused ? sums : builder.pin(sums);
 }
 
 Ref GroupMultiplier::total(loop::Builder& builder, std::span<const Ref> sums) const {

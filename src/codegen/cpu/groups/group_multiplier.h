@@ -21,26 +21,32 @@ class GroupMultiplier {
   int64_t steps() const { return format_.size * static_cast<int64_t>(sizeOf(inputType_)) / 4; }
   // x86 needs one factor unsigned, so this is added to each level. A sum must then start from minus
   // this times the sum of its inputs.
-  int64_t levelOffset() const { return weightType_ == DType::UInt8 ? format_.kLargestLevel : 0; }
+  int64_t levelOffset() const {
+    return weightType_ == DType::UInt8 ? prim::GroupFormat::kLargestLevel : 0;
+  }
 
   // From int32s whose low bits are rounded inputs, to the words of each digit.
   loop::Refs arrangeInputs(loop::Builder& builder, loop::Ref inputs) const;
 
-  struct Operand {
-    int64_t step;
-    loop::Ref words;
-  };
-  // The weights of the steps that the group's word of this `number` holds.
-  std::vector<Operand> unpack(loop::Builder& builder, loop::Ref codes, int64_t number) const;
-  loop::Ref multiplyAdd(loop::Builder& builder, loop::Ref sums, loop::Ref input,
-                        loop::Ref weights) const;
+  // Of a group's codes.
+  int64_t words() const { return format_.groupBytes() / prim::GroupFormat::kWordBytes; }
+  // A word of codes holds the weights of several steps, which are its parts.
+  int parts() const { return static_cast<int>(steps() / words()); }
+  DimExpr stepOf(DimExpr word, int part) const;
+  loop::Refs unpack(loop::Builder& builder, loop::Ref codes) const;
+
+  // Without a dot product of bytes, x86 adds the products of two parts as int16s first.
+  int partsAtOnce() const { return form_ == DotProduct::Form::ThreeSteps ? 2 : 1; }
+  // Takes an input and weights for each of those.
+  loop::Ref multiplyAdd(loop::Builder& builder, loop::Ref sums, const loop::Refs& inputs,
+                        const loop::Refs& weights) const;
   // From the sums of each digit.
   loop::Ref total(loop::Builder& builder, std::span<const loop::Ref> sums) const;
 
  private:
   prim::GroupFormat format_;
   DType inputType_ = DType::Int16, weightType_ = DType::Int16;
-  bool needsTemporary_ = true;
+  DotProduct::Form form_ = DotProduct::Form::Fused;
 };
 
 }  // namespace pirc::cpu

@@ -57,18 +57,25 @@ Ref GroupWeights::dequantized(DimExpr step, int vector) const {
                         {builder_.cast(levels, DType::Float32), scales(group, vector)});
 }
 
-void GroupWeights::prefetch(DimExpr group, DimExpr blocksOn) const {
-  // Any further, and the prefetches of a span's panels only wait for one another.
-  constexpr int64_t kBytesAhead = 512;
-  const int64_t bytes = format_.groupBytes() * kGroupPanel;
-  const DimExpr ahead = group + std::min(piecesOf(kBytesAhead, bytes), format_.groups());
-  const DimExpr wraps = builder_.name(builder_.index(min(max(ahead + 1 - format_.groups(), 0), 1)));
-  const DimExpr later = builder_.name(
-      builder_.index(ahead + wraps * (blocksOn * std::ssize(panels_) - 1) * format_.groups()));
+DimExpr GroupWeights::groupAhead(DimExpr group, DimExpr blocksOn) const {
+  // For eight streams, half or twice this is a few percent slower.
+  constexpr int64_t kBytesAhead = 1024;
+  const int64_t groups = format_.groups();
+  const DimExpr ahead =
+      group + std::min(piecesOf(kBytesAhead, format_.groupBytes() * kGroupPanel), groups);
+  const DimExpr wraps = builder_.name(builder_.index(min(max(ahead + 1 - groups, 0), 1)));
+  return builder_.name(
+      builder_.index(ahead + wraps * (blocksOn * std::ssize(panels_) - 1) * groups));
+}
+
+void GroupWeights::prefetch(DimExpr group, int64_t word) const {
+  // Bytes come faster than the first level can have lines on their way. Nibbles take twice the
+  // work for each line, and then gain from its shorter latency.
+  const loop::Cache level = format_.bits() == 8 ? loop::Cache::Second : loop::Cache::First;
   for (const DimExpr panel : panels_) {
-    const DimExpr place = panel * format_.groups() + later;
-    builder_.prefetch(codesAt(place, 0), loop::Cache::First, bytes);
-    builder_.prefetch(scalesAt(place, 0), loop::Cache::First);
+    const DimExpr place = panel * format_.groups() + group;
+    builder_.prefetch(codesAt(place, word * kGroupPanel), level);
+    if (word == 0) builder_.prefetch(scalesAt(place, 0), level);
   }
 }
 

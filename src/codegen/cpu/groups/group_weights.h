@@ -19,9 +19,11 @@ class GroupWeights {
   loop::Ref scales(DimExpr group, int vector) const;
   // The float32 weights at one step of the depth.
   loop::Ref dequantized(DimExpr step, int vector) const;
-  // What is read a little after this group. The panels' ends are followed by the starts of those
-  // `blocksOn` blocks further.
-  void prefetch(DimExpr group, DimExpr blocksOn) const;
+  // The group that is read a little after this one. The panels' ends are followed by the starts of
+  // those `blocksOn` blocks further, so it may count past them.
+  DimExpr groupAhead(DimExpr group, DimExpr blocksOn) const;
+  // A word's codes, and with the first word the scales.
+  void prefetch(DimExpr group, int64_t word) const;
 
  private:
   // A group of a panel is counted through the whole matrix.

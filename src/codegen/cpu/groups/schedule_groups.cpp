@@ -16,6 +16,10 @@ using loop::Address;
 using loop::Ref;
 using loop::Refs;
 
+Refs refsFor(int count, const std::function<Ref(int)>& value) {
+  return mapTo(sequence(0, count), [&](int64_t i) { return value(static_cast<int>(i)); });
+}
+
 class GroupLoops {
  public:
   explicit GroupLoops(Scheduling& scheduling)
@@ -51,9 +55,12 @@ class GroupLoops {
 
  private:
   static constexpr int64_t kWord = prim::GroupFormat::kWordBytes;
-  static constexpr int64_t kSpanChannels = 4 * PackedLayout::kCpuPanel;
+  static constexpr int64_t kSpanChannels = 8 * PackedLayout::kCpuPanel;
   // With more, unpacking the weights once repays the rows that fill up a tile.
   static constexpr int64_t kFewRows = 2;
+
+  // The unpacked weights of one word of codes.
+  using Parts = std::function<Ref(int part, int vector)>;
 
   struct Chunk {
     Point outer;
@@ -70,11 +77,13 @@ class GroupLoops {
 
   // The sums take half of the registers at most.
   TileShape chooseShape() const {
-    constexpr int kMostRows = 4;
+    // Pairs of parts take twice the registers for their factors.
+    const int mostRows =
+        multiplier_.partsAtOnce() == 1 || !scheduling_.unit.hasFewRegisters() ? 4 : 3;
     const VectorUnit& unit = scheduling_.unit;
     const int lanes = unit.bytes / static_cast<int>(kWord);
     const int vectors = std::max(static_cast<int>(PackedLayout::kCpuPanel) / lanes, 2);
-    return {std::min(unit.registers / 2 / vectors / multiplier_.digits(), kMostRows), vectors,
+    return {std::min(unit.registers / 2 / vectors / multiplier_.digits(), mostRows), vectors,
             lanes};
   }
 
@@ -111,7 +120,8 @@ class GroupLoops {
         (block * span.height + row) * tile_.channels() + int64_t{vector} * tile_.lanes);
   }
 
-  Address unpackedAt(DimExpr step, int vector) const {
+  Address unpackedAt(DimExpr word, int part, int vector) const {
+    const DimExpr step = word * multiplier_.parts() + part;
     return builder_.address(unpacked_, DType::Int32,
                             step * tile_.channels() + int64_t{vector} * tile_.lanes);
   }
@@ -129,9 +139,12 @@ class GroupLoops {
     });
 
     const int64_t most = kSpanChannels / tile_.channels();
-    builder_.loop(firstBlock, endBlock, most, [&](DimExpr first) {
+    const EvenPieces spans(builder_.name(builder_.index(endBlock - firstBlock)), most);
+    const DimExpr size = builder_.name(builder_.index(spans.size), {0, most});
+    builder_.loop(0, spans.count, 1, [&](DimExpr number) {
+      const DimExpr first = builder_.name(builder_.index(firstBlock + number * size));
       const Span span = {chunk, rounded, height, first,
-                         builder_.name(builder_.index(min(endBlock - first, most)), {1, most})};
+                         builder_.name(builder_.index(min(endBlock - first, size)), {1, most})};
       builder_.when(areFew, [&] { multiplyFewRows(span); }, [&] { multiplyManyRows(span); });
       builder_.loop(0, chunk.rows, 1, [&](DimExpr row) {
         const Point point = pointOf(chunk, row);
@@ -158,10 +171,9 @@ class GroupLoops {
       builder_.loop(0, span.chunk.rows, 1, [&](DimExpr row) {
         builder_.loop(0, span.blocks, 1, [&](DimExpr block) {
           const GroupWeights weights = weightsOf(span, block);
-          weights.prefetch(group, span.blocks);
           Refs sums = startingSums(span, group, row, 1);
-          forUnpacked(weights, group, [&](int64_t step, const Refs& operands) {
-            multiplyStep(span, group, row, step, operands, sums);
+          forUnpacked(weights, group, span.blocks, [&](int64_t word, const Parts& parts) {
+            multiplyWord(span, group, row, word, parts, sums);
           });
           addGroup(span, block, group, row, scalesOf(weights, group), sums);
         });
@@ -174,10 +186,11 @@ class GroupLoops {
       clearSums(span, block);
       const GroupWeights weights = weightsOf(span, block);
       builder_.loop(0, format_.groups(), 1, [&](DimExpr group) {
-        weights.prefetch(group, 1);
-        forUnpacked(weights, group, [&](int64_t step, const Refs& operands) {
-          for (int vector = 0; vector < tile_.vectors; ++vector) {
-            builder_.store(operands[vector], unpackedAt(step, vector), tile_.lanes);
+        forUnpacked(weights, group, 1, [&](int64_t word, const Parts& parts) {
+          for (int part = 0; part < multiplier_.parts(); ++part) {
+            for (int vector = 0; vector < tile_.vectors; ++vector) {
+              builder_.store(parts(part, vector), unpackedAt(word, part, vector), tile_.lanes);
+            }
           }
         });
         const Refs scales = scalesOf(weights, group);
@@ -189,43 +202,38 @@ class GroupLoops {
   }
 
   Refs multiplyUnpacked(const Span& span, DimExpr group, DimExpr row) const {
-    constexpr int64_t kMostUnrolled = 16;
-    const int64_t unroll = std::min(multiplier_.steps(), kMostUnrolled);
+    constexpr int64_t kMostUnrolledSteps = 16;
+    const int64_t unroll = std::min(multiplier_.steps(), kMostUnrolledSteps) / multiplier_.parts();
     const Accumulators totals(builder_, startingSums(span, group, row, tile_.pixels),
                               /*inBlocks=*/false);
-    builder_.loop(0, multiplier_.steps(), unroll, [&](DimExpr first) {
+    builder_.loop(0, multiplier_.words(), unroll, [&](DimExpr first) {
       Refs sums = totals.results();
       for (int64_t i = 0; i < unroll; ++i) {
-        const Refs operands = forVectors([&](int vector) {
-          return builder_.load(unpackedAt(first + i, vector), DType::Int32, tile_.lanes,
+        const auto parts = [&](int part, int vector) {
+          return builder_.load(unpackedAt(first + i, part, vector), DType::Int32, tile_.lanes,
                                tile_.lanes);
-        });
-        multiplyStep(span, group, row, first + i, operands, sums);
+        };
+        multiplyWord(span, group, row, first + i, parts, sums);
       }
       for (size_t i = 0; i < sums.size(); ++i) totals.set(i, sums[i]);
     });
     return totals.results();
   }
 
-  Refs forVectors(const std::function<Ref(int vector)>& value) const {
-    return mapTo(sequence(0, tile_.vectors), [&](int64_t i) { return value(static_cast<int>(i)); });
-  }
-
   Refs scalesOf(const GroupWeights& weights, DimExpr group) const {
-    return forVectors([&](int vector) { return weights.scales(group, vector); });
+    return refsFor(tile_.vectors, [&](int vector) { return weights.scales(group, vector); });
   }
 
-  // Gives each step of the group its weights, for each vector.
-  void forUnpacked(const GroupWeights& weights, DimExpr group,
-                   const std::function<void(int64_t step, const Refs&)>& body) const {
-    for (int64_t word = 0; word < format_.groupBytes() / kWord; ++word) {
-      const Refs codes = forVectors([&](int vector) { return weights.codes(group, word, vector); });
-      const auto parts =
-          mapTo(codes, [&](Ref words) { return multiplier_.unpack(builder_, words, word); });
-      for (size_t part = 0; part < parts[0].size(); ++part) {
-        body(parts[0][part].step,
-             forVectors([&](int vector) { return parts[vector][part].words; }));
-      }
+  // Unpacks each word of the group in registers. The prefetches go between the words, since many
+  // at once would hold up the loads.
+  void forUnpacked(const GroupWeights& weights, DimExpr group, DimExpr blocksOn,
+                   const std::function<void(int64_t word, const Parts&)>& body) const {
+    const DimExpr ahead = weights.groupAhead(group, blocksOn);
+    for (int64_t word = 0; word < multiplier_.words(); ++word) {
+      weights.prefetch(ahead, word);
+      body(word, [&](int part, int vector) {
+        return multiplier_.unpack(builder_, weights.codes(group, word, vector))[part];
+      });
     }
   }
 
@@ -242,14 +250,24 @@ class GroupLoops {
 
   size_t sumsInRow() const { return static_cast<size_t>(tile_.vectors) * multiplier_.digits(); }
 
-  void multiplyStep(const Span& span, DimExpr group, DimExpr row, DimExpr step, const Refs& weights,
-                    Refs& sums) const {
-    for (size_t first = 0; first < sums.size(); first += sumsInRow(), row = row + 1) {
-      for (int digit = 0; digit < multiplier_.digits(); ++digit) {
-        const Ref input = span.rounded.word(group, row, digit, step);
-        for (size_t vector = 0; vector < weights.size(); ++vector) {
-          Ref& sum = sums[first + vector * multiplier_.digits() + digit];
-          sum = multiplier_.multiplyAdd(builder_, sum, input, weights[vector]);
+  void multiplyWord(const Span& span, DimExpr group, DimExpr firstRow, DimExpr word,
+                    const Parts& parts, Refs& sums) const {
+    const int together = multiplier_.partsAtOnce(), digits = multiplier_.digits();
+    for (int part = 0; part < multiplier_.parts(); part += together) {
+      std::vector<Refs> weights(tile_.vectors);
+      for (int vector = 0; vector < tile_.vectors; ++vector) {
+        weights[vector] = refsFor(together, [&](int i) { return parts(part + i, vector); });
+      }
+      DimExpr row = firstRow;
+      for (size_t first = 0; first < sums.size(); first += sumsInRow(), row = row + 1) {
+        for (int digit = 0; digit < digits; ++digit) {
+          const Refs inputs = refsFor(together, [&](int i) {
+            return span.rounded.word(group, row, digit, multiplier_.stepOf(word, part + i));
+          });
+          for (size_t vector = 0; vector < weights.size(); ++vector) {
+            Ref& sum = sums[first + vector * digits + digit];
+            sum = multiplier_.multiplyAdd(builder_, sum, inputs, weights[vector]);
+          }
         }
       }
     }
