@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ops/interfaces.h"
+#include "ops/prim.h"
 
 namespace pirc {
 
@@ -24,6 +25,13 @@ std::optional<Element> Element::beforeMap() const {
   return Element{op->operand(0), map->toOperand(*op, index)};
 }
 
+std::optional<Element> Element::beforeMapOrWidening() const {
+  const Operation* op = tensor->definingOp();
+  const bool widens = prim::scalarOpOf(op) == ScalarOp::Cast &&
+                      tensor->type.dtype == DType::Float32 && isHalf(op->operand(0)->type.dtype);
+  return widens ? Element{op->operand(0), index} : beforeMap();
+}
+
 DimExpr Element::offset(const Dims& strides) const {
   DimExpr sum = 0;
   for (size_t axis = 0; axis < index.size(); ++axis) sum = sum + index[axis] * strides[axis];
@@ -40,11 +48,12 @@ std::optional<DimExpr> strideIn(DimExpr offset, DimExpr symbol, const Dims& inde
   return linear->coefficient;
 }
 
-const Value* stridedSource(const Value* tensor, const Block& block) {
+const Value* stridedSource(const Value* tensor, const Block& block, bool widens) {
   const Dims index = symbolicIndex(tensor->type.shape);
   const auto matrixAxes = std::span(index).last(std::min<size_t>(index.size(), 2));
   Element element = {tensor, index};
-  while (const std::optional<Element> before = element.beforeMap()) {
+  while (const std::optional<Element> before =
+             widens ? element.beforeMapOrWidening() : element.beforeMap()) {
     const DimExpr offset = before->offset(before->tensor->type.strides());
     const auto isStrided = [&](DimExpr axis) { return strideIn(offset, axis, index).has_value(); };
     if (&element.tensor->definingOp()->block() != &block) break;

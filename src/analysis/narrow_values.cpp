@@ -55,8 +55,10 @@ size_t roundedOperands(const Operation& op, const Target& target) {
     return result == factorTypeOf(target.precision) ? 1 : 0;
   }
   if (result != DType::Float32) return 0;
+  if (op.is(prim::kAttention)) {
+    return !target.isCpu() || prim::AttentionSpec::of(op).roundsFactors ? 3 : 0;
+  }
   if (target.isCpu()) return prim::roundsLeft(op) ? 1 : 0;
-  if (op.is(prim::kAttention)) return 3;
   if (op.is(prim::kGroupedMatmul)) return 0;
   return prim::isContraction(op) && !op.is(prim::kDepthwiseConv) ? 2 : 0;
 }

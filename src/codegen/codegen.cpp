@@ -52,7 +52,7 @@ GeneratedCode generateCode(const Program& program, const Target& target,
     code.distinctKernels = kernels.distinct;
   }
 
-  // Only now, since a GPU's schedules may have added buffers.
+  // Only now, since schedules may have added buffers.
   if (options.planMemory) {
     const SymbolValues typical = typicalSizes(program);
     host.memoryPlan = planMemory(assignment.buffers, typical);

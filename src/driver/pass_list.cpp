@@ -60,7 +60,7 @@ const std::vector<PipelineEntry>& pipeline() {
       {{"simplify", simplify}},
       {{"cse", eliminateCommonSubexpressions}},
       {{"dce", eliminateDeadCode}},
-      {{"recognize-attention", recognizeScheduledAttention}, Optional, onGpu},
+      {{"recognize-attention", recognizeScheduledAttention}},
       {{"narrow-factors", narrowFactors}},
       {{"fold-scales", foldScales}},
       {{"select-early", selectEarly}},

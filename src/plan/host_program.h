@@ -11,7 +11,7 @@ namespace pirc {
 // One kernel or call of the program.
 struct Step {
   const Operation* kernel;
-  // Those of its operands, and then of its results.
+  // Those of its operands, and then of its results. A CPU's schedule may add a temporary buffer.
   std::vector<View> views;
   // For profiles and messages.
   std::string kind, source;
@@ -37,7 +37,7 @@ struct KernelCall {
   DimExpr threads;
   // How often it is launched in a row; at least once.
   DimExpr launches = 1;
-  // Launched in turn. The call itself then has no tasks.
+  // Launched in turn, after the call's own tasks if it has any. On a CPU, one thread runs them.
   std::vector<PartialStep> parts;
   // On a CPU; see `pirc_launch`.
   DimExpr grain = 1;

@@ -20,30 +20,43 @@ SCALE = np.array(0.3, np.float32)
 
 @dataclass(frozen=True)
 class Form:
-    """The shapes of the query, the key, the value and perhaps a mask, and the sizes of each run."""
+    """The shapes of the query, the key, the value and any masks, and the sizes of each run.
+
+    A shape that starts with `?` is that of a condition.
+    """
 
     shapes: str
     runs: list = field(default_factory=lambda: [{}])
     causal: bool = False
     flags: tuple = ()
+    attributes: dict = field(default_factory=dict)
 
     def program(self):
-        names = ["%q", "%k", "%v", "%mask"][: len(self.shapes.split())]
-        inputs = map("{}: float32[{}]".format, names, self.shapes.split())
+        types = [
+            f"{'bool' if shape[0] == '?' else 'float32'}[{shape.lstrip('?')}]"
+            for shape in self.shapes.split()
+        ]
+        names = [f"%x{i}" for i in range(len(types))]
         operands = ", ".join([*names[:3], "%scale", *names[3:]])
+        attributes = {"causal": self.causal, **self.attributes}.items()
+        listed = ", ".join(f"{name} = {str(value).lower()}" for name, value in attributes)
         return text_program(
-            f"%y = prim.attention({operands}) {{causal = {str(self.causal).lower()}}}",
-            inputs=", ".join(["%scale: float32[]", *inputs]),
+            f"%y = prim.attention({operands}) {{{listed}}}",
+            inputs=", ".join(["%scale: float32[]", *map("{}: {}".format, names, types)]),
             outputs="%y",
         )
 
     def inputs(self, sizes):
         random = seeded(f"{self.shapes} {sizes}")
-        shapes = [[int(sizes.get(s, s)) for s in shape.split(",")] for shape in self.shapes.split()]
-        return [random.standard_normal(shape, np.float32) for shape in shapes]
+        arrays = []
+        for shape in self.shapes.split():
+            dimensions = [int(sizes.get(size, size)) for size in shape.lstrip("?").split(",")]
+            array = random.standard_normal(dimensions, np.float32)
+            arrays.append(array > 0 if shape[0] == "?" else array)
+        return arrays
 
     def reference(self, inputs):
-        return attention(*inputs[:3], SCALE, *inputs[3:], causal=self.causal)
+        return attention(*inputs[:3], SCALE, *inputs[3:], causal=self.causal, **self.attributes)
 
 
 def sized(names, *runs):
@@ -86,6 +99,17 @@ FORMS = {
     "causal_groups": Form("B,6,M,15 B,2,N,15 B,2,N,7", LENGTHS, causal=True),
     "padding_mask": Form("B,2,M,8 B,1,N,8 B,1,N,8 B,1,1,N", LENGTHS),
     "causal_bias": Form("B,4,M,3 B,2,N,3 B,2,N,1 4,M,N", LENGTHS, causal=True),
+    "many_masks": Form(
+        "B,4,M,6 B,2,N,6 B,2,N,5 4,M,N ?B,1,M,N M,1 ?N 4,1,N",
+        sized("BMN", (2, 1, 401), (1, 3, 30), (2, 37, 141), (1, 9, 0)),
+        attributes={"clips": True},
+    ),
+    # Around the ends of a piece of the keys, with rows that do not fill their last tile.
+    "long_cache": Form(
+        "B,14,M,20 B,2,N,20 B,2,N,36",
+        sized("BMN", *[(1, 1, n) for n in (192, 193, 385, 7000)], (40, 1, 200), (1, 2, 200)),
+        causal=True,
+    ),
     "window": Form("3,2,49,32 3,2,49,32 3,2,49,32 1,2,49,49"),
     "fixed_sizes": Form("1,3,131,13 1,1,264,13 1,1,264,6 131,1", causal=True),
     "one_query": Form("2,2,1,64 1,2,300,64 1,2,300,64 300", causal=True),
@@ -128,26 +152,16 @@ def test_it_is_decomposed_where_no_schedule_is_used(tmp_path, configuration):
     check_form(form, tmp_path, configuration)
 
 
+@pytest.mark.parametrize("configuration", ["native", DECOMPOSED])
 @pytest.mark.parametrize(
     "attributes",
-    [{"clips": True}, {"diagonal": -2}, {"fill": -3.0}, {"fill": -3.0, "adds_fill": True}],
+    [{"diagonal": -2}, {"diagonal": 3, "fill": -3.0}, {"fill": -3.0, "adds_fill": True}],
     ids="-".join,
 )
-def test_the_decomposition_of_what_only_a_gpu_keeps(tmp_path, attributes):
-    listed = "".join(f", {name} = {str(value).lower()}" for name, value in attributes.items())
-    text = text_program(
-        f"%y = prim.attention(%x, %x, %x, %scale) {{causal = true{listed}}}",
-        f"%z = prim.attention(%x, %x, %x, %scale, %hides, %scale, %bias) {{causal = true{listed}}}",
-        inputs="%scale: float32[], %x: float32[1, 2, 20, 4], %hides: bool[20], %bias: float32[20]",
-        outputs="%y, %z",
-    )
-    random = seeded("attributes")
-    x, bias = (random.standard_normal(shape, np.float32) for shape in ((1, 2, 20, 4), 20))
-    hides, bias[0] = random.random(20) > 0.5, -np.inf
-    library = tool.compile_library(text_file(tmp_path / "m.pir", text), tmp_path)
-    ((y, z),) = run_guarded(library, [[SCALE, x, hides, bias]])
-    assert_close(y, attention(x, x, x, SCALE, causal=True, **attributes))
-    assert_close(z, attention(x, x, x, SCALE, hides, SCALE, bias, causal=True, **attributes))
+def test_the_causal_mask_has_its_own_diagonal_and_fill(tmp_path, attributes, configuration):
+    lengths = sized("MN", (20, 20), (3, 400), (150, 140))
+    form = Form("1,2,M,4 1,2,N,4 1,2,N,4 N", lengths, causal=True, attributes=attributes)
+    check_form(form, tmp_path, configuration)
 
 
 def test_the_run_refuses_heads_that_do_not_divide(tmp_path):
@@ -181,9 +195,11 @@ def test_operands_and_results_in_any_layout(tmp_path, configuration):
     assert_close(y, np.concatenate(parts, 2))
 
 
-@pytest.mark.parametrize(("is_flash", "configuration"), [(True, "native"), (False, "O0")])
+@pytest.mark.parametrize(
+    ("is_flash", "configuration"), [(True, "native"), (False, "native"), (False, "O0")]
+)
 def test_float16_is_computed_in_float32(tmp_path, is_flash, configuration):
-    """The products overflow float16. `flash_attn` widens its operands, and so gets the kernel."""
+    """The products overflow float16."""
     ops = ["%y = pd_op.flash_attn(%x, %x, %x)"]
     if not is_flash:
         ops = [
@@ -228,6 +244,22 @@ def test_special_values(tmp_path, causal, configuration):
         assert_close(y, expected, y.shape)
 
 
+@pytest.mark.parametrize("fill", [-np.inf, -300.0])
+@pytest.mark.parametrize("adds", [False, True])
+def test_hidden_keys_are_skipped_only_if_they_change_nothing(tmp_path, adds, fill):
+    """With Paddle's softmax, which gives every key some weight."""
+    attributes = {"clips": True, "adds_fill": adds} | ({"fill": fill} if fill > -np.inf else {})
+    form = Form("1,15,M,4 1,15,N,4 1,15,N,5 1,15,M,N", causal=True, attributes=attributes)
+    runs = [special_inputs(form, sizes) for sizes in sized("MN", (2, 400), (300, 300), (190, 170))]
+    for query, key, _, mask in runs:
+        query[0, 12], key[0, 12, -1] = 1, 400  # a hidden score that outweighs the fill
+        mask[0, 13, :, -1] = 400  # and a mask that does
+        mask[0, 14, :, :-1] = -400  # scores that are below the fill
+    for inputs, y in zip(runs, results_of(form, tmp_path, "native", runs), strict=True):
+        # The scores near 400 have fewer digits after the point.
+        np.testing.assert_allclose(y, form.reference(inputs), 2e-4, 2e-4, True, str(y.shape))
+
+
 @pytest.mark.parametrize("configuration", SCHEDULES)
 @pytest.mark.parametrize("slope", [0, 5e-10, 3e-5])
 def test_a_long_sequence_is_as_accurate_as_a_short_one(tmp_path, slope, configuration):
@@ -236,7 +268,7 @@ def test_a_long_sequence_is_as_accurate_as_a_short_one(tmp_path, slope, configur
     form = Form("1,1,M,1 1,1,N,1 1,1,N,2")
     position = np.arange(keys, dtype=np.float32).reshape(1, 1, keys, 1)
     value = np.concatenate([np.full_like(position, 0.1), 1 - position / keys], 3)
-    runs = [[np.ones((1, 1, rows, 1), np.float32), position * slope, value] for rows in (1, 7)]
+    runs = [[np.ones((1, 1, rows, 1), np.float32), position * slope, value] for rows in (1, 9)]
     expected = form.reference(runs[0])
     for y in results_of(form, tmp_path, configuration, runs):
         np.testing.assert_allclose(y, np.broadcast_to(expected, y.shape), 5e-6)

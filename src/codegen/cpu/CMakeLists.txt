@@ -4,7 +4,9 @@ pirc_library(
     map_lanes.cpp materialize_terms.cpp prefetch.cpp schedule.cpp schedule_chain.cpp
     schedule_map.cpp schedule_transpose.cpp zip.cpp
     body_accesses.cpp narrow_indices.cpp schedule_tiles.cpp short_axes.cpp
-    attention/attention_blocking.cpp attention/attention_task.cpp attention/schedule_attention.cpp
+    attention/attention_blocking.cpp attention/attention_task.cpp attention/few_rows.cpp
+    attention/hidden_keys.cpp attention/many_rows.cpp attention/online_softmax.cpp
+    attention/schedule_attention.cpp
     contraction/blocking.cpp contraction/contraction_stage.cpp contraction/pixel_run.cpp
     contraction/prefetching.cpp contraction/schedule_contraction.cpp contraction/tile_emitter.cpp
     contraction/tile_loops.cpp contraction/tile_shape.cpp contraction/tiling.cpp

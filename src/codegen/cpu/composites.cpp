@@ -12,10 +12,14 @@ struct CompositeSchedule {
   // The instances that it can compute, at least about as fast as their decomposition.
   bool (*accepts)(const Operation&);
   DimExpr (*build)(const CompositeKernel&);
+  // Null unless its tasks may leave partial results.
+  DimExpr (*bytesOfPartials)(const Operation&) = nullptr;
+  DimExpr (*buildMerge)(const CompositeKernel&) = nullptr;
 };
 
 constexpr CompositeSchedule kCompositeSchedules[] = {
-    {prim::kAttention, acceptsAttention, scheduleAttention},
+    {prim::kAttention, acceptsAttention, scheduleAttention, bytesOfPartialAttention,
+     scheduleAttentionMerge},
 };
 
 const CompositeSchedule* findSchedule(const Operation& composite) {
@@ -37,6 +41,17 @@ DimExpr scheduleComposite(const CompositeKernel& kernel) {
   const CompositeSchedule* schedule = findSchedule(kernel.composite());
   invariant(schedule != nullptr, "a composite was kept that has no schedule");
   return schedule->build(kernel);
+}
+
+DimExpr bytesOfPartials(const Operation& kernel) {
+  const Operation* composite = compositeIn(kernel);
+  if (composite == nullptr || kernel.result()->type.count() == 0) return 0;
+  const auto bytesOf = findSchedule(*composite)->bytesOfPartials;
+  return bytesOf != nullptr ? bytesOf(*composite) : 0;
+}
+
+DimExpr scheduleMerge(const CompositeKernel& kernel) {
+  return findSchedule(kernel.composite())->buildMerge(kernel);
 }
 
 }  // namespace pirc::cpu

@@ -20,9 +20,16 @@ struct CompositeKernel {
   loop::Builder& builder;
 
   const Operation& composite() const;
+  // The argument that follows those of the views, if there are partial results.
+  loop::Ref partials() const { return builder.buffer(static_cast<int>(views.size())); }
 };
 
 // Builds the loops, and returns the number of tasks.
 DimExpr scheduleComposite(const CompositeKernel& kernel);
+
+// Tasks that share a result store their parts of it in a temporary buffer, and a second kernel with
+// the same arguments merges those. This is the size of that buffer, and 0 for most kernels.
+DimExpr bytesOfPartials(const Operation& kernel);
+DimExpr scheduleMerge(const CompositeKernel& kernel);
 
 }  // namespace pirc::cpu

@@ -3,13 +3,16 @@
 #include <unordered_map>
 
 #include "codegen/body/step.h"
+#include "codegen/cpu/composites.h"
 #include "codegen/cpu/schedule.h"
 #include "ops/call.h"
 #include "ops/contractions.h"
 #include "ops/external.h"
 #include "ops/prim.h"
+#include "ops/prim/attention.h"
 #include "ops/prim/groups.h"
 #include "support/parallel.h"
+#include "support/text.h"
 
 namespace pirc::cpu {
 namespace {
@@ -20,19 +23,32 @@ using lowering::NamedKernel;
 std::vector<NamedKernel> scheduleSteps(HostProgram& host, const InstructionSet& set,
                                        const std::optional<Path>& dumpDirectory,
                                        Progress& progress) {
-  std::vector<ScheduledKernel> scheduled(host.steps.size());
-  std::vector<std::string> texts(host.steps.size());
+  std::vector<std::vector<ScheduledKernel>> scheduled(host.steps.size());
+  std::vector<std::vector<std::string>> texts(host.steps.size());
   parallelFor(host.steps.size(), [&](size_t i) {
     progress.advance();
     if (host.steps[i].kernel->is(prim::kCall) || isExternal(*host.steps[i].kernel)) return;
     scheduled[i] = schedule(*host.steps[i].kernel, host.steps[i].views, set.core);
-    texts[i] = scheduled[i].code.str();
+    texts[i] = mapTo(scheduled[i], [](const ScheduledKernel& each) { return each.code.str(); });
   });
 
   std::vector<NamedKernel> distinct;
   std::unordered_map<std::string_view, std::string> symbols;
   StepCalls& calls = host.calls.emplace_back();
   std::string listing;
+  const auto callOf = [&](ScheduledKernel& kernel, const std::string& text, std::string_view name) {
+    host.scratchBytes = std::max(host.scratchBytes, lowering::scratchBytesOf(kernel.code));
+    const auto [known, isNew] =
+        symbols.try_emplace(text, fmt::format("{}.{}.{}", host.name, set.name(), name));
+    if (isNew) distinct.push_back({known->second, std::move(kernel.code)});
+    if (dumpDirectory) {
+      listing += fmt::format("{} for {} tasks, with sizes {}\n{}\n", known->second,
+                             kernel.tasks.str(), str(kernel.sizes), isNew ? text : "");
+    }
+    KernelCall call = {known->second, kernel.sizes, kernel.tasks};
+    call.grain = kernel.grain;
+    return call;
+  };
   for (size_t i = 0; i < scheduled.size(); ++i) {
     if (isExternal(*host.steps[i].kernel)) {
       calls.push_back({externalLaunch(host.steps[i])});
@@ -47,20 +63,24 @@ std::vector<NamedKernel> scheduleSteps(HostProgram& host, const InstructionSet& 
       calls.push_back({{std::string(nameOf(call.function)), call.sizes, call.tasks}});
       continue;
     }
-    host.scratchBytes = std::max(host.scratchBytes, lowering::scratchBytesOf(scheduled[i].code));
-    const auto [known, isNew] =
-        symbols.try_emplace(texts[i], fmt::format("{}.{}.kernel{}", host.name, set.name(), i));
-    if (isNew) distinct.push_back({known->second, std::move(scheduled[i].code)});
-    calls.push_back({{known->second, scheduled[i].sizes, scheduled[i].tasks}});
-    calls.back()[0].grain = scheduled[i].grain;
-    if (!dumpDirectory) continue;
-    listing +=
-        fmt::format("step {}: {}, from {}\n{} for {} tasks, with sizes {}\n{}\n", i,
-                    host.steps[i].kind, host.steps[i].source, known->second,
-                    scheduled[i].tasks.str(), str(scheduled[i].sizes), isNew ? texts[i] : "");
+    listing += fmt::format("step {}: {}, from {}\n", i, host.steps[i].kind, host.steps[i].source);
+    KernelCall call = callOf(scheduled[i][0], texts[i][0], fmt::format("kernel{}", i));
+    if (scheduled[i].size() > 1) {
+      call.parts.push_back(
+          {host.steps[i].views, {callOf(scheduled[i][1], texts[i][1], fmt::format("merge{}", i))}});
+    }
+    calls.push_back({call});
   }
   if (dumpDirectory) writeFile(*dumpDirectory / (set.name() + ".loops"), listing);
   return distinct;
+}
+
+void addBuffersForPartials(HostProgram& host) {
+  for (size_t i = 0; i < host.steps.size(); ++i) {
+    const DimExpr bytes = bytesOfPartials(*host.steps[i].kernel);
+    if (bytes == 0) continue;
+    host.steps[i].views.push_back({host.assignment.addTemporary(host.program, i, bytes)});
+  }
 }
 
 void addBatches(std::vector<KernelBatch>& batches, const InstructionSet& set,
@@ -84,8 +104,9 @@ std::vector<InstructionSet> variantsFor(const Program& program, const Target& ta
     if (prim::isPackedContraction(op)) used.push_back(prim::typesOf(op));
     if (op.is(prim::kGroupedMatmul)) used.push_back({DType::Int8, DType::Int8, DType::Int32});
     // The extension that multiplies bfloat16s also rounds to them.
-    if (target.precision == Precision::Bf16 && op.results().size() == 1 &&
-        op.result()->type.dtype == DType::BFloat16) {
+    const bool rounds = target.precision == Precision::Bf16 && op.results().size() == 1 &&
+                        op.result()->type.dtype == DType::BFloat16;
+    if (rounds || (op.is(prim::kAttention) && prim::Attention(op).mayMultiplyBFloat16())) {
       used.push_back({DType::BFloat16, DType::BFloat16, DType::Float32});
     }
   });
@@ -102,6 +123,7 @@ std::vector<InstructionSet> variantsFor(const Program& program, const Target& ta
 GeneratedKernels generate(HostProgram& host, std::span<const InstructionSet> variants,
                           const std::optional<Path>& dumpDirectory, Progress& progress) {
   progress.stage("scheduling", host.steps.size() * variants.size());
+  addBuffersForPartials(host);
   GeneratedKernels result;
   for (const InstructionSet& set : variants) {
     std::vector<NamedKernel> kernels = scheduleSteps(host, set, dumpDirectory, progress);

@@ -35,10 +35,20 @@ DimExpr buildLoops(const Operation& kernel, std::span<const View> views, const C
 
 }  // namespace
 
-ScheduledKernel schedule(const Operation& kernel, std::span<const View> views, const Core& core) {
-  loop::Builder builder(static_cast<int>(views.size()));
-  const DimExpr tasks = buildLoops(kernel, views, core, builder);
-  return {builder.finish(), builder.sizes(), tasks, builder.grain()};
+std::vector<ScheduledKernel> schedule(const Operation& kernel, std::span<const View> views,
+                                      const Core& core) {
+  const auto ownViews = views.first(kernel.operands().size() + 1);
+  std::vector<ScheduledKernel> kernels;
+  const auto add = [&](const std::function<DimExpr(loop::Builder&)>& build) {
+    loop::Builder builder(static_cast<int>(views.size()));
+    const DimExpr tasks = build(builder);
+    kernels.push_back({builder.finish(), builder.sizes(), tasks, builder.grain()});
+  };
+  add([&](loop::Builder& builder) { return buildLoops(kernel, ownViews, core, builder); });
+  if (views.size() > ownViews.size()) {
+    add([&](loop::Builder& builder) { return scheduleMerge({kernel, ownViews, core, builder}); });
+  }
+  return kernels;
 }
 
 }  // namespace pirc::cpu

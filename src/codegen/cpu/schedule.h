@@ -16,8 +16,10 @@ struct ScheduledKernel {
   DimExpr grain;
 };
 
-// The views are those of the kernel's operands, and then of its result.
-ScheduledKernel schedule(const Operation& kernel, std::span<const View> views, const Core& core);
+// The views are those of the kernel's operands, of its result, and of its partial results if it has
+// any. Those are merged by a second kernel.
+std::vector<ScheduledKernel> schedule(const Operation& kernel, std::span<const View> views,
+                                      const Core& core);
 
 // What the schedules below start from. Each builds the loops, and returns the number of tasks.
 struct Scheduling {

@@ -99,7 +99,7 @@ AttentionSpec AttentionSpec::of(const Operation& op) {
   const auto flag = [&](std::string_view name) {
     return op.findAttr(name) != nullptr && op.attr(name).asBool();
   };
-  AttentionSpec spec = {.clips = flag("clips")};
+  AttentionSpec spec = {.clips = flag("clips"), .roundsFactors = flag("rounds_factors")};
   if (!op.attr("causal").asBool()) {
     for (const char* name : {"diagonal", "fill", "adds_fill"}) {
       if (op.findAttr(name) != nullptr) fail("{} needs causal = true", name);
@@ -115,6 +115,7 @@ AttentionSpec AttentionSpec::of(const Operation& op) {
 Attributes AttentionSpec::attributes() const {
   Attributes all = {{"causal", causal.has_value()}};
   if (clips) all.emplace("clips", true);
+  if (roundsFactors) all.emplace("rounds_factors", true);
   if (!causal) return all;
   if (causal->diagonal) all.emplace("diagonal", *causal->diagonal);
   if (causal->fill != CausalMask().fill) all.emplace("fill", causal->fill);
@@ -164,7 +165,7 @@ Attention::Attention(const Operation& op)
 
 void defineAttention(OpRegistry& registry) {
   defineComposite(registry, kAttention, decomposeAttention, {attentionFlops})
-      .attach(AttributeNames("causal", "diagonal", "fill", "adds_fill", "clips"));
+      .attach(AttributeNames("causal", "diagonal", "fill", "adds_fill", "clips", "rounds_factors"));
 }
 
 Tensor attention(Tensor query, Tensor key, Tensor value, Tensor scale, const Tensors& masks,

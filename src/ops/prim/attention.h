@@ -33,6 +33,8 @@ struct AttentionSpec {
   // gives NaN for a row that is all minus infinity. Otherwise such a row gives weights of 0.
   bool clips = false;
   static constexpr double kLeastExponent = -64;
+  // Whether a schedule may round the factors of both products to bfloat16.
+  bool roundsFactors = false;
 
   static AttentionSpec of(const Operation& op);
   Attributes attributes() const;
@@ -61,6 +63,7 @@ struct Attention : AttentionSpec {
   // How many heads share a key head.
   DimExpr groupSize;
 
+  bool mayMultiplyBFloat16() const { return roundsFactors || query->type.dtype == DType::BFloat16; }
   // That of the causal mask.
   DimExpr diagonal() const { return causal->diagonal.value_or(keys - queries); }
 };

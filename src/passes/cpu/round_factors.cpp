@@ -5,6 +5,7 @@
 #include "ops/blocks.h"
 #include "ops/layout.h"
 #include "ops/prim.h"
+#include "ops/prim/attention.h"
 #include "ops/prim/rounded_factors.h"
 #include "passes/generic/pack_weights.h"
 #include "passes/generic/passes.h"
@@ -82,6 +83,15 @@ bool gainsFromRounding(const Operation& op, const SymbolValues& typical) {
          (isConstant || sizes.rows >= kLeastRowsToInterleave);
 }
 
+// A few rows wait for memory, and are multiplied in float32 anyway.
+bool isAttentionWorthRounding(const Operation& op) {
+  constexpr int64_t kFewRows = 8, kLeastDepth = 8;
+  if (!op.is(prim::kAttention) || op.result()->type.dtype != DType::Float32) return false;
+  const prim::Attention attention(op);
+  return (attention.groupSize * attention.queries).range().max > kFewRows &&
+         attention.depth.range().max >= kLeastDepth;
+}
+
 class FactorRounder {
  public:
   FactorRounder(Program& program, const Target& target)
@@ -109,8 +119,9 @@ class FactorRounder {
       for (size_t i = 0; i < op.operands().size(); ++i) {
         isInexact |= inexact.contains(op.operand(i)) && !jumpsIn(op, i);
       }
-      if (suitsNarrowSchedule(op) && gainsFromRounding(op, typical) &&
-          (isInexact || !needed.contains(op.result()))) {
+      const bool gains = isAttentionWorthRounding(op) ||
+                         (suitsNarrowSchedule(op) && gainsFromRounding(op, typical));
+      if (gains && (isInexact || !needed.contains(op.result()))) {
         chosen_.insert(&op);
         isInexact = true;
       }
@@ -119,6 +130,12 @@ class FactorRounder {
   }
 
   void round(Operation& op) {
+    if (op.is(prim::kAttention)) {
+      prim::AttentionSpec spec = prim::AttentionSpec::of(op);
+      spec.roundsFactors = true;
+      op.attributes = spec.attributes();
+      return;
+    }
     const prim::Packing packing = prim::Packing::of(op);
     const PackedLayout layout = {
         packing.layout.panelWidth,

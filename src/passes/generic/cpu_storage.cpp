@@ -33,7 +33,7 @@ bool isOnlyLeftFactor(const Operation& contraction, const Value* operand) {
 }
 
 bool readsOnlyFloat32(const Operation& user, const Value* operand) {
-  if (!prim::isContraction(user)) return compositeIn(user) != nullptr;
+  if (!prim::isContraction(user)) return false;
   const bool widensLeft =
       user.is(prim::kDepthwiseConv) || user.is(prim::kWinogradConv) || prim::roundsLeft(user);
   return !widensLeft || !isOnlyLeftFactor(user, operand);

@@ -11,6 +11,7 @@
 #include "ops/external.h"
 #include "ops/layout.h"
 #include "ops/prim.h"
+#include "ops/prim/attention.h"
 #include "passes/generic/copies.h"
 #include "support/text.h"
 
@@ -152,9 +153,19 @@ class Planner {
       if (fusion_ == Fusion::ForCpu && readsRearranged(*op)) store(op->operand(0), true);
       if (!standsAlone(*op) && !prim::isContraction(*op)) continue;
       for (const Value* operand : op->operands()) {
-        store(isComposite(*op) ? stridedSource(operand, block_) : operand, !op->is(prim::kConcat));
+        store(isComposite(*op) ? sourceInMemory(*op, operand) : operand, !op->is(prim::kConcat));
       }
     }
+  }
+
+  // The CPU's attention also widens what it loads, such as a cache in float16.
+  const Value* sourceInMemory(const Operation& composite, const Value* operand) {
+    const bool widens = fusion_ == Fusion::ForCpu && composite.is(prim::kAttention);
+    const Value* source = stridedSource(operand, block_, widens);
+    for (const Value* value = operand; value != source; value = value->definingOp()->operand(0)) {
+      inComposite_.insert(value->definingOp());
+    }
+    return source;
   }
 
   void store(const Value* value, bool mayAlias) {
@@ -279,6 +290,7 @@ class Planner {
     if (inEpilogue_.contains(&op) || formulas_.contains(op.result()) || op.is(prim::kBroadcast)) {
       return true;
     }
+    if (inComposite_.contains(&op) && isElementwise(op)) return true;
     if (reads.size() == 1 && isWorthRecomputing(op, reads[0])) return true;
     const auto isSpread = [](const Read& read) {
       return read.kind != Read::Kind::Mapped && read.via != nullptr && spreadAxes(*read.via);
@@ -320,7 +332,7 @@ class Planner {
   std::unordered_map<const Value*, int> formulas_;
   // Reductions, and what is computed from them element by element.
   std::unordered_set<const Value*> rowResults_;
-  std::unordered_set<const Operation*> inEpilogue_;
+  std::unordered_set<const Operation*> inEpilogue_, inComposite_;
   std::unordered_map<const Value*, std::vector<Read>> reads_;
   std::unordered_map<const Operation*, KernelFacts> kernels_;
   FusionPlan plan_;

@@ -4,7 +4,7 @@
 // RUN: %{on_gpu} filled | FileCheck %s --check-prefix=FILLED
 // RUN: %{on_gpu} half | FileCheck %s --check-prefix=HALF --implicit-check-not=prim.cast
 // RUN: %{on_gpu} flash | FileCheck %s --check-prefix=FLASH --implicit-check-not=prim.cast
-// RUN: pirc opt %s --passes %{passes} --outputs grouped | FileCheck %s --check-prefix=CPU
+// RUN: pirc opt %s --passes %{passes} --outputs grouped | FileCheck %s --check-prefix=GROUPED
 pir 1
 program(%q: float32[N, 6, T, 16], %kv: float32[N, 2, T, 16], %padding: bool[N, 1, 1, T],
         %h: float16[N, 4, T, 16]) {
@@ -13,7 +13,6 @@ program(%q: float32[N, 6, T, 16], %kv: float32[N, 2, T, 16], %padding: bool[N, 1
   // GROUPED: %[[KEY:.*]] = prim.slice({{.*}}) {axis = 1, size = 2, start = 0, step = 3}
   // GROUPED: prim.attention(%q, %[[KEY]], %[[KEY]], %[[SCALE]])
   // GROUPED-SAME: {adds_fill = true, causal = true, clips = true, fill = -10000.0}
-  // CPU-NOT: prim.attention
   %k = pd_op.repeat_interleave(%kv) {repeats = 3, axis = 1}
   %scaled = pd_op.scale(%q) {scale = 0.25}
   %scores = pd_op.matmul(%scaled, %k) {transpose_y = true}

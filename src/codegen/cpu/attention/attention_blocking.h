@@ -1,4 +1,4 @@
-// The sizes of the attention kernel's tiles and blocks, and its scratch memory.
+// The sizes of the tiles and blocks of attention over many rows.
 #pragma once
 
 #include "ops/prim/attention.h"
@@ -20,19 +20,21 @@ struct AttentionBlocking {
   AttentionBlocking(const prim::Attention& op, const Core& core);
 
   int lanes;
+  // The factors in a 32-bit word: a float32, or two bfloat16s for a dot product.
+  int factorsInWord;
   // The narrow tile takes the rows that do not fill a wide one.
   AttentionTile wide, narrow;
-  int fewRows;          // up to so many rows of a narrow tile are multiplied one by one
   int64_t rowsInTask;   // at most; a multiple of the wide tile's rows
   int64_t keysInBlock;  // a multiple of both tiles' columns
-  // The depths of a key and of a value in scratch memory, with room for whole vectors and tiles.
+  // The words of a key and of a value in scratch memory, with room for whole vectors and tiles.
   int64_t keyStride, valueStride;
-  // Whether there can be so many keys that the sums over them need compensation.
-  bool mayCompensate;
 
   int64_t wideRows() const { return int64_t{wide.vectors} * lanes; }
   // A row's totals are those of the value's elements, and then the sum of the weights.
   int64_t totalsInRow() const { return valueStride + 1; }
 };
+
+// The least positive multiple of `step` that holds any value of `size`.
+int64_t roomFor(DimExpr size, int64_t step);
 
 }  // namespace pirc::cpu

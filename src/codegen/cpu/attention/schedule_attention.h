@@ -1,4 +1,4 @@
-// Attention in float32, as one kernel that never stores the matrix of scores.
+// Attention, as a kernel that never stores the matrix of scores.
 #pragma once
 
 #include "codegen/cpu/composites.h"
@@ -7,5 +7,9 @@ namespace pirc::cpu {
 
 bool acceptsAttention(const Operation& attention);
 DimExpr scheduleAttention(const CompositeKernel& kernel);
+
+// Where several tasks divide the keys of the same rows.
+DimExpr bytesOfPartialAttention(const Operation& attention);
+DimExpr scheduleAttentionMerge(const CompositeKernel& kernel);
 
 }  // namespace pirc::cpu
