@@ -59,7 +59,7 @@ size_t roundedOperands(const Operation& op, const Target& target) {
     return !target.isCpu() || prim::AttentionSpec::of(op).roundsFactors ? 3 : 0;
   }
   if (target.isCpu()) return prim::roundsLeft(op) ? 1 : 0;
-  if (op.is(prim::kGroupedMatmul)) return 0;
+  if (op.is(prim::kGroupedMatmul)) return 1;
   return prim::isContraction(op) && !op.is(prim::kDepthwiseConv) ? 2 : 0;
 }
 

@@ -67,7 +67,7 @@ PackedLayout Target::packedLayout(const ContractionTypes& types, DimExpr depth,
 }
 
 std::optional<int64_t> Target::groupedPanelWidth() const {
-  if (isCuda()) return std::nullopt;
+  // On a GPU, a panel's scales then fill a sector.
   return PackedLayout::kCpuPanel;
 }
 

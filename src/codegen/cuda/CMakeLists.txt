@@ -5,6 +5,7 @@ pirc_library(
     body_writer.cpp
     composites.cpp
     generate.cpp
+    grouped_factor.cpp
     index_bounds.cpp
     index_printer.cpp
     kernel_writer.cpp
@@ -50,6 +51,7 @@ foreach(header
     device/elements.cuh
     device/few_rows.cuh
     device/grid.cuh
+    device/groups.cuh
     device/hardware.cuh
     device/plain_tile.cuh
     device/recurrence.cuh

@@ -3,6 +3,7 @@
 #include "codegen/body/contraction.h"
 #include "codegen/body/index_symbols.h"
 #include "codegen/body/long_sums.h"
+#include "codegen/cuda/grouped_factor.h"
 #include "codegen/cuda/schedule.h"
 #include "codegen/cuda/syntax.h"
 #include "codegen/cuda/tiling.h"
@@ -36,6 +37,7 @@ class MatmulSchedule {
         body_(scheduling.body),
         contraction_(scheduling.kernel, body_, scheduling.views),
         tensorCores_(tensorCoresFor(contraction_.types, scheduling.target.precision)) {
+    if (body_.contraction->is(prim::kGroupedMatmul)) takeGroups();
     for (const Axis& axis : contraction_.pixelAxes) {
       const bool isBatch =
           !axis.index.constant() && contraction_.weightOffset.dependsOn(axis.index);
@@ -58,7 +60,12 @@ class MatmulSchedule {
     const MatrixAccess proven = leftAccess();
     const bool hasImage = std::ranges::any_of(std::span(contraction_.pixelAxes).subspan(1),
                                               [](const Axis& axis) { return axis.extent != 1; });
-    if (body_.contraction->is(prim::kPackedMatmul) || !hasImage) {
+    if (groups_) {
+      for (const int64_t rows :
+           {int64_t{1}, std::clamp<int64_t>(sizes_.rows.range().max, 1, kFewRows)}) {
+        add(groupedRowsTiling(sizes_, limitsFor(proven), groups_->bits(), rows), proven);
+      }
+    } else if (body_.contraction->is(prim::kPackedMatmul) || !hasImage) {
       add(fewRowsTiling(sizes_, limitsFor(proven)), {});
     }
 
@@ -74,6 +81,17 @@ class MatmulSchedule {
   }
 
  private:
+  void takeGroups() {
+    const Target& target = scheduling_.target;
+    if (contraction_.layout.panelWidth != target.groupedPanelWidth()) {
+      unsupported(fmt::format("on a GPU, groups in panels of {}", contraction_.layout.panelWidth));
+    }
+    groups_ = prim::GroupFormat::of(*body_.contraction);
+    // The codes stand for any floats.
+    tensorCores_ =
+        tensorCoresFor({contraction_.types.left, DType::Float32, DType::Float32}, target.precision);
+  }
+
   std::string_view sumType() const { return computedType(contraction_.types.accumulator); }
 
   TilingLimits limitsFor(MatrixAccess left) const {
@@ -157,7 +175,10 @@ class MatmulSchedule {
     writeFinish(variant, result.lanes);
 
     constexpr std::string_view kFactors = "corner, begin, end, locate, left, right";
-    if (isRow) {
+    if (isRow && groups_) {
+      out.line("GroupedRowSums<{}, {}, {}> tile;", tiling.rows, tiling.columns, tiling.threads);
+      out.line("tile.accumulate<{}, {}>({});", std::min(left.lanes, 4), depthLimits(), kFactors);
+    } else if (isRow) {
       out.line("RowSums<{}, {}, {}> tile;", sumType(), tiling.columns, tiling.threads);
       out.line("tile.accumulate<{}, {}>({});", rightLanes(), depthLimits(), kFactors);
     } else {
@@ -173,7 +194,7 @@ class MatmulSchedule {
       const std::string scratch = out.scratch(tiling.scratchBytes(limitsFor(left).sums, sizes_));
       const std::string tile = out.index(variant.tile), part = out.index(variant.part);
       out.line("if (!joinParts<{}>(tile, {}, {}, {}, {})) return;",
-               isRow ? tiling.columns : tiling.threads, scratch, tile, part,
+               isRow ? tiling.rows * tiling.columns : tiling.threads, scratch, tile, part,
                out.index(tiling.parts));
     }
     if (isRow) {
@@ -309,6 +330,7 @@ class MatmulSchedule {
 
   void writeRight(VariantCode& variant) const {
     KernelWriter& out = variant.out;
+    if (groups_) return writeGroupedFactor(out, contraction_, *groups_);
     const DimExpr k = parameter(out, "k", sizes_.depth);
     const DimExpr column = parameter(out, "column", sizes_.columns);
     const PackedLayout& layout = contraction_.layout;
@@ -342,6 +364,7 @@ class MatmulSchedule {
   ScalarBody& body_;
   Contraction contraction_;
   std::optional<Precision> tensorCores_;
+  std::optional<prim::GroupFormat> groups_;
   // Along the batch axes the weights change.
   std::vector<Axis> batchAxes_, rowAxes_;
   ProductSizes sizes_;

@@ -28,13 +28,14 @@ DimExpr tileCount(const Tiling& tiling, const ProductSizes& sizes) {
 }
 
 // Joining the parts costs about two microseconds, which is the time of `minPartDepth` or so.
-void splitDepth(Tiling& tiling, const ProductSizes& sizes, int64_t minPartDepth) {
+void splitDepth(Tiling& tiling, const ProductSizes& sizes, int64_t minPartDepth,
+                int64_t alignment = kPartAlignment) {
   tiling.partDepth = sizes.depth;
   if (sizes.depth.range().max < 3 * minPartDepth) return;
   const DimExpr room = floorDiv(blocksToFillCard(tiling.kind), max(tileCount(tiling, sizes), 1));
   tiling.parts = max(min(min(room, floorDiv(sizes.depth, minPartDepth)), kMaxParts), 1);
   if (tiling.parts == 1) return;
-  tiling.partDepth = ceilDiv(sizes.depth, tiling.parts * kPartAlignment) * kPartAlignment;
+  tiling.partDepth = ceilDiv(sizes.depth, tiling.parts * alignment) * alignment;
 }
 
 int stepVectorsFor(const ProductSizes& sizes, const TilingLimits& limits) {
@@ -82,13 +83,27 @@ std::optional<Precision> tensorCoresFor(const ContractionTypes& types, Precision
 }
 
 Tiling fewRowsTiling(const ProductSizes& sizes, const TilingLimits& limits) {
-  constexpr int64_t kFewRows = 8;
   Tiling tiling = {.kind = Tiling::Kind::FewRows,
                    .rows = 1,
                    .columns = limits.panelWidth,
                    .threads = kDefaultBlockSize,
                    .condition = allOf({atMost(sizes.rows, kFewRows), atLeast(sizes.depth, kDeep)})};
   splitDepth(tiling, sizes, 512);
+  return tiling;
+}
+
+Tiling groupedRowsTiling(const ProductSizes& sizes, const TilingLimits& limits, int bits,
+                         int64_t rows) {
+  constexpr int64_t kLargestGroup = 128;
+  // In a column. The threads of a larger block then take four words each.
+  constexpr int64_t kManyBits = 8192;
+  const bool isDeep = sizes.depth.range().max * bits >= kManyBits;
+  Tiling tiling = {.kind = Tiling::Kind::FewRows,
+                   .rows = rows,
+                   .columns = limits.panelWidth,
+                   .threads = isDeep ? kDefaultBlockSize : kTileThreads,
+                   .condition = atMost(sizes.rows, rows)};
+  splitDepth(tiling, sizes, kManyBits / bits, kLargestGroup);
   return tiling;
 }
 

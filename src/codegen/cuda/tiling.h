@@ -11,6 +11,9 @@ struct ProductSizes {
   DimExpr batches, rows, columns, depth;
 };
 
+// Up to so many rows, the time goes into reading the weights.
+inline constexpr int64_t kFewRows = 8;
+
 struct Tiling {
   enum class Kind { FewRows, Large, Small };
   Kind kind;
@@ -43,6 +46,9 @@ struct TilingLimits {
 std::optional<Precision> tensorCoresFor(const ContractionTypes& types, Precision precision);
 
 Tiling fewRowsTiling(const ProductSizes& sizes, const TilingLimits& limits);
+// The same where the right factor has `bits` for each weight. A block takes up to `rows` at once.
+Tiling groupedRowsTiling(const ProductSizes& sizes, const TilingLimits& limits, int bits,
+                         int64_t rows);
 // Nothing if no sizes would gain by one.
 std::optional<Tiling> largeTiling(const ProductSizes& sizes, const TilingLimits& limits);
 Tiling smallTiling(const ProductSizes& sizes, const TilingLimits& limits);

@@ -7,6 +7,7 @@
 #include "ops/kernel.h"
 #include "ops/layout.h"
 #include "ops/prim.h"
+#include "ops/prim/groups.h"
 #include "passes/cuda/fewer_launches.h"
 #include "support/text.h"
 
@@ -38,8 +39,10 @@ bool isOnlyLeftFactor(const Value* value) {
     const auto position = std::ranges::find(kernel->operands(), value) - kernel->operands().begin();
     const Value* argument = kernelBody(*kernel).arguments()[position];
     const Operation* user = argument->soleUser();
-    return user != nullptr && (user->is(prim::kPackedConv) || user->is(prim::kPackedMatmul)) &&
-           user->operand(1) != argument;
+    return user != nullptr &&
+           (user->is(prim::kPackedConv) || user->is(prim::kPackedMatmul) ||
+            user->is(prim::kGroupedMatmul)) &&
+           !contains(std::span(user->operands()).subspan(1), argument);
   });
 }
 

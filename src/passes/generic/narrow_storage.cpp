@@ -12,6 +12,7 @@
 #include "ops/layout.h"
 #include "ops/linear_call.h"
 #include "ops/prim/attention.h"
+#include "ops/prim/groups.h"
 #include "ops/prim/recurrence.h"
 #include "passes/generic/cpu_storage.h"
 #include "passes/generic/narrow_kernel.h"
@@ -48,16 +49,17 @@ bool rereadsLeftFactor(const Operation& contraction) {
   constexpr int64_t kLeastDepth = 32;
   constexpr int64_t kLeastUses = 256;
   if (!prim::isPackedContraction(contraction)) return false;
-  const prim::Packing packing = prim::Packing::of(contraction);
   const Dims& right = contraction.operand(1)->type.shape;
   const Dims& result = contraction.result()->type.shape;
   DimExpr rows = product(std::span(result).first(result.size() - 1));
-  DimExpr uses = packing.channels;
+  DimExpr uses = result.back(), depth = contraction.operand(0)->type.shape.back();
   if (prim::isConvolution(contraction)) {
+    const prim::Packing packing = prim::Packing::of(contraction);
+    depth = packing.depth;
     rows = result[0] * product(std::span(result).subspan(2));
     uses = product(std::span(right).subspan(1, right.size() - 3)) * packing.layout.panelWidth;
   }
-  return rows.range().max > kFewRows && packing.depth.range().max >= kLeastDepth &&
+  return rows.range().max > kFewRows && depth.range().max >= kLeastDepth &&
          uses.range().max >= kLeastUses && !isSmall(contraction.operand(0));
 }
 
@@ -210,15 +212,18 @@ class StorageNarrower {
         const std::optional<int> input = operandPosition(kernel, user->operand(0));
         return isWeightMatrix(operand) && input && kernel.operand(*input)->type.dtype == narrow_;
       }
-      return prim::isContraction(*user) && roundedOperands(*user, target_) > 0 &&
+      return prim::isContraction(*user) && isRoundedBy(*user, argument) &&
              (isConstant || (argument == user->operand(0) && rereadsLeftFactor(*user)));
     });
   }
 
   bool isOnlyRounded(const Value* argument) const {
-    return std::ranges::all_of(argument->users(), [&](const Operation* user) {
-      return contains(std::span(user->operands()).first(roundedOperands(*user, target_)), argument);
-    });
+    return std::ranges::all_of(argument->users(),
+                               [&](const Operation* user) { return isRoundedBy(*user, argument); });
+  }
+
+  bool isRoundedBy(const Operation& op, const Value* operand) const {
+    return contains(std::span(op.operands()).first(roundedOperands(op, target_)), operand);
   }
 
   // In the order of the run, so that each copy is made before all that read it.
@@ -264,28 +269,43 @@ class StorageNarrower {
 
   Literal rounded(const Literal& weights, const Operation& reader) const {
     constexpr int64_t kPartElements = 1 << 13;
-    // The least number that float16 rounds to infinity.
-    constexpr double kOverflow = 65520;
     std::string bytes;
     bytes.reserve(weights.count() * sizeOf(narrow_));
     for (int64_t first = 0; first < weights.count(); first += kPartElements) {
       const int64_t count = std::min(kPartElements, weights.count() - first);
       const std::vector<double> part = weights.part(first, count).reals();
-      for (const double weight : part) {
-        if (narrow_ != DType::Float16 || std::isinf(weight) || !(std::abs(weight) >= kOverflow)) {
-          continue;
-        }
-        fail("{}: a weight of {:g} is too large for float16; use --precision bf16 or tf32",
-             program_.describe(reader), weight);
-      }
+      for (const double weight : part) checkFits(weight, reader);
       bytes += Literal::ofReals(narrow_, {count}, part).bytes();
     }
     return {narrow_, weights.shape(), std::move(bytes)};
   }
 
+  void checkFits(double weight, const Operation& reader) const {
+    // The least number that float16 rounds to infinity.
+    constexpr double kOverflow = 65520;
+    if (narrow_ != DType::Float16 || std::isinf(weight) || !(std::abs(weight) >= kOverflow)) return;
+    fail("{}: a weight of {:g} is too large for float16; use --precision bf16 or tf32",
+         program_.describe(reader), weight);
+  }
+
+  // Their tiles round the weights as they decode them.
+  void checkGroupsFit(const Operation& kernel) const {
+    for (const Operation& op : kernelBody(kernel)) {
+      if (!op.is(prim::kGroupedMatmul)) continue;
+      const Value* scales = kernel.operand(operandPosition(kernel, op.operand(2)).value());
+      const Operation* constant = definedBy(scales, prim::kConstant);
+      if (constant == nullptr) continue;
+      const bool hasBytes = prim::GroupFormat::of(op).bits() == 8;
+      const double level = hasBytes ? 128 : prim::GroupFormat::kLargestLevel;
+      for (const double scale : prim::constantValue(*constant).reals())
+        checkFits(level * scale, op);
+    }
+  }
+
   // ---- The kernels' bodies
 
   void finishKernel(Operation& kernel) {
+    if (narrow_ == DType::Float16) checkGroupsFit(kernel);
     narrowKernel(program_, kernel, narrow_);
     if (isNeedlessCopy(kernel)) replaceByViews(kernel);
   }

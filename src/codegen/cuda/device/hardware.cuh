@@ -45,6 +45,13 @@ __device__ __forceinline__ T& shared() {
   return object;
 }
 
+// As `__byte_perm`, but without masking the four selectors, which must be below 8.
+__device__ __forceinline__ uint32_t permuteBytes(uint32_t low, uint32_t high, uint32_t selectors) {
+  uint32_t bytes;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(selectors));
+  return bytes;
+}
+
 __device__ __forceinline__ float halfToFloat(uint16_t bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

@@ -43,6 +43,37 @@ __device__ __forceinline__ RightFactor<Start, Offset> rightFactor(Start start, O
   return {start, offset};
 }
 
+// Brings the steps of one tile's right factor into shared memory. groups.cuh has another kind.
+template <typename Matrix, int Threads, int Lanes, typename Right>
+struct RightLoader;
+
+template <typename Matrix, int Threads, int Lanes, typename Start, typename Offset>
+struct RightLoader<Matrix, Threads, Lanes, RightFactor<Start, Offset>> {
+  const RightFactor<Start, Offset> right;
+  using Stored = decltype(read(right.start(0)));
+  using Rows = RowLoader<Matrix, Threads, Stored, Lanes, false>;
+  static constexpr bool kIsAsync = Rows::kIsAsync;
+  const Stored* columns;
+  Rows rows;
+
+  template <typename Corner>
+  __device__ __forceinline__ RightLoader(RightFactor<Start, Offset> factor, Corner corner)
+      : right(factor) {
+    const int column = minimum(Rows::column(), (corner.columns - 1) / Rows::kLanes * Rows::kLanes);
+    columns = pinned<kIsAsync>(right.start(corner.column + column));
+  }
+
+  template <bool HasWholeSteps, typename Depth>
+  __device__ __forceinline__ void start(Matrix& to, Depth first, Depth end) {
+    rows.start(to, [&](int pass, int) {
+      const Depth k = first + Rows::row(pass);
+      return Source<Stored>{columns + right.offset(k), HasWholeSteps || k < end};
+    });
+  }
+
+  __device__ __forceinline__ void finish(Matrix& to) { rows.finish(to); }
+};
+
 // What is known of the depth that a block covers, and the constants of codegen/body/long_sums.h.
 template <int MaxDepth, int Multiple, int MaxUnblocked, int Block>
 struct DepthLimits {
@@ -133,13 +164,11 @@ __device__ __forceinline__ Slab<Tile>& accumulateTile(Tile& tile, Corner corner,
                                                       Depth end, Locate locate, Left left,
                                                       Right right) {
   using LeftStored = typename decltype(left(locate(0), 0))::Stored;
-  using RightStored = decltype(read(right.start(0)));
   using LeftLoader = typename Choice<LeftAccess::kDownwards,
                                      ColumnLoader<typename Tile::Left, Tile::kThreads, LeftStored>,
                                      RowLoader<typename Tile::Left, Tile::kThreads, LeftStored,
                                                LeftAccess::kLanes, IsReread>>::Type;
-  using RightLoader =
-      RowLoader<typename Tile::Right, Tile::kThreads, RightStored, RightLanes, false>;
+  using RightLoader = ::RightLoader<typename Tile::Right, Tile::kThreads, RightLanes, Right>;
   // Factors that wait in registers can be only one step ahead, and leave no room for reading ahead.
   constexpr bool kIsAsync = LeftLoader::kIsAsync && RightLoader::kIsAsync;
   constexpr int kFitting = 48 * 1024 / sizeof(Stage<Tile>);
@@ -155,12 +184,9 @@ __device__ __forceinline__ Slab<Tile>& accumulateTile(Tile& tile, Corner corner,
     rows[pass] = locate(corner.row + minimum(LeftLoader::row(pass), corner.rows - 1));
     rows[pass].first = pinned<LeftLoader::kIsAsync>(rows[pass].first);
   }
-  constexpr int kLanes = RightLoader::kLanes;
-  const int column = minimum(RightLoader::column(), (corner.columns - 1) / kLanes * kLanes);
-  const RightStored* columns = pinned<RightLoader::kIsAsync>(right.start(corner.column + column));
 
   LeftLoader leftLoader;
-  RightLoader rightLoader;
+  RightLoader rightLoader(right, corner);
   const auto startLoading = [&](Stage<Tile>& to, Depth first) {
     if (first < end) {
       leftLoader.start(to.left, [&](int pass, int offset) {
@@ -168,10 +194,7 @@ __device__ __forceinline__ Slab<Tile>& accumulateTile(Tile& tile, Corner corner,
         source.isInside &= kHasWholeSteps || first + offset < end;
         return source;
       });
-      rightLoader.start(to.right, [&](int pass, int) {
-        const Depth k = first + RightLoader::row(pass);
-        return Source<RightStored>{columns + right.offset(k), kHasWholeSteps || k < end};
-      });
+      rightLoader.template start<kHasWholeSteps>(to.right, first, end);
     }
     commitCopies();
   };
