@@ -4,9 +4,24 @@
 #include "ir/text.h"
 #include "ops/paddle/registry.h"
 #include "print.h"
+#include "quantize/weights_only.h"
 #include "support/text.h"
 
 namespace pirc::cli {
+namespace {
+
+template <typename Work>
+int withReport(ReportFormat format, const Work& work) {
+  std::optional<Progress> progress(format != ReportFormat::None);
+  const auto report = work(*progress);
+  progress.reset();
+  for (const std::string& warning : report.warnings()) tell("warning: {}", warning);
+  if (format == ReportFormat::Text) show("{}", report.text());
+  if (format == ReportFormat::Json) show("{}", report.json());
+  return 0;
+}
+
+}  // namespace
 
 int compileCommand(const CompileOptions& options, const Target& target, bool quiet) {
   std::string report;
@@ -47,15 +62,12 @@ int gradCommand(const GradientOptions& options, const std::optional<Path>& outpu
 }
 
 int quantizeCommand(const QuantizeOptions& options, ReportFormat format) {
-  QuantizationReport report;
-  {
-    Progress progress(format != ReportFormat::None);
-    report = quantizeModel(options, progress);
-  }
-  for (const std::string& warning : report.warnings()) tell("warning: {}", warning);
-  if (format == ReportFormat::Text) show("{}", report.text());
-  if (format == ReportFormat::Json) show("{}", report.json());
-  return 0;
+  return withReport(format, [&](Progress& progress) { return quantizeModel(options, progress); });
+}
+
+int quantizeWeightsCommand(const QuantizeOptions& options, int bits, ReportFormat format) {
+  return withReport(format,
+                    [&](Progress& progress) { return quantizeWeights(options, bits, progress); });
 }
 
 int optCommand(const OptOptions& options, const Target& target) {

@@ -37,6 +37,7 @@ int gradCommand(const GradientOptions& options, const std::optional<Path>& outpu
 
 enum class ReportFormat { Text, Json, None };
 int quantizeCommand(const QuantizeOptions& options, ReportFormat format);
+int quantizeWeightsCommand(const QuantizeOptions& options, int bits, ReportFormat format);
 
 struct OptOptions {
   ModelOptions model;

@@ -394,24 +394,32 @@ void addGrad(CLI::App& app, GradRequest& request, Action& chosen) {
 
 struct QuantizeRequest {
   QuantizeOptions options;
+  std::optional<int> weightBits;
   bool json = false;
   bool quiet = false;
 };
 
 void addQuantize(CLI::App& app, QuantizeRequest& request, Action& chosen) {
-  Command command(app, "quantize", "Write a model with int8 weights and activations, as IR text",
+  Command command(app, "quantize", "Write a model in int8, or with narrow weights, as IR text",
                   "  pirc quantize det/ --samples pages/ -o det.pir\n"
-                  "  pirc quantize det/ --samples pages/ --max-error 0.02 -o det.pir");
+                  "  pirc quantize det/ --samples pages/ --max-error 0.02 -o det.pir\n"
+                  "  pirc quantize decoder/ --weights-only int4 -o decoder.pir");
   QuantizeOptions& options = request.options;
   command.text("MODEL", " ", options.model.model, kModelHelp)->required();
-  command
-      .text("--samples", "DIR", options.samples, "Has a .npz for each sample, keyed by input name")
-      ->required();
+  CLI::Option* samples = command.text("--samples", "DIR", options.samples,
+                                      "Has a .npz for each sample, keyed by input name");
+  CLI::Option* weightsOnly =
+      command
+          .choice("--weights-only", request.weightBits, {{"int8", 8}, {"int4", 4}},
+                  "Store the matrices in so many bits, which needs no samples")
+          ->excludes(samples);
   command.text("-o,--output", "OUT.pir", options.output, "The file to write")->required();
-  command.number("--max-error", "E", options.maxError,
-                 fmt::format("Layers stay in float until the outputs' relative error\n"
-                             "is within E (default: {})",
-                             kDefaultMaxError));
+  command
+      .number("--max-error", "E", options.maxError,
+              fmt::format("Layers stay in float until the outputs' relative error\n"
+                          "is within E (default: {})",
+                          kDefaultMaxError))
+      ->excludes(weightsOnly);
   command
       .number("--threads", "N", options.threads,
               "How many threads run the model (default: one for each CPU)")
@@ -423,9 +431,15 @@ void addQuantize(CLI::App& app, QuantizeRequest& request, Action& chosen) {
                "The weights, if they are not beside the program");
   command.repeated("--link", "FILE.{o,a,so}", options.linked,
                    "Holds the C functions of custom ops; repeatable");
-  command.does(chosen, [&] {
-    const ReportFormat format = request.json ? ReportFormat::Json : ReportFormat::Text;
-    return quantizeCommand(request.options, request.quiet ? ReportFormat::None : format);
+  command.does(chosen, [&request, samples] {
+    const ReportFormat shown = request.json ? ReportFormat::Json : ReportFormat::Text;
+    const ReportFormat format = request.quiet ? ReportFormat::None : shown;
+    if (request.weightBits)
+      return quantizeWeightsCommand(request.options, *request.weightBits, format);
+    if (samples->count() == 0) {
+      throw UsageError("--samples is required, unless --weights-only is given");
+    }
+    return quantizeCommand(request.options, format);
   });
 }
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import translation
-from networks import NETWORKS, Network, weight_values
+from networks import NETWORKS, Network
 
 Tensor = Any
 # It gives its result, in float32.
@@ -117,7 +117,7 @@ def _built(network: Network, device: str, dtype: Any) -> Callable[[Tensor], Tens
     weights: list[Tensor] = []
 
     def make_weight(*shape: int) -> Tensor:
-        weights.append(torch.from_numpy(weight_values(len(weights), shape)).to(device, dtype))
+        weights.append(torch.from_numpy(network.values(len(weights), shape)).to(device, dtype))
         return weights[-1]
 
     def run(x: Tensor) -> Tensor:

@@ -24,6 +24,14 @@ def weight_values(number: int, shape: tuple[int, ...]) -> Array:
     return np.asarray(levels * scale, np.float32)
 
 
+def narrow_weight_values(number: int, shape: tuple[int, ...]) -> Array:
+    """The same for matrices that 4 bits hold exactly, so the peers compute the same network."""
+    order = np.random.default_rng(number).permutation(251) % 4
+    levels = np.resize(np.float32([-26, -6, 13, 22])[order], shape)
+    levels[::32] = -32  # the greatest level, in each group
+    return np.asarray(levels * 2.0 ** round(math.log2(shape[0] ** -0.5 / 20)), np.float32)
+
+
 def softmax(F: Functional, x: Tensor, weight: Weight) -> Tensor:
     return F.softmax(x, -1)
 
@@ -52,6 +60,12 @@ def bert_layer(F: Functional, x: Tensor, weight: Weight) -> Tensor:
     mixed = F.softmax(query @ key.swapaxes(2, 3) * head**-0.5, -1) @ value
     x = layer_norm(F, x + linear(mixed.swapaxes(1, 2).reshape([*by_head[:2], width])), weight)
     return layer_norm(F, x + linear(F.gelu(linear(x, 4 * width))), weight)
+
+
+def feed_forward(F: Functional, x: Tensor, weight: Weight) -> Tensor:
+    """At a width of 4,096, as in a decoder of seven billion weights."""
+    width, inner = x.shape[-1], x.shape[-1] * 43 // 16
+    return x + F.silu(x @ weight(width, inner)) @ weight(inner, width)
 
 
 def mobilenet(F: Functional, x: Tensor, weight: Weight) -> Tensor:
@@ -108,11 +122,28 @@ class Network:
     settings: tuple[str, ...] = tuple(SETTINGS)
     # So many leading sizes are left open when it is compiled.
     dynamic_axes: int = 1
+    # If set, pirc gets the network after `pirc quantize --weights-only` with this width.
+    weights_only: str | None = None
+    # Other first sizes at which it is checked.
+    checked_batches: tuple[int, ...] = ()
+
+    def values(self, number: int, shape: tuple[int, ...]) -> Array:
+        return (narrow_weight_values if self.weights_only else weight_values)(number, shape)
 
 
 def bound_by_memory(build: Callable[[Functional, Tensor, Weight], Tensor]) -> Network:
     """It is timed on 256 MB, several times any card's cache."""
     return Network(build, (1, 4096), (Timing((16384, 4096), "copy", 0.85, "fp32"),), ("fp32",))
+
+
+def with_narrow_weights(width: str) -> dict[str, Network]:
+    """The small one reaches each kernel, and the large one is timed against 16-bit weights."""
+    speedup = {"int8": 1.5, "int4": 2.5}[width]
+    timings = Timing((1, 4096), "compiled", speedup), Timing((8, 4096)), Timing((512, 4096))
+    return {
+        f"small_{width}": Network(feed_forward, (1, 400), (), PRECISIONS, 1, width, (5, 70, 1900)),
+        f"feed_forward_{width}": Network(feed_forward, (1, 4096), timings, ("fp16",), 1, width),
+    }
 
 
 NETWORKS = {
@@ -129,4 +160,6 @@ NETWORKS = {
         (Timing((1, 3, 224, 224), "compiled", 1.5), Timing((16, 3, 224, 224))),
         (*PRECISIONS, "fp16-libs"),
     ),
+    **with_narrow_weights("int8"),
+    **with_narrow_weights("int4"),
 }

@@ -14,7 +14,7 @@ import sys
 import tarfile
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ from harness.environment import MODELS, PADDLE_PYTHONS, ROOT
 from harness.real_models import REAL_MODELS
 from harness.saved_program import fresh_scope, reference_outputs, save_program
 from harness.worker import Worker
-from networks import NETWORKS, PRECISIONS, SETTINGS, Network, Timing, weight_values
+from networks import NETWORKS, PRECISIONS, SETTINGS, Network, Timing
 
 MOST_BYTES = 50_000_000
 # These are packed whole, and in each of these settings, since they reach every kind of kernel.
@@ -164,8 +164,18 @@ class Packer:
         if not self._wants(name):
             return
         program = save_network(network, scratch / name)
-        runs = [[seeded(name).standard_normal(network.checked_shape, "float32")]]
-        self.add(self._whole(name, program, "json", runs, (), network.timings), network.settings)
+        first, *others = network.checked_shape
+        runs = [
+            [seeded(name).standard_normal((batch, *others), "float32")]
+            for batch in (first, *network.checked_batches)
+        ]
+        checked = self._whole(name, program, "json", runs, (), network.timings)
+        if network.weights_only:
+            checked = replace(checked, program=scratch / f"{name}.pir")
+            tool.pirc(
+                "quantize", program, "--weights-only", network.weights_only, "-o", checked.program
+            )
+        self.add(checked, network.settings)
 
     def add_ocr_model(self, models: Path, name: str) -> None:
         if not self._wants(name):
@@ -231,7 +241,7 @@ def save_network(network: Network, prefix: Path) -> Path:
     numbers = itertools.count()
 
     def next_weight(*shape: int) -> Any:
-        return weight(*shape, values=lambda random, _: weight_values(next(numbers), shape))
+        return weight(*shape, values=lambda random, _: network.values(next(numbers), shape))
 
     program = paddle.static.Program()
     with fresh_scope(), paddle.static.program_guard(program, paddle.static.Program()):

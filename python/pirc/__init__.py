@@ -21,7 +21,14 @@ from ._interface import Constraint, TensorInfo
 from ._model import Model, load
 from ._options import Launch, RunOptions, World, launch
 from ._program import Program, assume
-from ._quantize import QuantizationReport, QuantizeOptions, quantize
+from ._quantize import (
+    QuantizationReport,
+    QuantizeOptions,
+    QuantizeWeightsOptions,
+    WeightsReport,
+    quantize,
+    quantize_weights,
+)
 from ._state import read_state, write_state
 from ._tensor import Tensor, constant, data, output
 
@@ -43,6 +50,7 @@ __all__ = [
     "Program",
     "QuantizationReport",
     "QuantizeOptions",
+    "QuantizeWeightsOptions",
     "RunError",
     "RunOptions",
     "StateLostError",
@@ -50,6 +58,7 @@ __all__ = [
     "TensorInfo",
     "TimedOutError",
     "UsageError",
+    "WeightsReport",
     "World",
     "assume",
     "compile",
@@ -64,6 +73,7 @@ __all__ = [
     "ops",
     "output",
     "quantize",
+    "quantize_weights",
     "read_state",
     "while_loop",
     "write_state",

@@ -1,4 +1,4 @@
-"""`pirc quantize`, for samples in a folder or in memory."""
+"""`pirc quantize`, for samples in a folder or in memory, or for the weights alone."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, TypedDict, Unpack
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,10 +23,9 @@ from ._program import Program, kind_of
 Samples: TypeAlias = FilePath | Iterable[Mapping[str, ArrayLike]]
 
 
-class QuantizeOptions(TypedDict, total=False):
+class QuantizeWeightsOptions(TypedDict, total=False):
     """Each is the flag of `pirc quantize` that has its name."""
 
-    max_error: float
     threads: int
     shapes: Mapping[str, Sequence[Size | None]]
     assume: str | Sequence[str]
@@ -34,6 +33,10 @@ class QuantizeOptions(TypedDict, total=False):
     params: FilePath
     op_library: FilePath | Sequence[FilePath]
     link: FilePath | Sequence[FilePath]
+
+
+class QuantizeOptions(QuantizeWeightsOptions, total=False):
+    max_error: float
 
 
 class FloatLayer(NamedTuple):
@@ -54,6 +57,24 @@ class QuantizationReport:
     float_weight_bytes: int  # before
 
 
+class QuantizedMatrix(NamedTuple):
+    layer: str
+    rows: int
+    depth: int
+    bits: int
+    error: float  # of its weights, relative
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightsReport:
+    matrices: Sequence[QuantizedMatrix]
+    trial_tokens: int
+    float_layers: Sequence[FloatLayer]
+    file_bytes: int
+    weight_bytes: int
+    float_weight_bytes: int  # before
+
+
 def quantize(
     model: Program | FilePath,
     samples: Samples,
@@ -65,28 +86,43 @@ def quantize(
     `samples` is a folder of `.npz` files, or gives a mapping from input names to arrays for each.
     """
     check_names(options, QuantizeOptions.__optional_keys__)
-    numbers = {
-        key: str(value)
-        for key, value in options.items()
-        if isinstance(value, int | float | np.number)
-    }
-    with as_file(model) as file, _as_folder(samples) as folder:
-        flags = {"samples": folder, "output": output, **options, **numbers}
-        text = run_command(
-            "quantize", file, flags, "--json", *own_flags(model), shows_progress=True
-        )
-    report = json.loads(text)
+    with _as_folder(samples) as folder:
+        report = _report_of(model, {"samples": folder, "output": output, **options})
     # JSON has no infinity, which an error can be only if there is no limit.
     errors = {
         each["tensor"]: np.inf if each["error"] is None else each["error"]
         for each in report["errors"]
     }
-    report |= {
-        "error": max(errors.values(), default=0.0),
-        "errors": errors,
-        "float_layers": tuple(FloatLayer(**each) for each in report["float_layers"]),
-    }
+    report |= {"error": max(errors.values(), default=0.0), "errors": errors}
     return QuantizationReport(**report)
+
+
+def quantize_weights(
+    model: Program | FilePath,
+    weights_only: Literal["int8", "int4"],
+    output: FilePath,
+    **options: Unpack[QuantizeWeightsOptions],
+) -> WeightsReport:
+    """Writes a `.pir` file whose matrices have 8 or 4 bits for each weight. It needs no samples."""
+    check_names(options, QuantizeWeightsOptions.__optional_keys__)
+    report = _report_of(model, {"weights_only": weights_only, "output": output, **options})
+    report["matrices"] = tuple(QuantizedMatrix(**each) for each in report["matrices"])
+    return WeightsReport(**report)
+
+
+def _report_of(model: Program | FilePath, flags: dict[str, Any]) -> dict[str, Any]:
+    numbers = {
+        key: str(value)
+        for key, value in flags.items()
+        if isinstance(value, int | float | np.number)
+    }
+    with as_file(model) as file:
+        text = run_command(
+            "quantize", file, flags | numbers, "--json", *own_flags(model), shows_progress=True
+        )
+    report: dict[str, Any] = json.loads(text)
+    report["float_layers"] = tuple(FloatLayer(**each) for each in report["float_layers"])
+    return report
 
 
 @contextmanager

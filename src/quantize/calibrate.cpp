@@ -14,8 +14,6 @@
 namespace pirc::quantizer {
 namespace {
 
-constexpr std::string_view kPrintMark = "pirc quantize: ";
-
 PatchGeometry patchGeometryOf(const Operation& contraction) {
   if (!contraction.is(prim::kConv)) return {};
   const prim::ConvGeometry conv = prim::ConvGeometry::of(contraction);
@@ -40,8 +38,7 @@ Program printingActivations(const Job& job) {
   }
   const auto print = [&](const Activation& activation, size_t number, Operation& next) {
     Builder builder(program, next);
-    builder.create("pd_op.print", {prim::moveAxis(builder(activation.value), activation.axis, -1)},
-                   {{"message", fmt::format("{}{}", kPrintMark, number)}, {"summarize", 0}});
+    probe(prim::moveAxis(builder(activation.value), activation.axis, -1), number);
   };
   forEachBlock(program, [&](Block& block) {
     const Values* defined = &block.arguments();
@@ -105,14 +102,10 @@ class Calibrator {
     }
   }
 
-  void observe(std::string_view text, const pirc_tensor& tensor) {
-    const size_t mark = text.find(kPrintMark);
+  void observe(size_t number, const pirc_tensor& tensor) {
     const std::span<const int64_t> shape(tensor.shape, tensor.rank);
     const std::span values(static_cast<const float*>(tensor.data), elementCount(shape));
-    // The model may have prints of its own.
-    if (mark == text.npos || values.empty()) return;
-    text.remove_prefix(mark + kPrintMark.size());
-    const size_t number = toNumber<size_t>(text.substr(0, text.find('\n'))).value();
+    if (values.empty()) return;
     if (number < ranges_.size()) {
       ranges_[number].add(values, sample_);
     } else {

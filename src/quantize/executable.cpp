@@ -11,16 +11,20 @@
 namespace pirc::quantizer {
 namespace {
 
-Rope sharedLibraryOf(Program program, const Machine& machine) {
+constexpr std::string_view kPrintMark = "pirc quantize: ";
+
+// The weights have a file of their own, since a library could hold only 2 GB of them.
+void compileTo(const Path& library, const Path& weights, Program program, const Machine& machine) {
   const Target& target = machine.target;
-  const std::string name = "model";
+  const std::string name = "model", hash = hashOfFiles({});
   Progress silent(false);
   runPasses(program, choosePasses(target, {}), target, std::nullopt, silent);
   const GeneratedCode code = generateCode(program, target, {.modelName = name}, silent);
-  ModelObjects model = {&target.platform, name, code.objects, code.weights, code.usesParts};
+  ModelObjects model = {&target.platform, name, code.objects, Rope(), code.usesParts};
   model.objects.push_back(
-      weightsObject(code.objects, code.weights, name, hashOfFiles({}), WeightsPlace::Embedded));
-  return linkModel(model, OutputKind::SharedLibrary, machine.linked);
+      weightsObject(code.objects, code.weights, name, hash, WeightsPlace::External));
+  replaceFiles({{library, linkModel(model, OutputKind::SharedLibrary, machine.linked)},
+                {weights, weightsFile(code.objects, code.weights, hash)}});
 }
 
 pirc_tensor viewOf(const Literal& literal) {
@@ -36,20 +40,27 @@ pirc_tensor viewOf(const Literal& literal) {
 
 }  // namespace
 
-Executable::Executable(Program program, const Machine& machine, Printer printer)
-    : printer_(std::move(printer)), context_(nullptr, pirc_context_destroy) {
+void probe(Tensor x, size_t number) {
+  x.builder().create("pd_op.print", {x},
+                     {{"message", fmt::format("{}{}", kPrintMark, number)}, {"summarize", 0}});
+}
+
+Executable::Executable(Program program, const Machine& machine, Observer observer)
+    : observer_(std::move(observer)), context_(nullptr, pirc_context_destroy) {
   const TemporaryDirectory folder;
-  const Path file = folder.path() / "model.so";
-  replaceFiles({{file, sharedLibraryOf(std::move(program), machine)}});
+  const Path file = folder.path() / "model.so", weights = folder.path() / "model.weights";
+  compileTo(file, weights, std::move(program), machine);
   library_.emplace(file);
 
   pirc_options options = PIRC_OPTIONS_INIT;
   options.threads = machine.threads;
-  if (printer_) options.printer = {print, this};
+  if (observer_) options.printer = {print, this};
   pirc_context* context = nullptr;
   const pirc_status status = pirc_context_create(library_->model(), &options, &context);
   context_.reset(context);
-  if (status != PIRC_OK) fail("cannot run the model: {}", pirc_error(context));
+  if (status != PIRC_OK || pirc_map_weights(context, weights.c_str()) != PIRC_OK) {
+    fail("cannot run the model: {}", pirc_error(context));
+  }
 }
 
 std::vector<Literal> Executable::run(const Sample& sample) {
@@ -73,8 +84,13 @@ std::vector<Literal> Executable::run(const Sample& sample) {
 
 void Executable::print(void* executable, const char* text, const pirc_tensor* value) {
   Executable& self = *static_cast<Executable*>(executable);
+  std::string_view rest = text;
+  const size_t mark = rest.find(kPrintMark);
+  // The model may have prints of its own.
+  if (mark == rest.npos || self.failure_) return;
+  rest.remove_prefix(mark + kPrintMark.size());
   try {
-    if (!self.failure_) self.printer_(text, *value);
+    self.observer_(toNumber<size_t>(rest.substr(0, rest.find('\n'))).value(), *value);
   } catch (...) {
     self.failure_ = std::current_exception();
   }

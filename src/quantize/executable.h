@@ -9,6 +9,7 @@
 
 #include "ir/program.h"
 #include "loader/library.h"
+#include "ops/builder.h"
 #include "quantize/samples/samples.h"
 #include "target/target.h"
 
@@ -22,12 +23,15 @@ struct Machine {
   std::vector<Path> linked;
 };
 
+// Builds an op that hands the tensor to the observer of an `Executable`.
+void probe(Tensor x, size_t number);
+
 class Executable {
  public:
-  // Receives what a `print` op says, and its operand.
-  using Printer = std::function<void(std::string_view text, const pirc_tensor& value)>;
+  // Receives each tensor that was given to `probe`, as the run computes it.
+  using Observer = std::function<void(size_t number, const pirc_tensor& value)>;
 
-  Executable(Program program, const Machine& machine, Printer printer = {});
+  Executable(Program program, const Machine& machine, Observer observer = {});
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
 
@@ -37,8 +41,8 @@ class Executable {
  private:
   static void print(void* executable, const char* text, const pirc_tensor* value);
 
-  Printer printer_;
-  // What the printer has thrown, which cannot pass through compiled code.
+  Observer observer_;
+  // What the observer has thrown, which cannot pass through compiled code.
   std::exception_ptr failure_;
   std::optional<ModelLibrary> library_;
   std::unique_ptr<pirc_context, void (*)(pirc_context*)> context_;

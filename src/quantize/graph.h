@@ -45,6 +45,8 @@ struct Layer {
 struct FloatLayer {
   Location location;
   std::string reason;
+
+  bool operator==(const FloatLayer&) const = default;
 };
 
 struct Graph {

@@ -33,4 +33,30 @@ struct QuantizationReport {
   std::string json() const;
 };
 
+// Of `--weights-only`.
+struct WeightsReport {
+  struct Matrix {
+    // Of its first reader.
+    Location location;
+    int64_t rows, depth;
+    int bits;
+    // `norm(quantised - float) / norm(float)`
+    double error;
+  };
+
+  Path output;
+  uint64_t fileBytes = 0;
+  // Of all constants, after and before.
+  uint64_t weightBytes = 0, floatWeightBytes = 0;
+  std::vector<Matrix> matrices;
+  std::vector<quantizer::FloatLayer> floatLayers;
+  // As in a `Trial`.
+  int64_t trialTokens = 0;
+  std::string trialFailure;
+
+  std::vector<std::string> warnings() const;
+  std::string text() const;
+  std::string json() const;
+};
+
 }  // namespace pirc

@@ -12,7 +12,7 @@ namespace {
 class Search {
  public:
   Search(const Job& job, const Calibration& calibration, std::span<const Measure> measures,
-         Executable& reference)
+         Reference& reference)
       : job_(job), calibration_(calibration), measures_(measures), reference_(reference) {
     for (size_t i = 0; i < calibration.layers.size(); ++i) {
       if (!calibration.layers[i].obstacle.empty()) continue;
@@ -153,7 +153,7 @@ class Search {
   const Job& job_;
   const Calibration& calibration_;
   std::span<const Measure> measures_;
-  Executable& reference_;
+  Reference& reference_;
   // The layers that can be in int8. Once they are ranked, the first are the first to stay in float.
   std::vector<size_t> order_;
   double cost_ = 0;
@@ -169,7 +169,7 @@ class Search {
 }  // namespace
 
 SearchResult chooseLayers(const Job& job, const Calibration& calibration,
-                          std::span<const Measure> measures, Executable& reference,
+                          std::span<const Measure> measures, Reference& reference,
                           double maxError) {
   return Search(job, calibration, measures, reference).run(maxError);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "quantize/measures.h"
+#include "quantize/reference.h"
 #include "quantize/rewrite.h"
 
 namespace pirc::quantizer {
@@ -19,7 +20,6 @@ struct SearchResult {
 // `reference` is the job's program. The result's error is within `maxError` both on the samples set
 // aside and on all of them.
 SearchResult chooseLayers(const Job& job, const Calibration& calibration,
-                          std::span<const Measure> measures, Executable& reference,
-                          double maxError);
+                          std::span<const Measure> measures, Reference& reference, double maxError);
 
 }  // namespace pirc::quantizer

@@ -71,9 +71,8 @@ def stating_size(size):
 
 
 def test_the_manuals_commands_run_as_written(tmp_path, monkeypatch, digits_answers):
-    blocks = dict(
-        re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/quantizing.md").read_text(), re.DOTALL)
-    )
+    with_samples, _ = (ROOT / "docs/quantizing.md").read_text().split("## Weights only")
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", with_samples, re.DOTALL))
     (tmp_path / "samples").symlink_to(ROOT / "samples")
     monkeypatch.chdir(tmp_path)
     exec(blocks["python"], {})

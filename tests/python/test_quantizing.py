@@ -24,7 +24,7 @@ def test_a_built_program_is_quantised_from_samples_in_memory(program, tmp_path):
     samples = ({"file": normal(30 * (1 + seed % 4), 32, seed=seed)} for seed in range(8))
     report = pirc.quantize(program, samples, tmp_path / "q.pir", max_error=0.03, threads=1)
     assert (report.int8_layers, report.float_layers, report.samples_set_aside) == (1, (), 2)
-    assert report.errors == {'"y0"': report.error} and 0 < report.error < 0.03
+    assert report.errors == {"y0": report.error} and 0 < report.error < 0.03
     assert report.weight_bytes < report.float_weight_bytes / 2
     x = normal(50, 32, seed=9)
     assert 0 < relative_error(pirc.compile(tmp_path / "q.pir")(x), x @ WEIGHTS) < 0.03
@@ -61,3 +61,16 @@ def test_progress_reaches_a_terminal_and_messages_do_not(monkeypatch, capfd):
     result = run_captured([sys.executable, "-c", script], shows_progress=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, b"7\n", b"pirc: error: x\n")
     assert capfd.readouterr().err == "\r[1 s] "
+
+
+def test_the_weights_alone_need_no_samples(program, tmp_path):
+    report = pirc.quantize_weights(program, "int4", tmp_path / "q.pir", threads=1)
+    (matrix,) = report.matrices
+    assert (matrix.rows, matrix.depth, matrix.bits, report.float_layers) == (24, 32, 4, ())
+    x = normal(50, 32, seed=9)
+    error = relative_error(pirc.compile(tmp_path / "q.pir")(x), x @ WEIGHTS)
+    assert error == pytest.approx(matrix.error, rel=0.2) and error < 0.1
+    with pytest.raises(pirc.UsageError, match="int3"):
+        pirc.quantize_weights(program, "int3", tmp_path / "q.pir")
+    with pytest.raises(TypeError, match="max_error"):
+        pirc.quantize_weights(program, "int8", tmp_path / "q.pir", max_error=0.1)
