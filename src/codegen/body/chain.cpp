@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "ops/builtin.h"
+#include "ops/contractions.h"
 #include "ops/prim.h"
 #include "support/text.h"
 
@@ -29,7 +30,8 @@ Chain::Chain(const Operation& chain, std::span<const View> views) {
     if (!places.contains(op.result())) {
       const int64_t pixel = chainedPixelStride(type);
       const auto buffer = static_cast<int>(views.size() + pixelBytes.size());
-      places[op.result()] = {buffer, type.dtype, 0, {0, 1, width * pixel, pixel}, type.axisOrder()};
+      places[op.result()] = {
+          buffer, type.dtype, 0, {0, 1, type.shape[3] * pixel, pixel}, type.axisOrder()};
       pixelBytes.push_back(pixel * static_cast<int64_t>(sizeOf(type.dtype)));
     }
     if (!op.is(prim::kConcat)) continue;
@@ -45,6 +47,29 @@ Chain::Chain(const Operation& chain, std::span<const View> views) {
         {&op, mapTo(op.operands(), [&](const Value* value) { return places.at(value); })});
     stages.back().views.push_back(places.at(op.result()));
   }
+  findRing();
+}
+
+void Chain::findRing() {
+  for (size_t i = 0; i < stages.size(); ++i) {
+    const Operation& kernel = *stages[i].kernel;
+    for (const Operation& op : kernelBody(kernel)) {
+      if (!op.is(prim::kDepthwiseConv)) continue;
+      const int operand = operandPosition(kernel, op.operand(0)).value();
+      if (kernel.operand(operand)->definingOp() == nullptr) continue;
+      ring = {&op, i, operand};
+      markFeeders(kernel.operand(operand));
+      const Dims& shape = op.result()->type.shape;
+      std::tie(height, width) = std::tie(shape[2], shape[3]);
+    }
+  }
+}
+
+void Chain::markFeeders(const Value* value) {
+  const Operation* op = value->definingOp();
+  if (op == nullptr) return;
+  if (op->is(kKernelOp)) std::ranges::find(stages, op, &Member::kernel)->feedsRing = true;
+  for (const Value* operand : op->operands()) markFeeders(operand);
 }
 
 }  // namespace pirc

@@ -13,7 +13,12 @@ struct WindowAxis {
   int64_t taps, step, dilation;
   DimExpr pad, inputSize, outputSize;
   DimExpr inputStride, weightStride;
+  // If the input is a ring buffer, its places. The window of the first output starts at the first.
+  std::optional<int64_t> ringSize;
 
+  DimExpr offsetOf(DimExpr position) const {
+    return (ringSize ? mod(position + pad, *ringSize) : position) * inputStride;
+  }
   DimExpr start(DimExpr output) const { return output * step - pad; }
   // From the first tap to the last.
   int64_t reach() const { return (taps - 1) * dilation; }

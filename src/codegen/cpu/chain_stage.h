@@ -12,6 +12,8 @@ struct Band {
   DimExpr image, width, begin, end;
   // Of the pixel at `end`.
   DimExpr nextRow, nextColumn;
+  // Set if the band is known to lie within `nextRow`. `nextColumn` may then be the width.
+  std::optional<DimExpr> firstColumn;
 
   void forRows(loop::Builder& builder,
                const std::function<void(DimExpr row, DimExpr begin, DimExpr end)>& body) const;

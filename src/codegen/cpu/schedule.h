@@ -29,6 +29,8 @@ struct Scheduling {
   ScalarBody body;
   loop::Builder& builder;
   Caches caches;
+  // If the contraction reads a ring buffer, the rows that it holds; see analysis/row_ring.h.
+  std::optional<int64_t> ringRows;
 
   int resultBuffer() const { return static_cast<int>(views.size()) - 1; }
 };

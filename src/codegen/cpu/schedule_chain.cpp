@@ -1,12 +1,18 @@
 // The stages of a chain run one after another on a band of pixels, and pass their results on in
 // scratch memory. The stage with the most arithmetic also prefetches the next band for all.
+//
+// A chain with a ring of rows goes down strips of the image. For each row of a strip, the stages
+// before the ring add the rows that it lacks, and the others then compute the row from it.
 #include <list>
 
+#include "analysis/row_ring.h"
 #include "codegen/body/chain.h"
 #include "codegen/body/index_symbols.h"
 #include "codegen/cpu/body_emitter.h"
 #include "codegen/cpu/chain_stage.h"
+#include "codegen/cpu/contraction/blocking.h"
 #include "codegen/cpu/map_lanes.h"
+#include "codegen/cpu/task_parts.h"
 #include "ops/builtin.h"
 #include "ops/prim.h"
 #include "support/text.h"
@@ -71,19 +77,59 @@ class ChainSchedule {
         builder_(builder),
         result_(views.back()),
         endsInConcat_(definedBy(kernelBody(kernel).back().operand(0), prim::kConcat) != nullptr),
-        outerBuffers_(static_cast<int>(views.size())),
-        bandLength_(chooseBandLength(core.caches)) {
-    for (const int64_t bytes : chain_.pixelBytes) builder_.addScratch(bandLength_ * bytes);
+        outerBuffers_(static_cast<int>(views.size())) {
+    planScratch(core.caches);
     for (const Chain::Member& stage : chain_.stages) {
       Scheduling& added = schedulings_.emplace_back(
           Scheduling{*stage.kernel, stage.views, core.unit,
                      scalarBodyOf(*stage.kernel, stage.views), builder_, core.caches});
+      if (ring_ && stages_.size() == chain_.ring->reader) {
+        added.ringRows = ring_->rows;
+        windows_ = Contraction(added.kernel, added.body, added.views).windows;
+        windows_[0].ringSize = ring_->rows;
+      }
       stages_.push_back(added.body.contraction != nullptr ? contractionStage(added)
                                                           : std::make_unique<MapStage>(added));
     }
   }
 
-  DimExpr build() {
+  DimExpr build() { return ring_ ? buildStrips() : buildBands(); }
+
+ private:
+  void planScratch(const Caches& caches) {
+    Ints bytes = chain_.pixelBytes;
+    if (chain_.ring) {
+      ring_.emplace(*chain_.ring->depthwise);
+      ringBuffer_ = chain_.stages[chain_.ring->reader].views[chain_.ring->operand].buffer;
+      bytes[ringBuffer_ - outerBuffers_] = 0;
+    }
+    // A short band stays in the first-level cache, but cuts more rows in two. Four times as many
+    // bytes make the detectors 1% slower.
+    const int64_t pixelBytes = std::accumulate(bytes.begin(), bytes.end(), int64_t{0});
+    const int64_t grains = caches.firstLevel / std::max<int64_t>(pixelBytes * kBandGrain, 1);
+    bandLength_ = std::clamp<int64_t>(grains * kBandGrain, kShortestBand, 8 * kBandGrain);
+    for (int64_t& size : bytes) size *= bandLength_;
+    if (ring_) bytes[ringBuffer_ - outerBuffers_] = planRing(pixelBytes, caches);
+    for (const int64_t size : bytes) builder_.addScratch(size);
+  }
+
+  // Gives the stages their views of the ring, and returns its bytes.
+  int64_t planRing(int64_t otherPixelBytes, const Caches& caches) {
+    widestStrip_ = ring_->widestStrip(otherPixelBytes, caches);
+    const int64_t columns = ring_->columnsFor(std::min(widestStrip_, chain_.width.range().max));
+    const Type& image = chain_.ring->depthwise->operand(0)->type;
+    ringPixel_ = ring_->pixelBytes / static_cast<int64_t>(sizeOf(image.dtype));
+    for (Chain::Member& stage : chain_.stages) {
+      for (View& view : stage.views) {
+        if (view.buffer != ringBuffer_) continue;
+        view.strides = {0, 1, (stage.feedsRing ? image.shape[3] : columns) * ringPixel_,
+                        ringPixel_};
+      }
+    }
+    return ring_->rows * columns * ring_->pixelBytes;
+  }
+
+  DimExpr buildBands() {
     const DimExpr pixels = chain_.height * chain_.width;
     return builder_.forTaskRuns(
         {chain_.images, ceilDiv(pixels, kBandGrain)}, [&](const Dims& task, DimExpr endTask) {
@@ -91,31 +137,84 @@ class ChainSchedule {
           builder_.loop(task[1] * kBandGrain, last, bandLength_, [&](DimExpr begin) {
             const DimExpr end = builder_.name(min(begin + bandLength_, last));
             const DimExpr row = builder_.name(floorDiv(end, max(chain_.width, 1)));
-            cover({task[0], chain_.width, begin, end, row,
-                   builder_.name(builder_.index(end - row * chain_.width))});
+            const Band band = {task[0], chain_.width,
+                               begin,   end,
+                               row,     builder_.name(builder_.index(end - row * chain_.width))};
+            cover(band, band, /*feedsRing=*/false, 0);
           });
         });
   }
 
- private:
-  // A short band stays in the first-level cache, but cuts more rows in two. Four times as many
-  // bytes make the detectors 1% slower.
-  int64_t chooseBandLength(const Caches& caches) const {
-    const int64_t pixelBytes =
-        std::accumulate(chain_.pixelBytes.begin(), chain_.pixelBytes.end(), int64_t{0});
-    return std::clamp<int64_t>(caches.firstLevel / std::max<int64_t>(pixelBytes * kBandGrain, 1), 2,
-                               8) *
-           kBandGrain;
+  // A task is one row of a strip. A call fills the whole ring for its first row.
+  DimExpr buildStrips() {
+    constexpr int64_t kGrain = RowRing::kStripGrain;
+    const WindowAxis &down = windows_[0], &across = windows_[1];
+    const EvenPieces strips(ceilDiv(chain_.width, kGrain), widestStrip_ / kGrain);
+    builder_.setGrain(chain_.height);
+    return builder_.forTaskRuns(
+        {chain_.images, strips.count, chain_.height}, [&](const Dims& task, DimExpr endRow) {
+          const DimExpr left = builder_.name(task[1] * strips.size * kGrain);
+          const IndexRange outputs = {
+              left, builder_.name(min(left + strips.size * kGrain, chain_.width))};
+          const IndexRange inputs = {
+              builder_.name(max(across.start(left), 0)),
+              builder_.name(min(across.start(outputs.end - 1) + ring_->columns, across.inputSize))};
+          const DimExpr firstRow = builder_.name(task[2]);
+          builder_.loop(firstRow, endRow, 1, [&](DimExpr row) {
+            const DimExpr kept =
+                min(row - firstRow, 1) * std::max<int64_t>(ring_->rows - ring_->rowStep, 0);
+            const DimExpr top = down.start(row);
+            builder_.loop(builder_.name(max(top + kept, 0)),
+                          builder_.name(min(top + ring_->rows, down.inputSize)), 1, [&](DimExpr y) {
+                            const DimExpr before = y * across.inputSize + inputs.begin;
+                            coverRow({task[0], across.inputSize, y, inputs}, /*feedsRing=*/true,
+                                     down.offsetOf(y) - before * ringPixel_);
+                          });
+            coverRow({task[0], chain_.width, row, outputs}, /*feedsRing=*/false,
+                     -inputs.begin * ringPixel_);
+          });
+        });
   }
 
-  // An intermediate's pointer is to where its image would start.
-  void asStage(size_t stage, const Band& band, const loop::Builder::Body& body) {
+  struct RowOfStrip {
+    DimExpr image, width, row;
+    IndexRange columns;
+  };
+
+  // In bands of even length, so that none is shorter than a tile.
+  void coverRow(const RowOfStrip& strip, bool feedsRing, DimExpr ringOffset) {
+    constexpr int64_t kGrain = RowRing::kStripGrain;
+    const IndexRange columns = strip.columns;
+    const DimExpr grains = builder_.name(ceilDiv(max(columns.end - columns.begin, 0), kGrain));
+    const DimExpr bands = builder_.name(ceilDiv(grains, bandLength_ / kGrain));
+    const DimExpr length = builder_.name(ceilDiv(grains, max(bands, 1))) * kGrain;
+    const auto bandOf = [&](DimExpr row, DimExpr begin, DimExpr end) -> Band {
+      const DimExpr first = builder_.name(row * strip.width);
+      return {strip.image, strip.width, first + begin, first + end, row, end, begin};
+    };
+    ringOffset = builder_.name(ringOffset);
+    builder_.loop(0, bands, 1, [&](DimExpr number) {
+      const DimExpr begin = builder_.name(columns.begin + number * length);
+      const DimExpr end = builder_.name(builder_.index(min(begin + length, columns.end)),
+                                        rangeBetween(0, strip.width + 1));
+      const DimExpr wraps = builder_.name(builder_.index(max(number + 2 - bands, 0)), {0, 1});
+      const DimExpr next = builder_.name(builder_.index(end - wraps * (end - columns.begin)));
+      cover(bandOf(strip.row, begin, end), bandOf(strip.row + wraps, next, next), feedsRing,
+            ringOffset);
+    });
+  }
+
+  // An intermediate's pointer is to where its image would start. For the ring, that is
+  // `ringOffset`.
+  void asStage(size_t stage, const Band& band, DimExpr ringOffset,
+               const loop::Builder::Body& body) {
     const loop::Refs buffers = mapTo(chain_.stages[stage].views, [&](const View& view) {
       const int64_t pixelBytes =
           view.buffer < outerBuffers_ ? 0 : chain_.pixelBytes[view.buffer - outerBuffers_];
       const DimExpr missing = band.begin * (pixelBytes / static_cast<int64_t>(sizeOf(view.dtype)));
+      const DimExpr start = view.buffer == ringBuffer_ ? ringOffset : -missing;
       return builder_.pointer(
-          builder_.address(builder_.buffer(view.buffer), view.dtype, view.offset - missing));
+          builder_.address(builder_.buffer(view.buffer), view.dtype, view.offset + start));
     });
     builder_.withBuffers(buffers, body);
   }
@@ -132,21 +231,29 @@ class ChainSchedule {
         *channels};
   }
 
-  void cover(const Band& band) {
-    const auto busiest = std::ranges::max_element(stages_, {}, &ChainStage::prefetchTime);
-    PrefetchRanges ranges;
+  // Runs the stages on one side of the ring. They prefetch what follows the band `beforeNext`.
+  void cover(const Band& band, const Band& beforeNext, bool feedsRing, DimExpr ringOffset) {
+    std::vector<size_t> stages;
     for (size_t i = 0; i < stages_.size(); ++i) {
-      asStage(i, band, [&] {
-        std::ranges::copy(stages_[i]->rangesAfter(band), std::back_inserter(ranges));
+      if (chain_.stages[i].feedsRing == feedsRing) stages.push_back(i);
+    }
+    const size_t busiest =
+        std::ranges::max(stages, {}, [&](size_t i) { return stages_[i]->prefetchTime(); });
+    PrefetchRanges ranges;
+    for (const size_t i : stages) {
+      asStage(i, band, ringOffset, [&] {
+        std::ranges::copy(stages_[i]->rangesAfter(beforeNext), std::back_inserter(ranges));
       });
     }
-    if (const std::optional<PrefetchRange> whole = rangeOfConcat(band)) ranges.push_back(*whole);
+    if (const auto whole = feedsRing ? std::nullopt : rangeOfConcat(beforeNext)) {
+      ranges.push_back(*whole);
+    }
     std::erase_if(ranges, [&](const PrefetchRange& range) {
       return builder_.isInScratch(range.start.pointer);
     });
-    for (size_t i = 0; i < stages_.size(); ++i) {
-      asStage(i, band,
-              [&] { stages_[i]->cover(band, stages_[i] == *busiest ? ranges : PrefetchRanges()); });
+    for (const size_t i : stages) {
+      asStage(i, band, ringOffset,
+              [&] { stages_[i]->cover(band, i == busiest ? ranges : PrefetchRanges()); });
     }
   }
 
@@ -155,7 +262,12 @@ class ChainSchedule {
   const View& result_;
   bool endsInConcat_;
   int outerBuffers_;
-  int64_t bandLength_;
+  int64_t bandLength_ = 0;
+  std::optional<RowRing> ring_;
+  int ringBuffer_ = -1;
+  int64_t ringPixel_ = 0;            // in elements
+  int64_t widestStrip_ = 0;          // in outputs
+  std::vector<WindowAxis> windows_;  // of the stage that reads the ring
   std::list<Scheduling> schedulings_;
   std::vector<std::unique_ptr<ChainStage>> stages_;
 };
@@ -164,6 +276,7 @@ class ChainSchedule {
 
 void Band::forRows(loop::Builder& builder,
                    const std::function<void(DimExpr row, DimExpr begin, DimExpr end)>& body) const {
+  if (firstColumn) return body(nextRow, *firstColumn, nextColumn);
   const DimExpr firstRow = builder.name(floorDiv(begin, max(width, 1)));
   builder.loop(firstRow, nextRow + min(nextColumn, 1), 1, [&](DimExpr row) {
     body(row, builder.name(max(begin - row * width, 0)),

@@ -32,7 +32,8 @@ void useWinograd(Program& program, const Target& target);
 void markSmallPairs(Program& program);
 
 // Joins kernels where one reads another's result only at its own pixel, so that the result can stay
-// in cache: a pointwise convolution or a concat of channels, and what leads up to it.
+// in cache: a pointwise convolution or a concat of channels, and what leads up to it. Where that
+// pays, a depthwise convolution also joins the pointwise one whose rows it reads.
 //   kernel(depthwise), kernel(pointwise)  ->  kernel(kernel(depthwise), kernel(pointwise))
 void chainKernels(Program& program, const Target& target);
 

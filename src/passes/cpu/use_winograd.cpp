@@ -108,6 +108,8 @@ std::optional<Choice> choosePatch(const Operation& conv, const SymbolValues& siz
 bool suitsWinograd(const Operation& op) {
   // With fewer, most lanes of the input's transform would be idle.
   constexpr int64_t kFewestInputs = 16;
+  // With fewer, tiles that have the depth across their lanes are faster.
+  constexpr int64_t kFewestOutputs = 4;
   if (!op.is(kPackedConv) || typesOf(op).left != DType::Float32 ||
       typesOf(op).accumulator != DType::Float32 || Packing::of(op).layout.interleave != 1 ||
       definedBy(op.operand(1), kConstant) == nullptr) {
@@ -118,12 +120,13 @@ bool suitsWinograd(const Operation& op) {
   const Ints ones = {1, 1};
   return geometry.strides == ones && geometry.dilations == ones && geometry.groups == 1 &&
          filter[2] == kWinogradTaps && filter[3] == kWinogradTaps &&
-         filter[4].constant() >= kFewestInputs;
+         filter[4].constant() >= kFewestInputs &&
+         Packing::of(op).channels.constant() >= kFewestOutputs;
 }
 
 // Those that gain the most for each byte come first, until the weights have grown enough.
 std::vector<Choice> chooseConvolutions(const Program& program, const Target& target) {
-  constexpr int64_t kMostAddedBytes = int64_t{128} << 20;
+  constexpr int64_t kMostAddedBytes = int64_t{256} << 20;
   const SymbolValues sizes = typicalSizes(program);
   const ExactValues exact = valuesNeededExactly(program.body(), jumpsUnlessQuantizing);
   std::vector<Choice> candidates;

@@ -37,7 +37,8 @@ UNPADDED = {"H": (13, 3, 6, 35), "W": (19, 3, 37, 50)}
 
 cases.add("winograd", lambda x: conv(x, 32), "N,32,H,W")
 cases.add("winograd_ragged_channels", lambda x: conv(x, 22), "N,43,H,W")
-cases.add("winograd_few_filters", lambda x: conv(x, 3), "N,48,H,W")
+cases.add("winograd_few_filters", lambda x: conv(x, 5), "N,48,H,W")
+cases.add("winograd_then_swish", lambda x: F.silu(conv(x, 22)) + x[:, :22], "N,32,H,W")
 cases.add("winograd_groups_overlap", lambda x: conv(x, 75), "N,24,H,W")
 cases.add("winograd_slices", lambda x: conv(x, 80), "N,150,H,W")
 cases.add("winograd_small_patches", lambda x: conv(x, 128), "1,128,9,10")
@@ -81,6 +82,21 @@ cases.add("run_across_transposed_rows", time_major, "N,M,40", sizes=ROWS)
 cases.add("run_across_fixed_rows", time_major, "3,11,64")
 cases.add("run_across_cropped_rows", lambda x: pointwise(x[:, :, :, :3], 20), "N,48,H,5")
 
+# ---- Blocks inside tiles, which share what the epilogue works out for a pixel
+
+
+def plus_resized(x, coarse):
+    return pointwise(x, 70) + F.interpolate(coarse, size=paddle.shape(x)[2:], mode="bilinear")
+
+
+def out_of_windows(x):
+    y = linear(x, 70).reshape([-1, 2, 3, 7, 7, 70]).transpose([0, 1, 3, 2, 4, 5])
+    return y.reshape([-1, 14 * 21, 70]) * 2
+
+
+cases.add("blocks_share_a_resize", plus_resized, "N,12,H,W", "N,70,5,6")
+cases.add("blocks_share_divisions", out_of_windows, "12,49,24")
+
 # ---- Chains
 
 IMAGE = "N,22,H,W"
@@ -88,6 +104,8 @@ IMAGE = "N,22,H,W"
 cases.add("separable", lambda x: pointwise(depthwise(x), 40), IMAGE)
 cases.add("separable_strided", lambda x: pointwise(depthwise(x, 5, stride=2), 9), IMAGE)
 cases.add("separable_residual", lambda x: pointwise(depthwise(pointwise(x, 70)), 22) + x, IMAGE)
+cases.add("expanded", lambda x: depthwise(F.gelu(pointwise(x, 48)), stride=2), "N,8,H,W")
+cases.add("expanded_padding", lambda x: depthwise(pointwise(x, 48), padding=[4, 0, 1, 5]), IMAGE)
 cases.add("separable_wide", lambda x: pointwise(depthwise(x, 5), 9), "N,128,H,W")
 cases.add("separable_fixed_sizes", lambda x: pointwise(depthwise(x), 8), "2,8,37,29")
 cases.add("separable_one_column", lambda x: pointwise(depthwise(x), 8), "N,8,H,1")

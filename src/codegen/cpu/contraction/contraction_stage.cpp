@@ -23,7 +23,8 @@ class ContractionStage : public ChainStage {
 
   PrefetchRanges rangesAfter(const Band& band) override {
     if (tiling_.contraction.isDepthwise) {
-      return {depthwiseInputAfter(builder_, tiling_.contraction, band)};
+      return depthwiseRangesFrom(scheduling_, tiling_.contraction, band.image, band.nextRow,
+                                 band.nextColumn);
     }
     const PixelRun& run = tiling_.run;
     return rangesFrom(scheduling_, tiling_.contraction, run, run, run.pixelAfter(band));

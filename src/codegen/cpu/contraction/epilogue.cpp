@@ -16,6 +16,7 @@ int64_t joinable(int64_t fitting, int64_t left) {
 Epilogue::Epilogue(Scheduling& scheduling, const Contraction& contraction)
     : builder_(scheduling.builder),
       contraction_(contraction),
+      body_(scheduling.body),
       emitter_(builder_, scheduling.body, scheduling.unit, scheduling.resultBuffer()) {
   const auto bytes = static_cast<int>(sizeOf(scheduling.views.back().dtype));
   if (bytes <= 2) joinedLanes_ = scheduling.unit.bytes / bytes;
@@ -27,6 +28,17 @@ loop::Refs Epilogue::startingSums(const Tile& tile, std::optional<int> bias) {
         bias ? emitter_.evaluate(*bias, point) : builder_.zero({contraction_.types.accumulator});
     return builder_.splat(sum, point.lanes);
   });
+}
+
+void Epilogue::hoist(const Points& pixels) {
+  for (int id = 0; id < std::ssize(body_.nodes); ++id) {
+    const ScalarNode& node = body_.nodes[id];
+    if (node.kind != ScalarNode::Kind::Load ||
+        contains(node.indices, contraction_.channelAxis.index)) {
+      continue;
+    }
+    for (const Point& pixel : pixels) emitter_.evaluate(id, pixel);
+  }
 }
 
 void Epilogue::store(const Tile& tile, const loop::Refs& sums) {

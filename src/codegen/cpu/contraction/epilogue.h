@@ -13,6 +13,8 @@ class Epilogue {
 
   // For each result, the value of the node `bias`, or 0.
   loop::Refs startingSums(const Tile& tile, std::optional<int> bias);
+  // Computes what needs no channel, so that loops within this one find it done.
+  void hoist(const Points& pixels);
   // The sums go by pixel, and then by vector.
   void store(const Tile& tile, const loop::Refs& sums);
 
@@ -21,6 +23,7 @@ class Epilogue {
 
   loop::Builder& builder_;
   const Contraction& contraction_;
+  const ScalarBody& body_;
   BodyEmitter emitter_;
   // Narrow results are packed and stored more cheaply if the lanes of several vectors go together.
   int joinedLanes_ = 1;

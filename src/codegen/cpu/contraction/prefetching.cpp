@@ -26,18 +26,39 @@ PrefetchRanges rangesFrom(Scheduling& scheduling, const Contraction& contraction
 
 // Each row is the first to read some rows of the input. If those are several, their prefetch must
 // be a whole row ahead.
-PrefetchRange depthwiseInputAfter(loop::Builder& builder, const Contraction& contraction,
-                                  const Band& band) {
+PrefetchRange depthwiseInputFrom(loop::Builder& builder, const Contraction& contraction,
+                                 DimExpr image, DimExpr row, DimExpr column) {
   const WindowAxis& down = contraction.windows[0];
   const WindowAxis& across = contraction.windows[1];
   const int64_t perPixel = down.step * across.step * *contraction.channels.constant();
-  const DimExpr row = down.start(band.nextRow) + down.reach() + (down.step > 1 ? 1 : 0);
-  const DimExpr image = substitute(contraction.inputOffset,
-                                   Point().at(contraction.pixelAxes[0].index, band.image).indices);
+  const DimExpr inputRow = down.start(row) + down.reach() + (down.step > 1 ? 1 : 0);
+  const DimExpr start = substitute(contraction.inputOffset,
+                                   Point().at(contraction.pixelAxes[0].index, image).indices);
   const DType dtype = contraction.types.left;
   return {builder.address(builder.buffer(contraction.inputBuffer), dtype,
-                          image + row * down.inputStride + band.nextColumn * perPixel),
+                          start + inputRow * down.inputStride + column * perPixel),
           dtype, perPixel};
+}
+
+PrefetchRanges depthwiseRangesFrom(Scheduling& scheduling, const Contraction& contraction,
+                                   DimExpr image, DimExpr row, DimExpr column) {
+  const std::vector<Axis>& axes = contraction.pixelAxes;
+  const Point from = Point().at(axes, {image, row, column}).at(contraction.channelAxis.index, 0);
+  PrefetchRanges ranges = rangesOfBody(scheduling, axes[2], *contraction.channels.constant(), from);
+  ranges.push_back(depthwiseInputFrom(scheduling.builder, contraction, image, row, column));
+  return ranges;
+}
+
+void prefetchShare(loop::Builder& builder, const PrefetchRanges& ranges, int64_t pixels,
+                   int64_t blocks, DimExpr number) {
+  // More prefetches at once would only wait for one another.
+  constexpr int64_t kMostBytes = 12 * kCacheLineBytes;
+  for (const PrefetchRange& range : ranges) {
+    const int64_t share = piecesOf(range.perPixel * pixels, blocks);
+    const int64_t bytes = share * static_cast<int64_t>(sizeOf(range.dtype));
+    builder.prefetch(builder.advance(range.start, range.dtype, number * share), loop::Cache::Second,
+                     std::min(bytes, kMostBytes));
+  }
 }
 
 std::vector<PrefetchStream> shareOfPixels(loop::Builder& builder, const Tiling& tiling,

@@ -14,9 +14,17 @@ namespace pirc::cpu {
 PrefetchRanges rangesFrom(Scheduling& scheduling, const Contraction& contraction,
                           const PixelRun& inputs, const PixelRun& results, const Point& pixel);
 
-// What a depthwise convolution first reads in the band after this one.
-PrefetchRange depthwiseInputAfter(loop::Builder& builder, const Contraction& contraction,
-                                  const Band& band);
+// What a depthwise convolution of images first reads, from this pixel on.
+PrefetchRange depthwiseInputFrom(loop::Builder& builder, const Contraction& contraction,
+                                 DimExpr image, DimExpr row, DimExpr column);
+// That, and what it reads and writes in its epilogue.
+PrefetchRanges depthwiseRangesFrom(Scheduling& scheduling, const Contraction& contraction,
+                                   DimExpr image, DimExpr row, DimExpr column);
+
+// For a tile whose loops are too short to spread it over, prefetches its share of `ranges` at once.
+// The tile has so many `pixels`, and is the one of this `number` among those of all `blocks`.
+void prefetchShare(loop::Builder& builder, const PrefetchRanges& ranges, int64_t pixels,
+                   int64_t blocks, DimExpr number);
 
 // The share of `ranges` that falls to the tile of this `number` within `tiles`. The tiles of all
 // blocks together prefetch as many pixels as they compute.

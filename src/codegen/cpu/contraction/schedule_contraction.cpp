@@ -23,6 +23,14 @@ struct TaskPosition {
   }
 };
 
+// A block of a depthwise convolution takes a line or two of each pixel, which the hardware does not
+// see coming.
+bool prefetchesRows(const Contraction& contraction) {
+  return contraction.isDepthwise && contraction.windows.size() == 2 &&
+         contraction.channels.constant() &&
+         contraction.windows[1].inputStride == contraction.channels;
+}
+
 }  // namespace
 
 DimExpr scheduleContraction(Scheduling& scheduling) {
@@ -36,8 +44,13 @@ DimExpr scheduleContraction(Scheduling& scheduling) {
                                 tiling.contraction.groups, chunks.count, tiling.blocks(),
                                 chunks.size};
 
-  // A thread's neighbouring tasks within a chunk come together, up to `endTask`.
-  return builder.forTaskRuns(extents.flattened(), [&](const Dims& indices, DimExpr endTask) {
+  // A thread's neighbouring tasks come together, up to `end`. They lie within a chunk, or else they
+  // are the blocks of a chunk that is one task long.
+  Dims box = extents.flattened();
+  if (tiling.hasBlocksInside) box.pop_back();
+  return builder.forTaskRuns(box, [&](Dims indices, DimExpr end) {
+    if (tiling.hasBlocksInside) indices.emplace_back(0);
+    const DimExpr endTask = tiling.hasBlocksInside ? 1 : end;
     const TaskPosition task = TaskPosition::from(indices, run.outerAxes.size());
     const DimExpr tasksBefore = task.chunk * chunks.size;
     const TileRange tiles = {
@@ -49,10 +62,14 @@ DimExpr scheduleContraction(Scheduling& scheduling) {
         .endTile = builder.name(min((tasksBefore + endTask) * tiling.tilesInTask(),
                                     ceilDiv(run.length, tiling.tile.pixels)))};
     PrefetchRanges nextChunk;
-    if (!tiling.weightsExceedCache && run.length.range().max > pixelsInTask) {
+    if (prefetchesRows(tiling.contraction)) {
+      nextChunk = depthwiseRangesFrom(scheduling, tiling.contraction, task.outer[0],
+                                      task.outer[1] + 1, tasksBefore * pixelsInTask);
+    } else if (!tiling.weightsExceedCache && run.length.range().max > pixelsInTask) {
       const Point next = tiles.outer.at(run.axes[0].index, (tasksBefore + 1) * pixelsInTask);
       nextChunk = rangesFrom(scheduling, tiling.contraction, run, run, next);
     }
+    if (tiling.hasBlocksInside) return loops.emitAcrossBlocks(tiles, end, nextChunk);
     loops.emit(tiles, nextChunk);
   });
 }

@@ -89,7 +89,7 @@ class TileEmitter {
     DimExpr offset = substitute(contraction_.inputOffset, pixel.indices) +
                      channel * contraction_.inputDepthStride;
     for (size_t axis = 0; axis < taps.size(); ++axis) {
-      offset = offset + inputPosition(pixel, taps, axis) * contraction_.windows[axis].inputStride;
+      offset = offset + contraction_.windows[axis].offsetOf(inputPosition(pixel, taps, axis));
     }
     return builder_.address(builder_.buffer(contraction_.inputBuffer), types_.left, offset);
   }

@@ -29,66 +29,91 @@ void TileLoops::emit(const TileRange& tiles, const PrefetchRanges& toPrefetch) {
                                            skippedProducts(builder_, contraction_, first)};
                    // Computed here, they are hoisted out of the loop over the tiles.
                    if (!work.padding.empty()) startingSums(first, work.padding);
-                   if (!tiling_.slice) return emitSlice(work, 0, contraction_.depth);
-                   forSlices(builder_, contraction_.depth, *tiling_.slice,
-                             [&](DimExpr start, DimExpr depth) { emitSlice(work, start, depth); });
+                   const auto emitSlice = [&](DimExpr start, DimExpr depth) {
+                     forTiles(tiles, [&](DimExpr number, const Points& pixels) {
+                       emitTile(work, number, pixels, start, depth);
+                     });
+                   };
+                   if (!tiling_.slice) return emitSlice(0, contraction_.depth);
+                   forSlices(builder_, contraction_.depth, *tiling_.slice, emitSlice);
                  });
+}
+
+void TileLoops::emitAcrossBlocks(const TileRange& tiles, DimExpr endBlock,
+                                 const PrefetchRanges& toPrefetch) {
+  forTiles(tiles, [&](DimExpr number, const Points& pixels) {
+    epilogue_.hoist(pixels);
+    builder_.loop(tiles.block, endBlock, 1, [&](DimExpr block) {
+      TileRange ofBlock = tiles;
+      ofBlock.block = block;
+      withChannelsOf(
+          builder_, contraction_, tiling_.tile, block, [&](const std::vector<Strip>& channels) {
+            emitTile({ofBlock, toPrefetch, channels}, number, pixels, 0, contraction_.depth);
+          });
+    });
+  });
 }
 
 // The last tile moves back until it fits, and so computes some results twice. A run that is shorter
 // than one tile goes pixel by pixel.
 void TileLoops::forTiles(const TileRange& tiles, const TileBody& body) {
   const int pixels = tiling_.tile.pixels;
+  const auto visit = [&](DimExpr position, DimExpr first, int count) {
+    body(position - tiles.firstTile, tiling_.run.pixelsFrom(builder_, tiles.outer, first, count));
+  };
   const auto byTiles = [&] {
     builder_.loop(tiles.firstTile, tiles.endTile, 1, [&](DimExpr tile) {
       if (mod(tiles.pixels, pixels) == 0) {
-        return body(tile, tiles.firstPixel + tile * pixels, pixels);
+        return visit(tile, tiles.firstPixel + tile * pixels, pixels);
       }
       const loop::Ref first =
           builder_.index(tiles.firstPixel + min(tile * pixels, tiles.pixels - pixels));
-      body(tile, builder_.name(first, rangeBetween(0, max(tiling_.run.length, 2))), pixels);
+      visit(tile, builder_.name(first, rangeBetween(0, max(tiling_.run.length, 2))), pixels);
     });
   };
   if (pixels == 1) return byTiles();
   builder_.when(atLeast(tiles.pixels, pixels), byTiles, [&] {
     builder_.loop(0, tiles.pixels, 1,
-                  [&](DimExpr pixel) { body(pixel, tiles.firstPixel + pixel, 1); });
+                  [&](DimExpr pixel) { visit(pixel, tiles.firstPixel + pixel, 1); });
   });
 }
 
-// Adds the products of `depth` steps from `start` to the sums of all the tiles.
-void TileLoops::emitSlice(const BlockWork& work, DimExpr start, DimExpr depth) {
+// Adds the products of `depth` steps from `start` to the tile's sums.
+void TileLoops::emitTile(const BlockWork& work, DimExpr number, const Points& pixels, DimExpr start,
+                         DimExpr depth) {
   const TileRange& tiles = work.tiles;
   const Contraction slice = sliceOf(contraction_, start, depth);
   const DType accumulator = contraction_.types.accumulator;
-  const int64_t width = tiling_.tile.channels();
-  forTiles(tiles, [&](DimExpr position, DimExpr firstPixel, int pixels) {
-    const DimExpr number = position - tiles.firstTile;
-    const Tile tile = {
-        .pixels = tiling_.run.pixelsFrom(builder_, tiles.outer, firstPixel, pixels),
-        .isRow = tiling_.run.isRow(),
-        .group = tiles.group,
-        .channels = work.channels,
-        .weightsFitFirstLevel = pixels == 1 || tiling_.blockFitsFirstLevel(),
-        .streams = tiling_.weightsExceedCache
-                       ? shareOfNextWeights(builder_, tiling_, tiles, number, pixels, slice, start)
-                       : shareOfPixels(builder_, tiling_, tiles, number, work.toPrefetch),
-        .fillsRegisters = contraction_.isDepthwise && hasFewRegisters_};
-    const PartialSums partial = {partialSums_, accumulator, number * pixels * width, width};
+  const int64_t width = tiling_.tile.channels(), height = std::ssize(pixels);
+  const Tile tile = {
+      .pixels = pixels,
+      .isRow = tiling_.run.isRow(),
+      .group = tiles.group,
+      .channels = work.channels,
+      .weightsFitFirstLevel =
+          height == 1 || (tiling_.blockFitsFirstLevel() && !tiling_.hasBlocksInside),
+      .streams = tiling_.weightsExceedCache
+                     ? shareOfNextWeights(builder_, tiling_, tiles, number, height, slice, start)
+                     : shareOfPixels(builder_, tiling_, tiles, number, work.toPrefetch),
+      .fillsRegisters = contraction_.isDepthwise && hasFewRegisters_};
+  if (contraction_.isDepthwise && !work.toPrefetch.empty()) {
+    prefetchShare(builder_, work.toPrefetch, height, *tiling_.blocks().constant(),
+                  tiles.block * builder_.name(tiles.endTile - tiles.firstTile) + number);
+  }
+  const PartialSums partial = {partialSums_, accumulator, number * height * width, width};
 
-    // A later slice starts from zero, so that each slice is one block of a long sum.
-    const loop::Refs initial = builder_.choose(
-        equal(start, 0), [&] { return startingSums(tile, work.padding); },
-        [&] { return epilogue_.startingSums(tile, std::nullopt); });
-    loop::Refs own = addProducts(builder_, slice, tile, initial);
-    const loop::Refs sums = builder_.choose(
-        equal(start, 0), [&] { return own; }, [&] { return partial.plus(builder_, tile, own); });
+  // A later slice starts from zero, so that each slice is one block of a long sum.
+  const loop::Refs initial = builder_.choose(
+      equal(start, 0), [&] { return startingSums(tile, work.padding); },
+      [&] { return epilogue_.startingSums(tile, std::nullopt); });
+  loop::Refs own = addProducts(builder_, slice, tile, initial);
+  const loop::Refs sums = builder_.choose(
+      equal(start, 0), [&] { return own; }, [&] { return partial.plus(builder_, tile, own); });
 
-    const auto finish = [&] { epilogue_.store(tile, sums); };
-    if (!tiling_.slice) return finish();
-    builder_.when(equal(start + depth, contraction_.depth), finish,
-                  [&] { partial.store(builder_, tile, sums); });
-  });
+  const auto finish = [&] { epilogue_.store(tile, sums); };
+  if (!tiling_.slice) return finish();
+  builder_.when(equal(start + depth, contraction_.depth), finish,
+                [&] { partial.store(builder_, tile, sums); });
 }
 
 // `padding` is empty, or has a term for each vector.

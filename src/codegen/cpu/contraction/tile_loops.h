@@ -13,6 +13,8 @@ class TileLoops {
 
   // Computes the tiles, applies the epilogue to them, and stores them.
   void emit(const TileRange& tiles, const PrefetchRanges& toPrefetch);
+  // The same for the blocks from that of `tiles` up to `endBlock`, tile by tile.
+  void emitAcrossBlocks(const TileRange& tiles, DimExpr endBlock, const PrefetchRanges& toPrefetch);
 
  private:
   // What stays the same for all slices and tiles of one block.
@@ -23,10 +25,12 @@ class TileLoops {
     // See `skippedProducts`.
     loop::Refs padding;
   };
-  using TileBody = std::function<void(DimExpr tile, DimExpr firstPixel, int pixels)>;
+  // A tile's number counts from the first of its range.
+  using TileBody = std::function<void(DimExpr number, const Points& pixels)>;
 
   void forTiles(const TileRange& tiles, const TileBody& body);
-  void emitSlice(const BlockWork& work, DimExpr start, DimExpr depth);
+  void emitTile(const BlockWork& work, DimExpr number, const Points& pixels, DimExpr start,
+                DimExpr depth);
   loop::Refs startingSums(const Tile& tile, const loop::Refs& padding);
 
   loop::Builder& builder_;

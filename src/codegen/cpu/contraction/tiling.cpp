@@ -2,8 +2,23 @@
 
 #include "codegen/cpu/chain_stage.h"
 #include "codegen/cpu/contraction/blocking.h"
+#include "support/text.h"
 
 namespace pirc::cpu {
+namespace {
+
+// Whether the body reads or writes a pixel's channels at a place that it must work out.
+bool hasIrregularPixels(const ScalarBody& body, const Axis& pixels, const Axis& channels) {
+  const auto isIrregular = [&](DimExpr offset) {
+    const Dims indices = body.indicesIn(offset);
+    return contains(indices, pixels.index) && contains(indices, channels.index) &&
+           (!body.indicesBehindData(offset).empty() || !linearIn(offset, pixels.index));
+  };
+  return isIrregular(body.destination) ||
+         std::ranges::any_of(body.nodes, isIrregular, &ScalarNode::expr);
+}
+
+}  // namespace
 
 Tiling::Tiling(Scheduling& scheduling, bool isInChain)
     : contraction(scheduling.kernel, scheduling.body, scheduling.views),
@@ -12,10 +27,14 @@ Tiling::Tiling(Scheduling& scheduling, bool isInChain)
       caches(scheduling.caches),
       weightsExceedCache(!isInChain &&
                          weightBytes(contraction.channels) > caches.residentWeightBytes()) {
+  if (scheduling.ringRows) contraction.windows[0].ringSize = scheduling.ringRows;
   const bool runIsBand = isInChain && run.outerAxes.size() == 1;
   tile = chooseTile(contraction, runIsBand ? 2 * kBandGrain : run.length, run.isScattered,
                     scheduling.unit);
   slice = chooseSlice();
+  hasBlocksInside = !isInChain && !weightsExceedCache && contraction.windows.empty() &&
+                    weightBytes(contraction.channels) > 0 && blocks() != 1 &&
+                    hasIrregularPixels(scheduling.body, run.axes.back(), contraction.channelAxis);
 }
 
 int64_t Tiling::weightBytes(DimExpr channels) const {
@@ -48,10 +67,13 @@ int64_t Tiling::tilesInTask() const {
 int64_t Tiling::tasksInChunk() const {
   constexpr int64_t kTasksInSlicedChunk = 6;
   if (!weightsExceedCache) return 1;
-  if (slice) return kTasksInSlicedChunk;
-  const int64_t pixelBytes =
+  int64_t pixelBytes =
       contraction.depth.range().max * static_cast<int64_t>(sizeOf(contraction.types.left));
-  return std::max<int64_t>(caches.residentInputBytes() / (pixelBytes * pixelsInTask()), 1);
+  for (const WindowAxis& axis : contraction.windows) pixelBytes *= std::min(axis.step, axis.taps);
+  const int64_t fitting = caches.residentInputBytes() / (pixelBytes * pixelsInTask());
+  if (!slice) return std::max<int64_t>(fitting, 1);
+  // An input that cannot stay in the cache leaves only the weights to save.
+  return fitting == 0 ? kTasksInSlicedChunk : std::min(fitting, kTasksInSlicedChunk);
 }
 
 }  // namespace pirc::cpu

@@ -7,6 +7,10 @@
 //           for each tile of the chunk        its sums stay in registers
 //
 // A task, the unit that threads share out, is a few tiles of one chunk, for one block.
+//
+// Nothing can prefetch for an epilogue that must work out where a pixel lies, as behind a resize.
+// The loop over the blocks then goes inside that over the tiles. So the blocks share that work, and
+// the hardware sees each pixel's channels read in order.
 #pragma once
 
 #include "codegen/cpu/contraction/pixel_run.h"
@@ -29,6 +33,7 @@ struct Tiling {
   bool weightsExceedCache;
   // The depth of a slice, if there are several.
   std::optional<int64_t> slice;
+  bool hasBlocksInside = false;
 
   DimExpr blocks() const { return ceilDiv(contraction.channels, tile.channels()); }
   int64_t tilesInTask() const;

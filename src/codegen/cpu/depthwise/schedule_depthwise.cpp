@@ -14,7 +14,8 @@ class DepthwiseStage : public ChainStage {
   int64_t prefetchTime() const override { return 0; }
 
   PrefetchRanges rangesAfter(const Band& band) override {
-    return {depthwiseInputAfter(builder_, loops_.contraction(), band)};
+    return {depthwiseInputFrom(builder_, loops_.contraction(), band.image, band.nextRow,
+                               band.nextColumn)};
   }
 
   void cover(const Band& band, const PrefetchRanges&) override {

@@ -165,15 +165,8 @@ std::vector<PrefetchStream> GemmLoops::shareOfNextWeights(const Pass& pass, DimE
 }
 
 void GemmLoops::prefetchPixels(const Pass& pass, DimExpr block, DimExpr tile) {
-  // More prefetches at once would only wait for one another.
-  constexpr int64_t kMostBytes = 12 * kCacheLineBytes;
-  for (const PrefetchRange& range : pass.toPrefetch) {
-    const int64_t share = piecesOf(range.perPixel * pass.form.pixels, plan_.blocks());
-    const int64_t bytes = share * static_cast<int64_t>(sizeOf(range.dtype));
-    builder_.prefetch(
-        builder_.advance(range.start, range.dtype, (block * pass.tiles + tile) * share),
-        loop::Cache::Second, std::min(bytes, kMostBytes));
-  }
+  prefetchShare(builder_, pass.toPrefetch, pass.form.pixels, plan_.blocks(),
+                block * pass.tiles + tile);
 }
 
 PrefetchRanges GemmLoops::rangesFrom(const Point& pixel) {

@@ -33,6 +33,7 @@ class WinogradSchedule {
   explicit WinogradSchedule(Scheduling& scheduling)
       : builder_(scheduling.builder),
         caches_(scheduling.caches),
+        body_(scheduling.body),
         epilogue_(builder_, scheduling.body, scheduling.unit, scheduling.resultBuffer()),
         contraction_(scheduling.kernel, scheduling.body, scheduling.views),
         bias_(scheduling.body.absorbBias(contraction_.channelAxis)),
@@ -464,7 +465,6 @@ class WinogradSchedule {
     const Condition accurate = allowsAll(patch, group);
     builder_.when(accurate, {}, [&] { convolveDirectly(corner, group); });
     const Axis& down = contraction_.pixelAxes[1];
-    const Axis& across = contraction_.pixelAxes[2];
     builder_.loop(0, min(down.extent - corner[1], patch_), 1, [&](DimExpr row) {
       const Point line =
           Point().at(contraction_.pixelAxes[0].index, corner[0]).at(down.index, corner[1] + row);
@@ -485,21 +485,32 @@ class WinogradSchedule {
           if (bias_) output = builder_.apply(ScalarOp::Add, {output, biasOf(group, strip)});
         }
         strip.first = strip.first + group.first;
-        for (int64_t column = 0; column < patch_; ++column) {
-          const DimExpr x = corner[2] + column;
-          const auto store = [&] {
-            epilogue_.store(line.at(across.index, x).across(contraction_.channelAxis.index, strip),
-                            outputs[column]);
-          };
-          const bool exists = column == 0 || mod(across.extent, patch_) == 0;
-          builder_.when(exists ? allOf({}) : atMost(x + 1, across.extent), store);
-        }
+        storeRow(line.across(contraction_.channelAxis.index, strip), corner[2], outputs);
       });
     });
   }
 
+  void storeRow(const Point& line, DimExpr first, const Refs& outputs) {
+    const Axis& across = contraction_.pixelAxes[2];
+    const bool isWhole = mod(across.extent, patch_) == 0;
+    if (epilogue_.interleaves(body_.result)) {
+      // Those past the end go to the last pixel, whose own result then overwrites them.
+      const Points points = mapTo(sequence(0, patch_), [&](int64_t column) {
+        const DimExpr x = first + column;
+        return line.at(across.index, isWhole ? x : builder_.name(min(x, across.extent - 1)));
+      });
+      return epilogue_.storeTogether(points, outputs);
+    }
+    for (int64_t column = 0; column < patch_; ++column) {
+      builder_.when(
+          column == 0 || isWhole ? allOf({}) : atMost(first + column + 1, across.extent),
+          [&] { epilogue_.store(line.at(across.index, first + column), outputs[column]); });
+    }
+  }
+
   loop::Builder& builder_;
   Caches caches_;
+  const ScalarBody& body_;
   BodyEmitter epilogue_;
   Contraction contraction_;
   std::optional<int> bias_;
