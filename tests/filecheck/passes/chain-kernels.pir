@@ -9,7 +9,7 @@ program(%x: float32[N, 16, H, W], %taps: float32[16, 1, 3, 3], %mix: float32[16,
   %a = pd_op.depthwise_conv2d(%x, %taps) {paddings = [1, 1], groups = 16}
   %b = pd_op.conv2d(%a, %mix)
 
-  // A window reads other pixels than its own, and a value with two users must be stored.
+  // A value with two users must be stored.
   // CHECK: %c = kernel.fused
   // CHECK-NEXT: prim.depthwise_conv
   // CHECK: %d = kernel.fused(%c,
@@ -17,5 +17,5 @@ program(%x: float32[N, 16, H, W], %taps: float32[16, 1, 3, 3], %mix: float32[16,
   %c = pd_op.depthwise_conv2d(%b, %taps) {paddings = [1, 1], groups = 16}
   %d = pd_op.conv2d(%c, %mix)
   %e = pd_op.depthwise_conv2d(%d, %taps) {paddings = [1, 1], groups = 16}
-  builtin.output(%c, %e) {names = ["c", "e"]}
+  builtin.output(%b, %c, %d, %e) {names = ["b", "c", "d", "e"]}
 }

@@ -67,6 +67,7 @@ ROWS = {"M": (7, 1, 50, 301)}
 cases.add("sliced_matmul", lambda x: linear(x, 100), "N,M,3072", sizes=ROWS)
 cases.add("sliced_matmul_ragged", lambda x: linear(x, 67), "M,4099", sizes=ROWS)
 cases.add("unsliced_far_weights", lambda x: linear(x, 500), "M,300", sizes=ROWS)
+cases.add("short_tiles", lambda x: linear(x, 64), "M,2500", sizes={"M": (4, 5, 61, 128)})
 cases.add("sliced_conv", lambda x: conv(x, 70, stride=2), "N,470,H,W")
 cases.add("unsliced_grouped_conv", lambda x: conv(x, 128, stride=2, groups=2), "1,512,7,W")
 

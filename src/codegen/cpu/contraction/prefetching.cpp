@@ -94,7 +94,7 @@ std::vector<PrefetchStream> shareOfNextWeights(loop::Builder& builder, const Til
   // A run of unknown length may be as short as one task.
   const DimExpr length = tiling.run.length;
   const int64_t usualTiles =
-      std::min(tiling.tilesInTask() * (length.constant() ? tiling.tasksInChunk() : 1),
+      std::min(tiling.tilesInChunk().constant().value_or(tiling.tilesInTask()),
                ceilDiv(length, tiling.tile.pixels).range().max);
   const DimExpr sharers =
       length.constant() ? usualTiles : max(tiles.endTile - tiles.firstTile, usualTiles);

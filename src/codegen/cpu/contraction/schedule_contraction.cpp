@@ -39,10 +39,12 @@ DimExpr scheduleContraction(Scheduling& scheduling) {
   TileLoops loops(scheduling, tiling);
   const PixelRun& run = tiling.run;
   const int64_t pixelsInTask = tiling.pixelsInTask();
-  const EvenPieces chunks(ceilDiv(run.length, pixelsInTask), tiling.tasksInChunk());
+  const DimExpr allTiles = ceilDiv(run.length, tiling.tile.pixels);
+  const DimExpr tilesInChunk = tiling.tilesInChunk();
+  const EvenPieces tasks(tilesInChunk, tiling.tilesInTask());
   const TaskPosition extents = {mapTo(run.outerAxes, std::mem_fn(&Axis::extent)),
-                                tiling.contraction.groups, chunks.count, tiling.blocks(),
-                                chunks.size};
+                                tiling.contraction.groups, ceilDiv(allTiles, tilesInChunk),
+                                tiling.blocks(), tasks.count};
 
   // A thread's neighbouring tasks come together, up to `end`. They lie within a chunk, or else they
   // are the blocks of a chunk that is one task long.
@@ -52,21 +54,20 @@ DimExpr scheduleContraction(Scheduling& scheduling) {
     if (tiling.hasBlocksInside) indices.emplace_back(0);
     const DimExpr endTask = tiling.hasBlocksInside ? 1 : end;
     const TaskPosition task = TaskPosition::from(indices, run.outerAxes.size());
-    const DimExpr tasksBefore = task.chunk * chunks.size;
-    const TileRange tiles = {
-        .outer = run.outerPoint(task.outer),
-        .group = task.group,
-        .block = task.block,
-        .pixels = run.length,
-        .firstTile = builder.name((tasksBefore + task.withinChunk) * tiling.tilesInTask()),
-        .endTile = builder.name(min((tasksBefore + endTask) * tiling.tilesInTask(),
-                                    ceilDiv(run.length, tiling.tile.pixels)))};
+    const DimExpr tilesBefore = task.chunk * tilesInChunk;
+    const TileRange tiles = {.outer = run.outerPoint(task.outer),
+                             .group = task.group,
+                             .block = task.block,
+                             .pixels = run.length,
+                             .firstTile = builder.name(tilesBefore + task.withinChunk * tasks.size),
+                             .endTile = builder.name(min(
+                                 tilesBefore + min(endTask * tasks.size, tilesInChunk), allTiles))};
     PrefetchRanges nextChunk;
     if (prefetchesRows(tiling.contraction)) {
       nextChunk = depthwiseRangesFrom(scheduling, tiling.contraction, task.outer[0],
-                                      task.outer[1] + 1, tasksBefore * pixelsInTask);
+                                      task.outer[1] + 1, task.chunk * pixelsInTask);
     } else if (!tiling.weightsExceedCache && run.length.range().max > pixelsInTask) {
-      const Point next = tiles.outer.at(run.axes[0].index, (tasksBefore + 1) * pixelsInTask);
+      const Point next = tiles.outer.at(run.axes[0].index, (task.chunk + 1) * pixelsInTask);
       nextChunk = rangesFrom(scheduling, tiling.contraction, run, run, next);
     }
     if (tiling.hasBlocksInside) return loops.emitAcrossBlocks(tiles, end, nextChunk);

@@ -14,7 +14,7 @@ TileLoops::TileLoops(Scheduling& scheduling, const Tiling& tiling)
       epilogue_(scheduling, contraction_),
       hasFewRegisters_(scheduling.unit.hasFewRegisters()) {
   if (!tiling.slice) return;
-  const int64_t sums = tiling.tasksInChunk() * tiling.pixelsInTask() * tiling.tile.channels();
+  const int64_t sums = tiling.mostTilesInChunk() * tiling.tile.pixels * tiling.tile.channels();
   partialSums_ =
       builder_.scratch(sums * static_cast<int64_t>(sizeOf(contraction_.types.accumulator)));
 }
@@ -54,28 +54,35 @@ void TileLoops::emitAcrossBlocks(const TileRange& tiles, DimExpr endBlock,
   });
 }
 
-// The last tile moves back until it fits, and so computes some results twice. A run that is shorter
-// than one tile goes pixel by pixel.
+// The last few tiles are short ones, if there are such, and the very last moves back until it fits.
+// So it may compute some results twice. A run that is shorter than a tile goes pixel by pixel.
 void TileLoops::forTiles(const TileRange& tiles, const TileBody& body) {
   const int pixels = tiling_.tile.pixels;
-  const auto visit = [&](DimExpr position, DimExpr first, int count) {
-    body(position - tiles.firstTile, tiling_.run.pixelsFrom(builder_, tiles.outer, first, count));
-  };
-  const auto byTiles = [&] {
-    builder_.loop(tiles.firstTile, tiles.endTile, 1, [&](DimExpr tile) {
-      if (mod(tiles.pixels, pixels) == 0) {
-        return visit(tile, tiles.firstPixel + tile * pixels, pixels);
+  const DimExpr length = tiles.pixels;
+  const auto cover = [&](DimExpr begin, DimExpr end, int height, DimExpr lead) {
+    builder_.loop(begin, end, 1, [&](DimExpr tile) {
+      DimExpr first = tiles.firstPixel + tile * height;
+      if (height > 1 && mod(length, pixels) != 0) {
+        const DimExpr fitting = min(lead + tile * height, length - height);
+        first = builder_.name(builder_.index(tiles.firstPixel + fitting),
+                              rangeBetween(0, max(tiling_.run.length, 2)));
       }
-      const loop::Ref first =
-          builder_.index(tiles.firstPixel + min(tile * pixels, tiles.pixels - pixels));
-      visit(tile, builder_.name(first, rangeBetween(0, max(tiling_.run.length, 2))), pixels);
+      body(tile - tiles.firstTile, tiling_.run.pixelsFrom(builder_, tiles.outer, first, height));
     });
   };
+  const int shortPixels = tiling_.shortTilePixels(), saved = pixels - shortPixels;
+  const auto byTiles = [&] {
+    if (saved == 0) return cover(tiles.firstTile, tiles.endTile, pixels, 0);
+    const DimExpr count = ceilDiv(length, pixels);
+    const DimExpr whole = max(count - floorDiv(count * pixels - length, saved), 0);
+    cover(tiles.firstTile, min(tiles.endTile, whole), pixels, 0);
+    if (whole != count)
+      cover(max(tiles.firstTile, whole), tiles.endTile, shortPixels, whole * saved);
+  };
   if (pixels == 1) return byTiles();
-  builder_.when(atLeast(tiles.pixels, pixels), byTiles, [&] {
-    builder_.loop(0, tiles.pixels, 1,
-                  [&](DimExpr pixel) { visit(pixel, tiles.firstPixel + pixel, 1); });
-  });
+  const Condition fillsTile = atLeast(length, pixels);
+  builder_.when(saved == 0 ? fillsTile : anyOf({fillsTile, equal(length, shortPixels)}), byTiles,
+                [&] { cover(0, length, 1, 0); });
 }
 
 // Adds the products of `depth` steps from `start` to the tile's sums.
@@ -84,7 +91,8 @@ void TileLoops::emitTile(const BlockWork& work, DimExpr number, const Points& pi
   const TileRange& tiles = work.tiles;
   const Contraction slice = sliceOf(contraction_, start, depth);
   const DType accumulator = contraction_.types.accumulator;
-  const int64_t width = tiling_.tile.channels(), height = std::ssize(pixels);
+  const int64_t width = tiling_.tile.channels();
+  const auto height = static_cast<int>(pixels.size());
   const Tile tile = {
       .pixels = pixels,
       .isRow = tiling_.run.isRow(),
@@ -100,7 +108,8 @@ void TileLoops::emitTile(const BlockWork& work, DimExpr number, const Points& pi
     prefetchShare(builder_, work.toPrefetch, height, *tiling_.blocks().constant(),
                   tiles.block * builder_.name(tiles.endTile - tiles.firstTile) + number);
   }
-  const PartialSums partial = {partialSums_, accumulator, number * height * width, width};
+  const int64_t rows = height == 1 ? 1 : tiling_.tile.pixels;
+  const PartialSums partial = {partialSums_, accumulator, number * rows * width, width};
 
   // A later slice starts from zero, so that each slice is one block of a long sum.
   const loop::Refs initial = builder_.choose(

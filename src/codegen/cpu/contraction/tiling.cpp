@@ -76,4 +76,23 @@ int64_t Tiling::tasksInChunk() const {
   return fitting == 0 ? kTasksInSlicedChunk : std::min(fitting, kTasksInSlicedChunk);
 }
 
+// A quarter more is better than a further pass over the weights for a tile or two.
+int64_t Tiling::mostTilesInChunk() const {
+  return tasksInChunk() * tilesInTask() + (weightsExceedCache ? tilesInTask() / 4 : 0);
+}
+
+DimExpr Tiling::tilesInChunk() const {
+  if (!weightsExceedCache) return tilesInTask();
+  return max(EvenPieces(ceilDiv(run.length, tile.pixels), mostTilesInChunk()).size, 1);
+}
+
+// Large weights usually meet few pixels. A tile needs eight sums to keep up the pace.
+int Tiling::shortTilePixels() const {
+  constexpr int kFewestSums = 8;
+  constexpr int64_t kLongRun = 600;
+  const int fewer = tile.pixels - tile.pixels / 3;
+  const bool pays = weightsExceedCache && run.length.range().min < kLongRun;
+  return pays && fewer * tile.vectors >= kFewestSums ? fewer : tile.pixels;
+}
+
 }  // namespace pirc::cpu

@@ -38,12 +38,17 @@ struct Tiling {
   DimExpr blocks() const { return ceilDiv(contraction.channels, tile.channels()); }
   int64_t tilesInTask() const;
   int64_t pixelsInTask() const { return tilesInTask() * tile.pixels; }
-  int64_t tasksInChunk() const;
+  int64_t mostTilesInChunk() const;
+  // The last chunk may have fewer.
+  DimExpr tilesInChunk() const;
+  // Of the tiles that end a run, where those save enough to be worth their code; else of any tile.
+  int shortTilePixels() const;
   // Those that so many output channels read; 0 if only the run knows.
   int64_t weightBytes(DimExpr channels) const;
   bool blockFitsFirstLevel() const { return weightBytes(tile.channels()) <= caches.firstLevel / 2; }
 
  private:
+  int64_t tasksInChunk() const;
   std::optional<int64_t> chooseSlice() const;
 };
 
