@@ -179,13 +179,12 @@ def test_an_epilogue_on_transposed_batches(tmp_path, precision):
 def test_an_embedding_is_stored_once_and_as_narrow_as_it_is(tmp_path, form, is_tied):
     rows, depth = 1001, 250
     matrix = Matrix(4 if form == "4" else 8, rows, depth)
-    head = (
-        "%y = pd_op.matmul(%rows, %w) {transpose_y = true}" if is_tied else "%y = pd_op.abs(%rows)"
-    )
+    # The scale must not be folded into a copy of the weights.
+    head = "%z = pd_op.matmul(%rows, %w) {transpose_y = true}\n%y = pd_op.scale(%z) {scale = -1.0}"
     text = text_program(
         f"%w = {constant(matrix.values, 'float32')}" if form == "float32" else matrix.ops,
         "%rows = pd_op.embedding(%ids, %w)",
-        head,
+        head if is_tied else "%y = pd_op.abs(%rows)",
         inputs="%ids: int64[B, T]",
         outputs="%rows, %y",
     )
@@ -196,7 +195,7 @@ def test_an_embedding_is_stored_once_and_as_narrow_as_it_is(tmp_path, form, is_t
     expected = matrix.values[ids]
     np.testing.assert_array_equal(found, expected.astype(np.float32))
     if is_tied:
-        error = np.abs(y - expected @ matrix.values.T).reshape(-1, rows)
+        error = np.abs(y + expected @ matrix.values.T).reshape(-1, rows)
         assert (error <= matrix.rounding_error(expected.reshape(-1, depth))).all()
     once = rows * depth * {"float32": 32, "8": 8.5, "4": 4.5}[form] / 8
     assert compile_model(path, tmp_path / "m.o", *NATIVE).stat().st_size < 1.1 * once + 30_000

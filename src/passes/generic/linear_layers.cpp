@@ -14,11 +14,14 @@ namespace {
 
 using namespace prim;
 
-// Narrower weights could not hold their products with other constants.
+// Narrower weights could not hold their products with other constants. A tied embedding would be
+// stored twice if they changed.
 bool isLinearLayer(const Operation& op) {
   return isContraction(op) && !isPackedContraction(op) && isFloat(op.result()->type.dtype) &&
          definedBy(op.operand(1), kConstant) != nullptr &&
-         typesOf(op).right == op.result()->type.dtype;
+         typesOf(op).right == op.result()->type.dtype &&
+         std::ranges::none_of(op.operand(1)->users(),
+                              [](const Operation* user) { return user->is(kGather); });
 }
 
 Operation* privateContraction(const Value* value) {

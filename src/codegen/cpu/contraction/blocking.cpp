@@ -86,20 +86,6 @@ std::vector<PrefetchStream> shareOfWeights(loop::Builder& builder, const Contrac
   return {from(mod(own, panels), floorDiv(own, panels) * contraction.depth * step, step)};
 }
 
-std::vector<PrefetchStream> allOfWeights(loop::Builder& builder, const Contraction& contraction,
-                                         DimExpr offset, int64_t panels) {
-  constexpr int64_t kStreams = 4;
-  const int64_t parts = piecesOf(kStreams, panels), step = contraction.layout.panelWidth / parts;
-  const DType dtype = contraction.types.right;
-  const loop::Address first =
-      builder.address(builder.buffer(contraction.weightBuffer), dtype, builder.name(offset));
-  return mapTo(sequence(0, panels * parts), [&](int64_t i) {
-    const DimExpr start =
-        i / parts * contraction.panelStride + i % parts * contraction.depth * step;
-    return PrefetchStream{builder.advance(first, dtype, start), dtype, step};
-  });
-}
-
 loop::Refs PartialSums::plus(loop::Builder& builder, const Tile& tile,
                              const loop::Refs& sums) const {
   loop::Refs totals;

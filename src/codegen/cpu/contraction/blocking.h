@@ -35,11 +35,6 @@ std::vector<PrefetchStream> shareOfWeights(loop::Builder& builder, const Contrac
                                            DimExpr offset, int64_t panels, DimExpr number,
                                            DimExpr tiles);
 
-// All of them, for a tile that waits for memory. They go in several streams, of which one core gets
-// a quarter more than of a single one.
-std::vector<PrefetchStream> allOfWeights(loop::Builder& builder, const Contraction& contraction,
-                                         DimExpr offset, int64_t panels);
-
 // Partial sums, in scratch memory.
 struct PartialSums {
   loop::Ref memory;

@@ -78,7 +78,7 @@ std::vector<PrefetchStream> shareOfPixels(loop::Builder& builder, const Tiling& 
 }
 
 std::vector<PrefetchStream> shareOfNextWeights(loop::Builder& builder, const Tiling& tiling,
-                                               const TileRange& tiles, DimExpr number, int pixels,
+                                               const TileRange& tiles, DimExpr number,
                                                const Contraction& slice, DimExpr start) {
   const Contraction& whole = tiling.contraction;
   const int64_t panelWidth = whole.layout.panelWidth;
@@ -89,8 +89,6 @@ std::vector<PrefetchStream> shareOfNextWeights(loop::Builder& builder, const Til
   const DimExpr offset = substitute(whole.weightOffset, tiles.outer.indices) +
                          tiles.group * whole.weightGroupStride + panel * whole.panelStride +
                          (end - isLastSlice * whole.depth) * panelWidth;
-  const int64_t panels = piecesOf(tiling.tile.channels(), panelWidth);
-  if (pixels == 1 && whole.windows.empty()) return allOfWeights(builder, slice, offset, panels);
   // A run of unknown length may be as short as one task.
   const DimExpr length = tiling.run.length;
   const int64_t usualTiles =
@@ -98,7 +96,8 @@ std::vector<PrefetchStream> shareOfNextWeights(loop::Builder& builder, const Til
                ceilDiv(length, tiling.tile.pixels).range().max);
   const DimExpr sharers =
       length.constant() ? usualTiles : max(tiles.endTile - tiles.firstTile, usualTiles);
-  return shareOfWeights(builder, slice, offset, panels, number, sharers);
+  return shareOfWeights(builder, slice, offset, piecesOf(tiling.tile.channels(), panelWidth),
+                        number, sharers);
 }
 
 }  // namespace pirc::cpu

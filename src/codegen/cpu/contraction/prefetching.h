@@ -33,9 +33,9 @@ std::vector<PrefetchStream> shareOfPixels(loop::Builder& builder, const Tiling& 
                                           const PrefetchRanges& ranges);
 
 // Likewise its share of the weights that follow `slice`, which starts at the step `start`: those of
-// the next slice, or of the next block. A matmul's tile of one pixel may be alone, and takes all.
+// the next slice, or of the next block.
 std::vector<PrefetchStream> shareOfNextWeights(loop::Builder& builder, const Tiling& tiling,
-                                               const TileRange& tiles, DimExpr number, int pixels,
+                                               const TileRange& tiles, DimExpr number,
                                                const Contraction& slice, DimExpr start);
 
 }  // namespace pirc::cpu

@@ -101,7 +101,7 @@ void TileLoops::emitTile(const BlockWork& work, DimExpr number, const Points& pi
       .weightsFitFirstLevel =
           height == 1 || (tiling_.blockFitsFirstLevel() && !tiling_.hasBlocksInside),
       .streams = tiling_.weightsExceedCache
-                     ? shareOfNextWeights(builder_, tiling_, tiles, number, height, slice, start)
+                     ? shareOfNextWeights(builder_, tiling_, tiles, number, slice, start)
                      : shareOfPixels(builder_, tiling_, tiles, number, work.toPrefetch),
       .fillsRegisters = contraction_.isDepthwise && hasFewRegisters_};
   if (contraction_.isDepthwise && !work.toPrefetch.empty()) {
