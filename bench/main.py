@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 
 import compile_scaling
+import maps
 import narrow
 import narrow_report
 import ocr
@@ -264,6 +265,10 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
         if comparable:
             print("", report.against_fastest(of_kind, comparable), sep="\n")
         print("", report.engine_table(of_kind), "", sep="\n")
+    if small := {
+        name: each.library for name, each in compilations.items() if name in maps.PROGRAMS
+    }:
+        print("## rooflines", maps.roofline_table(small), "", sep="\n\n")
     print("## compiling", report.compile_table(compilations), sep="\n\n")
 
 

@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 import cache
+import maps
 import reference
 import samples
 import synthetic
@@ -105,6 +106,7 @@ RECIPES: dict[str, OfModel | Built | Exported] = {
     "recogniser-stream": OfModel("ppocr-v5-mobile-rec", (1, 3, 48, 1280), stream=LINES),
     "slanet": OfModel("slanet", (1, 3, 488, 488)),
     **{name: Exported(name) for name in NETWORKS},
+    **{name: Built(build, shape) for name, (build, shape) in maps.PROGRAMS.items()},
 }
 _CORE_MODELS = ["ppocr-v2-cls", "ppocr-v3-det", "pplcnet-x0_25-textline-ori"]
 SUITES = {
@@ -116,6 +118,7 @@ SUITES = {
     ],
     "second": [*NETWORKS, "slanet"],
     "kernels": ["matmul", "convolution", "convolution-direct"],
+    "maps": list(maps.PROGRAMS),
     "streams": ["detector-stream", "recogniser-stream"],
 }
 
@@ -127,7 +130,7 @@ def kind_of(name: str) -> str:
         return "models that Paddle quantised"
     if name in SUITES["second"]:
         return "the second suite"
-    return next((kind for kind in ("kernels", "streams") if name in SUITES[kind]), "models")
+    return next((kind for kind in ("kernels", "maps", "streams") if name in SUITES[kind]), "models")
 
 
 @dataclass(frozen=True)

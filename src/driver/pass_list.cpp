@@ -71,6 +71,7 @@ const std::vector<PipelineEntry>& pipeline() {
       {{"merge-matmuls", mergeMatmuls}, Optional, onGpu},
       {{"merge-grouped-matmuls", mergeGroupedMatmuls}, Optional, onCpu},
       {{"widen-late", widenLate}},
+      {{"scatter-counts", scatterCounts}, Optional, onCpu},
       {{"move-levels", moveLevels}, Optional, onCpu},
       {{"merge-scales", mergeScales}},
       {{kLowerConvTranspose, lowerConvTranspose}, Required},

@@ -146,3 +146,41 @@ def test_indices_beyond_32_bits_keep_their_order(tmp_path, configuration):
         cases.append(("float32", ["N", 40], ops, lambda x, f=compare: f(x, classes)))
     random = np.random.default_rng(0)
     run_cases(tmp_path, configuration, cases, lambda shape: random.choice(values, shape))
+
+
+@pytest.mark.parametrize("configuration", ["native", "sse2"])
+def test_counts_of_many_classes(tmp_path, configuration):
+    one_hot = "%h = pd_op.one_hot(%x) {num_classes = 70, allow_out_of_range = true}"
+    cases = [
+        (
+            "int64",
+            ["N", 9],
+            f"{one_hot}\n%y = pd_op.sum(%h) {{axis = {axes}}}",
+            lambda x, axes=axes: (x[..., None] == np.arange(70)).sum(tuple(axes)),
+        )
+        for axes in ([0], [1], [2], [0, 1], [1, 2])
+    ]
+    random = np.random.default_rng(0)
+    ids = [0, 1, 1, 35, 69, 70, -1, 2**32]
+    run_cases(tmp_path, configuration, cases, lambda shape: random.choice(ids, shape))
+
+
+@pytest.mark.parametrize("configuration", ["native", "sse2"])
+def test_windows_that_overlap(tmp_path, configuration):
+    """The wide ones are reduced row by row, and the others as slices."""
+
+    def case(kind, combine, width):
+        def pooled(x):
+            margins = [(0, 0), (0, 0), (2, 2), (width // 2, width // 2)]
+            padded = np.ma.masked_invalid(np.pad(x, margins, constant_values=np.inf))
+            taps = [padded[..., i : i + 6, j : j + 21 : 2] for i in range(5) for j in range(width)]
+            return combine(np.ma.stack(taps), axis=0).filled(0)
+
+        window = f"kernel_size = [5, {width}], strides = [1, 2], paddings = [2, {width // 2}]"
+        ops = f'%y = pd_op.pool2d(%x) {{{window}, pooling_type = "{kind}", exclusive = true}}'
+        return "float32", ["N", 3, 6, 21], ops, pooled
+
+    kinds = (("max", np.ma.max), ("avg", np.ma.mean))
+    cases = [case(*kind, width) for kind in kinds for width in (3, 17)]
+    random = np.random.default_rng(0)
+    run_cases(tmp_path, configuration, cases, lambda shape: random.normal(size=shape))

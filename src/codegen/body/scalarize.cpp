@@ -276,6 +276,12 @@ class Scalarizer {
     size_t axis = shape.size() - windows.size();
     for (const prim::Window& window : windows) {
       const DimExpr begin = window.begin(index[axis]), end = window.end(index[axis]);
+      // The second step of a separated window leaves an axis as it is.
+      if (!loops.empty() && begin == index[axis] && end == begin + 1 &&
+          window.count == shape[axis]) {
+        ++axis;
+        continue;
+      }
       index[axis] = addLoop(loops, max(begin, 0), min(end, shape[axis]), shape[axis]);
       loops.back().maxTripCount = (end - begin).range().max;
       ++axis;

@@ -23,6 +23,19 @@ void BodyEmitter::store(const Point& point, Ref accumulator) {
   storeResult(evaluate(body().result, point), point);
 }
 
+void BodyEmitter::hoistLoads(const Point& point) {
+  const auto isGiven = [&](DimExpr symbol) {
+    return !isIndexSymbol(symbol) || point.indices.contains(symbol);
+  };
+  for (int id = 0; id < std::ssize(body().nodes); ++id) {
+    const ScalarNode& node = nodeAt(id);
+    if (node.kind == ScalarNode::Kind::Load && node.buffer != resultBuffer_ &&
+        std::ranges::all_of(node.expr.symbols(), isGiven)) {
+      evaluate(id, point);
+    }
+  }
+}
+
 bool BodyEmitter::interleaves(int node) const {
   std::vector<bool> follows;  // for each node, whether such a function leads to it
   for (const ScalarNode& each : std::span(body().nodes).first(node + 1)) {

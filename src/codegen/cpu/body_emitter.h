@@ -23,6 +23,9 @@ class BodyEmitter final : public BodyWalker<loop::Ref> {
   // Emits the reductions that need no more indices than the points have, each in one loop for all
   // the points. Inner loops then find their results in the cache.
   void hoistReductions(const Points& points);
+  // Emits the loads from operands that need no more indices than the scalar point has. The builder
+  // then hoists what is computed from them. The loops that follow must run at least once.
+  void hoistLoads(const Point& point);
   // Computes the body's result, and stores it.
   void store(const Point& point, loop::Ref accumulator = loop::kNone);
   // The node's value at each point, given the accumulator of each if it needs one. A function such

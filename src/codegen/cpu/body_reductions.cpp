@@ -42,14 +42,18 @@ Ref BodyEmitter::emitReduction(int node, const Point& point) {
 
 Ref BodyEmitter::reduceUnrolled(const ScalarNode& reduction, const Point& point) {
   const Run run = {reduction.loops[0].index, 0, *reduction.loops[0].end.constant()};
+  loop::Refs terms;
+  withRun(run, [&] { terms = termsOf(reduction, run.pointsAt(point)); });
   // Only a sum needs its identity, which turns -0 into 0.
-  Ref total = reduction.op == ScalarOp::Add ? emitConstant(identityOf(reduction)) : loop::kNone;
-  withRun(run, [&] {
-    for (const Ref term : termsOf(reduction, run.pointsAt(point))) {
-      total = total == loop::kNone ? term : combine(reduction, total, term);
-    }
-  });
-  return builder_.splat(total, point.lanes);
+  if (reduction.op == ScalarOp::Add) {
+    terms[0] = combine(reduction, emitConstant(identityOf(reduction)), terms[0]);
+  }
+  const size_t chains = run.count >= int64_t{2} * kPartialSums ? kPartialSums : 1;
+  for (size_t i = chains; i < terms.size(); ++i) {
+    terms[i % chains] = combine(reduction, terms[i % chains], terms[i]);
+  }
+  for (size_t i = 1; i < chains; ++i) terms[0] = combine(reduction, terms[0], terms[i]);
+  return builder_.splat(terms[0], point.lanes);
 }
 
 loop::Refs BodyEmitter::reduceVertically(const ScalarNode& reduction, const Points& points) {

@@ -40,6 +40,7 @@ class MapSchedule {
     }
     const auto outerAxes = taskAxes.first(taskAxes.size() - 1);
     const auto cover = [&](const Point& point, DimExpr begin, DimExpr end) {
+      if (!hasReductions_) emitter_.hoistLoads(point);
       forVectors(point, begin, end, [&](const Points& points) { forRow(points, space_.rowAxes); });
     };
     const DimExpr extent = space_.innermost.extent;
@@ -94,15 +95,20 @@ class MapSchedule {
   }
 
   // Whether the lanes should run along the innermost axis. They are better spent within a reduction
-  // that reads contiguously, and the lanes of a scatter could collide.
+  // that reads a long row for each of them, and the lanes of a scatter could collide.
   bool canVectorize(const VectorUnit& unit) const {
     const Axis& axis = space_.innermost;
     const int lanes = lanesAlong(body_, axis, unit);
     const auto isHorizontal = [&](const ScalarNode& node) {
-      return node.isReduction() && contains(node.indices, axis.index) &&
-             suitsHorizontal(body_, node) &&
-             !(lanes >= lanesInChunk(DType::Float32) &&
-               readsShortRows(body_, node, axis.index, lanes));
+      if (!node.isReduction() || !contains(node.indices, axis.index)) return false;
+      const auto isOwnRow = [&](const ScalarNode& load) {
+        return load.kind == ScalarNode::Kind::Load && contains(load.indices, axis.index) &&
+               contains(load.indices, node.loops.back().index);
+      };
+      const bool suitsVertical = readsShortRows(body_, node, axis.index, lanes) ||
+                                 std::ranges::none_of(body_.nodes, isOwnRow);
+      return suitsHorizontal(body_, node) &&
+             !(lanes >= lanesInChunk(DType::Float32) && suitsVertical);
     };
     return std::ranges::none_of(body_.nodes, isHorizontal) && !boundsVaryAlong(body_, axis) &&
            !body_.isSequential(axis) &&

@@ -1,5 +1,6 @@
 #include "codegen/cpu/schedule_tiles.h"
 
+#include <cmath>
 #include <ranges>
 
 #include "codegen/body/index_symbols.h"
@@ -24,31 +25,35 @@ class TileCost {
   TileCost(const ScalarBody& body, const MapTiling& tiling) : body_(body), tiling_(tiling) {}
 
   double perElement() const {
-    constexpr double kLoop = 3;
-    double total = kLoop + run() * ofAccess(body_.destination, body_.nodes[body_.result].dtype);
+    constexpr double kLoop = 6;
+    double total =
+        kLoop / vectors() + run() * ofAccess(body_.destination, body_.nodes[body_.result].dtype);
     for (const ScalarNode& node : body_.nodes) total += copiesOf(node) * ofNode(node);
     for (const int index : body_.indirect | std::views::values) {
       const ScalarNode& node = body_.nodes[index];
       if (contains(node.indices, tiling_.vectorized.index))
         total += copiesOf(node) * 3 * tiling_.lanes;
     }
-    const int64_t longest = std::min(tiling_.vectorized.extent.range().max, kMaxDimension);
-    const int64_t vectors = (longest + tiling_.lanes - 1) / tiling_.lanes;
-    return total / run() * static_cast<double>(vectors) / static_cast<double>(longest);
+    return total / run() * vectors() / length();
   }
 
  private:
   double run() const { return static_cast<double>(tiling_.run); }
 
+  double length() const { return static_cast<double>(tiling_.vectorized.extent.range().max); }
+  double vectors() const { return std::ceil(length() / tiling_.lanes); }
+
+  // For each vector. What is the same in all lanes is hoisted, and so shared by a row of vectors.
   double copiesOf(const ScalarNode& node) const {
     double copies = contains(node.indices, tiling_.unrolled.index) ? run() : 1;
+    bool isHoisted = !contains(node.indices, tiling_.vectorized.index);
     for (const ScalarNode& reduction : body_.nodes) {
-      if (reduction.isReduction() && contains(node.indices, reduction.loops[0].index) &&
-          !isHorizontal(reduction)) {
+      if (!reduction.isReduction() || !contains(node.indices, reduction.loops[0].index)) continue;
+      isHoisted = false;
+      if (!isHorizontal(reduction))
         copies *= static_cast<double>(*reduction.loops[0].end.constant());
-      }
     }
-    return copies;
+    return isHoisted ? copies / vectors() : copies;
   }
 
   bool isHorizontal(const ScalarNode& reduction) const {
@@ -63,7 +68,7 @@ class TileCost {
   }
 
   double ofAccess(DimExpr offset, DType dtype) const {
-    constexpr double kShuffled = 4;
+    constexpr double kShuffled = 5;
     if (!contains(body_.indicesIn(offset), tiling_.vectorized.index)) return 1;
     const std::optional<DimExpr> stride = strideAlong(body_, offset, tiling_.vectorized.index);
     if (stride && stride->range().min >= 0 && stride->range().max <= 1) return 1;
@@ -181,7 +186,14 @@ std::optional<DimExpr> scheduleTiles(Scheduling& scheduling, const IterationSpac
       space.rowAxes.size() != (space.innermostIsInRow ? 1 : 0) || space.innermost.extent == 1) {
     return std::nullopt;
   }
-  const auto costOf = [&](const MapTiling& tiling) { return TileCost(body, tiling).perElement(); };
+  // Rows that are not neighbours take more cache lines and pages.
+  constexpr double kScattered = 1.3;
+  const auto costOf = [&](const MapTiling& tiling) {
+    const bool skipsAnAxis =
+        tiling.unrolled.index == space.innermost.index &&
+        strideAlong(body, body.destination, tiling.vectorized.index) != tiling.run;
+    return TileCost(body, tiling).perElement() * (skipsAnAxis ? kScattered : 1);
+  };
   const std::vector<MapTiling> tilings = tilingsOf(scheduling, space);
   const auto best = std::ranges::min_element(tilings, {}, costOf);
   const MapTiling plain = {

@@ -20,6 +20,10 @@ void convolveTokens(Program& program);
 //   matmul(tanh(x), w)  ->  reduce(tanh(x) * transpose(w))
 void sumProducts(Program& program);
 
+// A sum over a one-hot encoding counts ids, which takes one addition for each, and no comparisons.
+//   reduce(cast(ids == iota))  ->  cast(scatter(zeros, ones, ids))
+void scatterCounts(Program& program);
+
 // Gives dense 3x3 convolutions to Winograd's algorithm where that is faster, unless the result is
 // needed exactly. A large filter is also stored transformed, at up to four times its size. Assumes
 // folded weights.
