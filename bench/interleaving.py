@@ -22,8 +22,6 @@ Sample = TypeVar("Sample")
 
 CPUS = sorted(os.sched_getaffinity(0))
 TRIAL_ROUNDS = range(-7, 0)
-# A setting that takes this many times as long as another in its first rounds leaves the trial.
-HOPELESS, FIRST_ROUNDS = 1.5, 2
 
 
 class DisagreementError(Exception):
@@ -128,13 +126,7 @@ def fastest_working(candidates: list[EngineProcess]) -> EngineProcess | None:
     working = {candidate.setting: candidate for candidate in load_working(candidates)}
     if len(working) < 2:
         return next(iter(working.values()), None)
-    timers: dict[str, Timer] = {name: each.sample for name, each in working.items()}
-    trial = interleave(timers, TRIAL_ROUNDS[:FIRST_ROUNDS])
-    limit = HOPELESS * min(map(min, trial.values()))
-    timers = {name: timer for name, timer in timers.items() if min(trial[name]) < limit}
-    if len(timers) > 1:
-        for name, seconds in interleave(timers, TRIAL_ROUNDS[FIRST_ROUNDS:]).items():
-            trial[name] += seconds
+    trial = interleave({name: each.sample for name, each in working.items()}, TRIAL_ROUNDS)
     medians = {name: statistics.median(seconds) for name, seconds in trial.items()}
     for name, seconds in medians.items():
         print(f"  {name} takes {seconds * 1e3:.2f} ms in the trial", file=sys.stderr)

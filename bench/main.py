@@ -23,6 +23,7 @@ import report
 import shape_speed
 import start_up
 import timing
+import trial
 from decoder import comparison
 from engines import Engine, Pirc
 from harness import environment
@@ -253,6 +254,10 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
         compilations[name] = compiled
         pirc = Pirc(compiled.library)
         settings = {peer.title: peer.engines(peer_settings) for peer in peers}
+        if name in SUITES["second"]:  # a trial in each run would take longer than the rounds
+            settings = {
+                title: trial.only_fastest(engines, workload) for title, engines in settings.items()
+            }
         for threads in arguments.threads:
             row = measure(
                 workload, pirc, settings, peak, threads, arguments.rounds, arguments.seconds

@@ -39,9 +39,10 @@ def _precision_tables(fields: Sequence[Field], precision: str) -> Iterator[str]:
     has_peak = any((PEAK, precision) in times for _, _, times in _rows(fields))
 
     def of_peak(field: Field, times: Times) -> list[str]:
-        peaks = times[PEAK, precision]
+        peaks, flops = times[PEAK, precision], field.workload.flops
+        assert flops, "only kernels have a peak, and none of them has a loop"
         pairs = zip(times.get(ours, []), peaks, strict=False)
-        shares = [100 * field.workload.flops / seconds / peak for seconds, peak in pairs]
+        shares = [100 * flops / seconds / peak for seconds, peak in pairs]
         return [f"{statistics.median(peaks) / 1e9:.0f}", estimate(shares, 0) if shares else "none"]
 
     yield table(

@@ -1,4 +1,4 @@
-"""Chooses a peer's fastest setting in a narrow precision, once for each kind of CPU."""
+"""Chooses a peer's fastest setting, once for each kind of CPU."""
 
 import contextlib
 import re
@@ -17,6 +17,8 @@ from harness.worker import WorkerError
 from interleaving import TRIAL_ROUNDS, DisagreementError, EngineProcess, held_to, interleave
 from narrow_peers import Settings, UnsupportedError
 from workloads import Samples, Workload
+
+FLOAT_ROUNDS = 2
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,35 @@ def fastest(settings: Settings, workload: Workload, samples: Samples) -> Entrant
         raise UnsupportedError(next(iter(failures.values())))
     best = min(trial.seconds, key=trial.seconds.__getitem__)
     return Entrant(best, engines[best], trial.errors[best], trial.arithmetic)
+
+
+def only_fastest(engines: dict[str, Engine], workload: Workload) -> dict[str, Engine]:
+    """In float32, the setting that gives Paddle's outputs in the least CPU time on one thread."""
+
+    def try_out(engine: Engine) -> float | str:
+        with held_to(1), contextlib.closing(EngineProcess("it", engine, workload, 1)) as process:
+            try:
+                process.load()
+                return min(map(process.least_cpu_seconds, range(FLOAT_ROUNDS)))
+            except (WorkerError, DisagreementError) as error:
+                if cache.is_accident(error):
+                    raise
+                return reason_for(error)
+
+    def outcome_of(engine: Engine) -> float | str:
+        key = engine, workload.inputs, workload.expected, machine.description()
+        return cache.remembered("float-trial", key, lambda _: try_out(engine))
+
+    if len(engines) < 2:
+        return engines
+    seconds = {}
+    for setting, engine in engines.items():
+        if isinstance(outcome := outcome_of(engine), str):
+            print(f"  {setting} fails: {outcome}", file=sys.stderr)
+        else:
+            print(f"  {setting} takes {outcome * 1e3:.2f} ms in the trial", file=sys.stderr)
+            seconds[setting] = outcome
+    return {setting: engines[setting] for setting in sorted(seconds, key=seconds.__getitem__)[:1]}
 
 
 @dataclass(frozen=True)
