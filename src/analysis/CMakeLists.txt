@@ -1,5 +1,5 @@
 pirc_library(
   SOURCES
     exact_uses.cpp flat_graph.cpp index_maps.cpp intervals.cpp levels.cpp narrow_values.cpp
-    row_ring.cpp triangles.cpp typical_sizes.cpp
+    growth.cpp row_ring.cpp triangles.cpp typical_sizes.cpp
   USES ops)

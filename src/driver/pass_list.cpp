@@ -7,6 +7,7 @@
 #include "passes/cpu/round_factors.h"
 #include "passes/cuda/call_libraries.h"
 #include "passes/cuda/fewer_launches.h"
+#include "passes/generic/caches.h"
 #include "passes/generic/collectives.h"
 #include "passes/generic/decompose.h"
 #include "passes/generic/passes.h"
@@ -51,6 +52,7 @@ const std::vector<PipelineEntry>& pipeline() {
       {.pass = {"keep-composites", keepScheduledComposites},
        .substitute = Pass("decompose-composites", decomposeComposites)},
       {{"complete-control-flow", completeControlFlow}, Required},
+      {{"drop-unread", dropUnread}},
       {{"drop-replicated", dropReplicated}, Required},
       {{"widen-collectives", widenCollectives}, Required, onCpu},
       {{"tie-embeddings", tieEmbeddings}},
@@ -60,6 +62,7 @@ const std::vector<PipelineEntry>& pipeline() {
       {{"simplify", simplify}},
       {{"cse", eliminateCommonSubexpressions}},
       {{"dce", eliminateDeadCode}},
+      {{"expose-caches", exposeCaches}},
       {{"recognize-attention", recognizeScheduledAttention}},
       {{"narrow-factors", narrowFactors}},
       {{"fold-scales", foldScales}},
@@ -76,6 +79,7 @@ const std::vector<PipelineEntry>& pipeline() {
       {{"merge-scales", mergeScales}},
       {{kLowerConvTranspose, lowerConvTranspose}, Required},
       {{kUseIntegers, useIntegers}, Optional, onCpu},
+      {{"multiply-caches", multiplyCaches}},
       {{"call-libraries", callLibraries}, Required, withCudaLibraries},
       {{kPackWeights, packWeights}},
       {{"cse", eliminateCommonSubexpressions}},
@@ -84,6 +88,8 @@ const std::vector<PipelineEntry>& pipeline() {
       {{"use-winograd", useWinograd}, Optional, onCpu},
       // After packing, which is among the work that a loop would repeat.
       {{"hoist-invariants", hoistInvariants}},
+      {{"drop-unread", dropUnread}},
+      {{"grow-in-place", growInPlace}},
       {{"assign-layouts", assignLayouts}},
       // It reads the layouts, and adds values that need them too.
       {{"round-factors", roundFactors}, Optional, onCpuInHalfPrecision},

@@ -1,6 +1,7 @@
 #include "driver/report.h"
 
 #include "analysis/typical_sizes.h"
+#include "driver/cache_survey.h"
 #include "ops/contractions.h"
 #include "ops/state.h"
 #include "support/text.h"
@@ -83,6 +84,13 @@ std::string describeResult(const Program& program, const Target& target,
   }
   for (const StateSlot& slot : stateOf(program)) {
     line("state", fmt::format("{}: {}", slot.name, declaredType(slot, program.shapes).str()));
+  }
+  const CacheSurvey caches = surveyCaches(program);
+  if (caches.growing > 0) {
+    line("caches", fmt::format("{} of {} grow in place", caches.inPlace, caches.growing));
+  }
+  for (const auto& [reason, places] : caches.copies) {
+    line("copied", fmt::format("{}: {}", layersText(places), reason));
   }
   line("kernels", fmt::format("{} ({} distinct) for {}", code.launches, code.distinctKernels,
                               join(code.instructionSets, ", ")));

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "ops/builtin.h"
+#include "ops/cache.h"
 #include "ops/collectives.h"
 #include "ops/contractions.h"
 #include "ops/external.h"
@@ -31,7 +32,8 @@ std::string offenceOf(const Operation& op) {
   if (op.is(prim::kCall) || op.is(prim::kExternal) || op.is(prim::kPureExternal)) {
     return "call a C function";
   }
-  if (op.is(kKernelOp) || (op.info().dialect() == "prim" && !isCheckedPrimitive(op))) {
+  if (op.is(kKernelOp) || isCacheOp(op) || isAppend(op) ||
+      (op.info().dialect() == "prim" && !isCheckedPrimitive(op))) {
     return fmt::format("use {}, whose bounds are not checked", op.name());
   }
   // Inference takes these on trust.

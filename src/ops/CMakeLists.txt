@@ -6,5 +6,5 @@ pirc_library(
     prim/external.cpp prim/float_sizes.cpp prim/index_maps.cpp prim/indexing.cpp prim/random.cpp
     prim/reductions.cpp prim/require.cpp prim/sources.cpp
     composite.cpp prim/attention.cpp prim/recurrence.cpp prim/round_to_levels.cpp
-    prim/groups.cpp
+    cache.cpp prim/groups.cpp
   USES ir runtime/abi target)

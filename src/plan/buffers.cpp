@@ -3,6 +3,7 @@
 #include "analysis/index_maps.h"
 #include "analysis/known_sizes.h"
 #include "ops/builtin.h"
+#include "ops/cache.h"
 #include "ops/control_flow.h"
 #include "ops/external.h"
 #include "ops/layout.h"
@@ -56,10 +57,16 @@ class Assigner {
     for (const Operation& op : block) {
       const bool launches = op.is(kKernelOp) || op.is(prim::kCall) || isExternal(op);
       if (!launches && !op.is(prim::kSize) && !op.is(kYieldOp) && !op.is(kWriteStateOp) &&
-          !isControlFlow(op)) {
+          !isControlFlow(op) && !isCacheOp(op)) {
         continue;
       }
       ++time_;
+      if (isCacheOp(op)) {
+        const int store = viewOf(op.result()).buffer;
+        result_.buffers[store].growingAxis = CacheSpec::of(op).axis;
+        touch(store, op);
+        continue;
+      }
       for (const Value* operand : op.operands()) touch(viewOf(operand).buffer, op);
       if (launches) {
         for (const Value* result : op.results()) {
@@ -84,22 +91,33 @@ class Assigner {
     enclosingOps_.push_back({&op});
     for (const Region& region : op.regions) {
       for (const Block& block : region) {
-        for (const Value* argument : block.arguments()) addBuffer(argument, Buffer::Kind::Borrowed);
+        for (size_t i = 0; i < block.arguments().size(); ++i) {
+          addPassedOn(block.arguments()[i], forwardedOperands(op, op)[i]);
+        }
         assignWithin(block);
       }
     }
     const std::vector<int> uses = std::move(enclosingOps_.back().uses);
     enclosingOps_.pop_back();
     for (const int buffer : uses) touch(buffer, op);
-    for (const Value* result : op.results()) {
-      touch(addBuffer(result, Buffer::Kind::Borrowed).buffer, op);
+    for (size_t i = 0; i < op.results().size(); ++i) {
+      const Operation& yield = op.regions.front().front().back();
+      touch(addPassedOn(op.result(i), forwardedOperands(yield, op)[i]).buffer, op);
     }
+  }
+
+  // An argument of a loop, or a result of a loop or a branch, that gets its value from `source`.
+  const View& addPassedOn(const Value* value, const Value* source) {
+    if (definedBy(source, kCloseCacheOp) == nullptr)
+      return addBuffer(value, Buffer::Kind::Borrowed);
+    return result_.views[value] = View(viewOf(source));
   }
 
   void markEscaping(std::span<Value* const> values, const Operation& op) {
     for (const Value* value : values) {
       const int index = viewOf(value).buffer;
       Buffer& buffer = result_.buffers[index];
+      if (buffer.growingAxis) continue;
       if (buffer.kind != Buffer::Kind::State) buffer.kind = Buffer::Kind::Borrowed;
       buffer.escapes = true;
       noteWriter(index, op);
@@ -108,7 +126,8 @@ class Assigner {
 
   void noteWriter(int index, const Operation& op) {
     Buffer& buffer = result_.buffers[index];
-    if (buffer.kind == Buffer::Kind::State && buffer.firstWriter == nullptr) {
+    if (buffer.kind == Buffer::Kind::State && buffer.firstWriter == nullptr &&
+        !buffer.growingAxis) {
       buffer.firstWriter = &op;
     }
   }
@@ -138,7 +157,13 @@ class Assigner {
     const Operation& op = *value->definingOp();
     if (op.is(prim::kConstant)) return addWeight(value, prim::constantValue(op));
     if (op.is(prim::kGenerator)) return addBuffer(value, Buffer::Kind::Generator);
-    if (const Value* shared = isAlias(op) ? op.operand(0) : updatedOperand(op)) {
+    if (op.is(kUnreadOp)) {
+      const View& view = addBuffer(value, Buffer::Kind::Borrowed);
+      result_.buffers.back().bytes = 0;
+      return view;
+    }
+    if (op.is(kCreateCacheOp)) return addBuffer(value, Buffer::Kind::Cache);
+    if (const Value* shared = isAlias(op) || isCacheOp(op) ? op.operand(0) : updatedOperand(op)) {
       const View& source = viewOf(shared);
       return result_.views[value] = {source.buffer, source.dtype, source.offset,
                                      value->type.strides(), value->type.axisOrder()};

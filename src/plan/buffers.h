@@ -16,6 +16,7 @@ struct Buffer {
     Scratch,   // has a place in the workspace
     Borrowed,  // from the context's pool, because data decides its size or it escapes
     State,     // what a slot held when the run began
+    Cache,     // the store of a tensor that a loop extends, from the context's pool
     Generator,
   };
   Kind kind;
@@ -34,6 +35,9 @@ struct Buffer {
   bool escapes = false;
   // Of state: the first op that changes it or lets it escape, if any.
   const Operation* firstWriter = nullptr;
+  // Of a store, which may be a slot's: the axis that has spare capacity. Such a buffer moves when
+  // it grows, and stays the same buffer in the branches and loops that pass it on.
+  std::optional<int64_t> growingAxis;
 };
 
 // A value within a buffer. Offset and strides count elements.

@@ -76,6 +76,20 @@ def test_a_cache_grows_and_a_setting_stays():
     assert model.get_state()["cache"].shape == (3, 2)
 
 
+@pytest.mark.parametrize("pairs", [{"y1": "past"}, "y1=past", ["y1=past"]])
+def test_an_output_is_kept_as_the_next_calls_input(pairs):
+    def step(x, past):
+        longer = ops.concat([past, x], axis=1)
+        return longer * 2.0, longer
+
+    program = program_of(step, x=["N", 1], past=["N", "P"])
+    model = pirc.compile(program, state=pairs, threads=1)
+    assert [model(ONE[None] * i).tolist() for i in (1, 2)] == [[[2]], [[2, 4]]]
+    assert model.get_state()["past"].tolist() == [[1, 2]]
+    model.reset_state()
+    assert model(np.ones((2, 1), np.float32)).tolist() == [[2], [2]]
+
+
 def test_lost_state_raises_until_it_is_reset():
     def step(x, i):
         total = pirc.read_state("total", [0.0, 0.0]) + x

@@ -3,6 +3,7 @@
 #include "codegen/body/chain.h"
 #include "codegen/body/contraction.h"
 #include "ops/builtin.h"
+#include "ops/cache.h"
 #include "ops/call.h"
 #include "ops/composite.h"
 #include "ops/external.h"
@@ -58,9 +59,23 @@ std::string sourceOf(const Operation& kernel) {
   return join(places, ", ");
 }
 
+// Of an operand or a result. In a cache's store, that is only what is read or appended.
+DimExpr elementsMoved(const Operation& kernel, const Value* value) {
+  if (!kernel.is(kKernelOp) || !isCacheStore(value)) return value->type.count();
+  const Block& body = kernelBody(kernel);
+  if (value == kernel.result())
+    return body.back().operand(0)->definingOp()->operand(1)->type.count();
+  const auto position = std::ranges::find(kernel.operands(), value) - kernel.operands().begin();
+  DimExpr most = 0;
+  for (const Operation* reader : body.arguments()[position]->users()) {
+    if (reader->is(prim::kSlice)) most = max(most, reader->result()->type.count());
+  }
+  return most;
+}
+
 DimExpr largestCount(const Operation& kernel) {
-  DimExpr largest = kernel.result()->type.count();
-  for (const Value* value : kernel.operands()) largest = max(largest, value->type.count());
+  DimExpr largest = elementsMoved(kernel, kernel.result());
+  for (const Value* value : kernel.operands()) largest = max(largest, elementsMoved(kernel, value));
   return largest;
 }
 
@@ -113,7 +128,8 @@ Step stepFor(const Operation& kernel, const BufferAssignment& assignment) {
   values.insert(values.end(), kernel.results().begin(), kernel.results().end());
   for (const Value* value : values) {
     step.views.push_back(assignment.views.at(value));
-    step.bytes = step.bytes + value->type.count() * static_cast<int64_t>(sizeOf(value->type.dtype));
+    step.bytes =
+        step.bytes + elementsMoved(kernel, value) * static_cast<int64_t>(sizeOf(value->type.dtype));
   }
   if (isExternal(kernel)) {
     step.kind = kernel.location.opType;

@@ -1,8 +1,11 @@
 #include "codegen/host/header.h"
 
+#include <set>
+
 #include <llvm/Support/ConvertUTF.h>
 #include <llvm/Support/Unicode.h>
 
+#include "ops/cache.h"
 #include "ops/state.h"
 #include "support/text.h"
 
@@ -77,8 +80,12 @@ std::string interfaceText(const Program& program) {
     const Type type = declaredType(slot, program.shapes);
     state.push_back(tensorLine(state.size(), slot.name, type.dtype, type.shape));
   }
+  std::set<std::string> capacities;
+  walk(program.body(), [&](const Operation& op) {
+    if (isCacheOp(op)) capacities.insert(CacheSpec::of(op).capacity.name());
+  });
   for (const SymbolInfo& info : program.shapes.symbols()) {
-    if (info.origin == SymbolOrigin::Data) {
+    if (info.origin == SymbolOrigin::Data && !capacities.contains(info.symbol.name())) {
       late.push_back(fmt::format("{}    from {}", info.symbol.name(), info.source));
     }
     if (!info.derivation) continue;

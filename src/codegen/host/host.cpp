@@ -226,12 +226,13 @@ class Describer {
     const std::optional<StateSpec::Zeros> zeros = StateSpec::of(*state.read).zeros;
     const Value* initial = state.read->operand(0);
     const Dims& first = zeros ? zeros->firstShape : initial->type.shape;
+    const int64_t growingAxis = bufferOf(state.read->result()).growingAxis.value_or(-1);
     const int64_t offset = zeros ? 0 : bufferOf(initial).place;
     return abi_.record({{&pirc_slot::info, tensor(state.name, type.dtype, type.shape)},
                         {&pirc_slot::initial_shape, table(first, &Describer::constantSize)},
                         {&pirc_slot::initial_offset, number(offset)},
                         {&pirc_slot::symbols, zeros ? indices(zeros->shape) : null()},
-                        {&pirc_slot::growing_axis, number(-1)}});
+                        {&pirc_slot::growing_axis, number(growingAxis)}});
   }
 
   Constant* symbol(const SymbolInfo& info) {

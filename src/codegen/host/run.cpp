@@ -2,6 +2,7 @@
 
 #include "codegen/host/size_emitter.h"
 #include "ops/builtin.h"
+#include "ops/cache.h"
 #include "ops/control_flow.h"
 #include "ops/external.h"
 #include "ops/prim.h"
@@ -125,6 +126,9 @@ class RunEmitter {
       if (op.is(prim::kSize)) readSize(op);
       if (op.is(kReadStateOp)) readState(op);
       if (op.is(kWriteStateOp)) writeState(op);
+      if (op.is(kCreateCacheOp)) createCache(op);
+      if (op.is(kOpenCacheOp)) openCache(op);
+      if (op.is(kReserveCacheOp)) reserveCache(op);
       if (op.is(kIfOp)) emitIf(op);
       if (op.is(kWhileOp)) emitWhile(op);
       releaseAfter(op);
@@ -167,7 +171,8 @@ class RunEmitter {
         if (!KnownSizes(host_.program.shapes).hasAll(shape)) return held = placeOutput(info.place);
         return entry(&pirc_frame::outputs);
       }
-      case Buffer::Kind::State: return pointerIn(stateValue(info.place), &pirc_tensor::data);
+      case Buffer::Kind::State:
+      case Buffer::Kind::Cache: return pointerAt(ir_, cellOf(view.buffer), 0);
       case Buffer::Kind::Generator: return field(&pirc_frame::generator);
       case Buffer::Kind::Scratch:
       case Buffer::Kind::Borrowed: break;
@@ -190,6 +195,9 @@ class RunEmitter {
 
   void release(size_t index) {
     const Buffer& info = buffer(index);
+    if (info.kind == Buffer::Kind::Cache) {
+      return callUnchecked(&pirc_frame::give_back, {pointerAt(ir_, cellOf(index), 0)});
+    }
     if (held_[index] == nullptr || info.escapes || info.kind == Buffer::Kind::Output) return;
     const AbiField member = host_.memoryPlan ? &pirc_frame::give_back : &pirc_frame::release;
     callUnchecked(member, {held_[index]});
@@ -400,6 +408,55 @@ class RunEmitter {
                    startOf(viewOf(op.operand(0))), asArray(shape)});
   }
 
+  // ---- Caches
+
+  // Where the pointer to a slot's or a cache's memory is kept, since that may move.
+  Llvm cellOf(size_t index) {
+    const Buffer& info = buffer(index);
+    if (info.kind == Buffer::Kind::State)
+      return placeOf(stateValue(info.place), &pirc_tensor::data);
+    Llvm& cell = cells_[index];
+    return cell != nullptr ? cell : cell = words(1);
+  }
+
+  void createCache(const Operation& op) {
+    ir_.CreateStore(ir_.getInt64(0), cellOf(viewOf(op.result()).buffer));
+    sizes_.bind(CacheSpec::of(op).capacity, ir_.getInt64(0));
+  }
+
+  void openCache(const Operation& op) {
+    const DimExpr capacity = CacheSpec::of(op).capacity;
+    if (definedBy(op.operand(0), kReadStateOp) != nullptr) {
+      const int64_t slot = buffer(viewOf(op.result()).buffer).place;
+      Llvm entry = at(ir_, field(&pirc_frame::capacities), slot * sizeof(int64_t));
+      sizes_.bind(capacity, ir_.CreateLoad(ir_.getInt64Ty(), entry));
+    }
+    // A branch, or an earlier iteration, may have raised it.
+    sizes_.forget(capacity);
+  }
+
+  void reserveCache(const Operation& op) {
+    // Growth by half copies each step three times at most, and leaves a third unused at most.
+    constexpr int64_t kLeastSpareSteps = 16;
+    const CacheSpec spec = CacheSpec::of(op);
+    const Type& store = op.result()->type;
+    const int index = viewOf(op.result()).buffer;
+    when(ir_.CreateICmpSGT(sizes_.size(spec.size), sizes_.size(spec.capacity)), [&] {
+      check({atMost(spec.size, kMaxDimension), op.location.str()});
+      Llvm larger =
+          sizes_.size(min(spec.size + floorDiv(spec.size, 2) + kLeastSpareSteps, kMaxDimension));
+      const auto elementBytes = static_cast<int64_t>(sizeOf(store.dtype));
+      const bool isSlot = buffer(index).kind == Buffer::Kind::State;
+      callChecked(&pirc_frame::grow,
+                  {ir_.getInt64(isSlot ? buffer(index).place : -1), cellOf(index),
+                   sizes_.size(product(std::span(store.shape).first(spec.axis))),
+                   sizes_.size(store.strides()[spec.axis] * elementBytes), sizes_.size(spec.used),
+                   sizes_.size(spec.capacity), larger});
+      sizes_.bind(spec.capacity, larger);
+    });
+    sizes_.forget(spec.capacity);
+  }
+
   // ---- Control flow
 
   Llvm conditionOf(const Operation& op) {
@@ -457,8 +514,10 @@ class RunEmitter {
     std::vector<std::pair<DimExpr, Llvm>> expected;
     for (size_t i = 0; i < values.size(); ++i) {
       const int index = viewOf(values[i]).buffer;
-      held_[index] = pointerAt(ir_, slots[i].pointer, 0);
-      if (buffer(index).lastUser == nullptr) release(index);
+      if (!buffer(index).growingAxis) {
+        held_[index] = pointerAt(ir_, slots[i].pointer, 0);
+        if (buffer(index).lastUser == nullptr) release(index);
+      }
       for (const auto& [axis, slot] : slots[i].sizes) {
         const DimExpr size = values[i]->type.shape[axis];
         Llvm actual = ir_.CreateLoad(ir_.getInt64Ty(), slot);
@@ -537,6 +596,7 @@ class RunEmitter {
   Llvm launch_ = nullptr;
   // By buffer.
   std::vector<Llvm> held_, offsets_;
+  std::map<size_t, Llvm> cells_;
   std::unordered_map<const Operation*, size_t> steps_;
   // By step.
   std::map<size_t, size_t> sites_;

@@ -1,6 +1,7 @@
 #include "ops/paddle/registry.h"
 
 #include "ops/builtin.h"
+#include "ops/cache.h"
 #include "ops/control_flow.h"
 #include "ops/inference.h"
 #include "ops/paddle/declaration.h"
@@ -56,6 +57,7 @@ void registerOps(OpRegistry& registry) {
   registerControlFlow(registry);
   registerStackOps(registry);
   registerStateOps(registry);
+  registerCacheOps(registry);
   prim::registerPrimitives(registry);
   paddle::declareOps(registry);
 }

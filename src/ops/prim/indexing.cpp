@@ -1,3 +1,4 @@
+#include "ops/cache.h"
 #include "ops/prim/define.h"
 #include "support/text.h"
 
@@ -135,7 +136,7 @@ Type inferUpdateSlice(const Operation& op, const ShapeRules& rules) {
   if (std::ssize(starts) != target.rank() || starts.size() != steps.size() || contains(steps, 0)) {
     fail("needs a start, and a step other than 0, for each axis");
   }
-  for (size_t axis = 0; axis < starts.size(); ++axis) {
+  for (size_t axis = 0; axis < starts.size() && !isAppend(op); ++axis) {
     const DimExpr last = starts[axis] + (updates.shape[axis] - 1) * steps[axis];
     const auto [low, high] =
         steps[axis] > 0 ? std::pair(starts[axis], last) : std::pair(last, starts[axis]);
@@ -172,7 +173,8 @@ void defineIndexing(OpRegistry& registry) {
       .attach(Evaluate{evaluateGather});
   define(registry, kScatter, kOneOrMore, inferScatter)
       .attach(AttributeNames("axes", kCombinerAttribute));
-  define(registry, kUpdateSlice, 2, inferUpdateSlice).attach(AttributeNames("starts", "steps"));
+  define(registry, kUpdateSlice, 2, inferUpdateSlice)
+      .attach(AttributeNames("starts", "steps", kAppendsAttribute));
 }
 
 Tensor checkedIndices(Tensor indices, DimExpr size, Negatives negatives) {

@@ -8,4 +8,5 @@ pirc_library(
     pack_groups.cpp widen_late.cpp
     axes.cpp compose_layers.cpp hoist_invariants.cpp linear_layers.cpp resize_late.cpp
     select_early.cpp
+    drop_unread.cpp expose_caches.cpp grow_in_place.cpp
   USES analysis)

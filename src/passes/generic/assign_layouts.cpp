@@ -1,4 +1,5 @@
 #include "ops/blocks.h"
+#include "ops/cache.h"
 #include "ops/composite.h"
 #include "ops/contractions.h"
 #include "ops/external.h"
@@ -56,6 +57,7 @@ Ints chooseOrder(const Operation& op) {
   if (op.operands().empty() || prim::isContraction(op) || op.is(prim::kCall) || isExternal(op)) {
     return {};
   }
+  if (isCacheOp(op) || isAppend(op)) return {};
   const Type& first = op.operand(0)->type;
   if (isComposite(op)) return compositeOrder(op);
   if (op.is(prim::kReshape)) return reshapedOrder(first, type.shape);

@@ -5,6 +5,7 @@
 #include "analysis/known_sizes.h"
 #include "ir/rewriter.h"
 #include "ops/builtin.h"
+#include "ops/cache.h"
 #include "ops/call.h"
 #include "ops/control_flow.h"
 #include "ops/external.h"
@@ -19,6 +20,10 @@ namespace {
 // `inLoop` tells a yield that starts with a condition.
 bool needsCopy(const Program& program, const Operation& op, size_t index, bool inLoop) {
   const Value* value = op.operand(index);
+  if (definedBy(value, kCloseCacheOp) != nullptr || definedBy(value, kUnreadOp) != nullptr ||
+      isAppend(op)) {
+    return false;
+  }
   // Memory for a size from data is found only when that size is sure to be known.
   const auto isLate = [&](const Value* whole) {
     return !KnownSizes(program.shapes).hasAll(whole->type.shape);

@@ -1,5 +1,6 @@
 #include "ops/blocks.h"
 #include "ops/builtin.h"
+#include "ops/cache.h"
 #include "ops/composite.h"
 #include "ops/contractions.h"
 #include "ops/control_flow.h"
@@ -65,7 +66,8 @@ void expectLowered(const Program& program, const Operation& op) {
   const bool isPrimitive =
       isExternal(op) || (op.info().isRegistered() && op.info().dialect() == "prim");
   const bool isStructure = op.info().has(Trait::Terminator) || op.is(kParameterOp) ||
-                           isControlFlow(op) || op.is(kReadStateOp) || op.is(kWriteStateOp);
+                           isControlFlow(op) || op.is(kReadStateOp) || op.is(kWriteStateOp) ||
+                           isCacheOp(op);
   if (!isStructure && (!isPrimitive || op.is(prim::kConvTranspose))) {
     fail("{}: {} must be lowered before kernels are formed", program.describe(op), op.name());
   }

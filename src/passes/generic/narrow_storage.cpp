@@ -5,6 +5,7 @@
 #include "analysis/weights.h"
 #include "ops/blocks.h"
 #include "ops/builtin.h"
+#include "ops/cache.h"
 #include "ops/call.h"
 #include "ops/composite.h"
 #include "ops/contractions.h"
@@ -194,6 +195,7 @@ class StorageNarrower {
   bool wantsCopy(const Operation& kernel, size_t index) const {
     const Value* operand = kernel.operand(index);
     if (!isFloat32(operand) || operand == updatedOperand(kernel)) return false;
+    if (isCacheStore(operand)) return false;
     if (cpu_) {
       return values_.isTable(operand) && !values_.isSensitive(operand) &&
              !CpuStorage::needsFloat32(operand);

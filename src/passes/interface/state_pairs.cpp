@@ -1,4 +1,5 @@
 #include <set>
+#include <tuple>
 
 #include "ops/inference.h"
 #include "ops/state.h"
@@ -93,13 +94,14 @@ void checkAgreement(Program& program, const Recurrent& pair) {
 // Finds the sizes that the first run sees: those that the other inputs imply, and else 0.
 class FirstSizes {
  public:
-  FirstSizes(const ShapeContext& shapes, const Dims& given, std::span<const OpenSize> sizes)
-      : shapes_(shapes) {
+  FirstSizes(ShapeContext& shapes, const Dims& given, std::span<const OpenSize> sizes)
+      : shapes_(shapes), others_(given) {
     for (const DimExpr symbol : given) learn(symbol, symbol);
     std::vector<OpenSize> open;
     for (const OpenSize& size : sizes) {
       if (changesByItself(size)) {
         first_.emplace(size.symbol, 0);
+        others_.push_back(size.symbol);
       } else {
         open.push_back(size);
       }
@@ -150,8 +152,21 @@ class FirstSizes {
     return partners;
   }
 
+  bool canBeZeroAlone(DimExpr symbol) const {
+    bool holds = false;
+    shapes_.hypothetically([&] {
+      // One that must be 0 says nothing either way.
+      for (const DimExpr size : others_) std::ignore = shapes_.require(atLeast(size, 1), "--state");
+      holds = shapes_.require(equal(symbol, 0), "--state");
+    });
+    return holds;
+  }
+
   bool resolve(const OpenSize& size) {
-    for (const DimExpr partner : partnersOf(size.symbol)) {
+    Dims partners = partnersOf(size.symbol);
+    // A batch that is only gathered from, as in beam search, starts as it will go on.
+    if (!canBeZeroAlone(size.symbol)) partners.push_back(size.next);
+    for (const DimExpr partner : partners) {
       if (const std::optional<DimExpr> value = inInputSizes(partner)) {
         first_.emplace(size.symbol, *value);
         learn(size.symbol, *value);
@@ -161,7 +176,9 @@ class FirstSizes {
     return false;
   }
 
-  const ShapeContext& shapes_;
+  ShapeContext& shapes_;
+  // The sizes of the inputs, and those of state that grow.
+  Dims others_;
   // From a symbol in its simplest form to its value, in the symbols of the inputs that remain.
   Substitution implied_;
   Substitution first_;

@@ -35,6 +35,10 @@ class GuardedBuffer:
     def make_read_only(self):
         self._protect(GUARD_BYTES, self._usable, mmap.PROT_READ)
 
+    def forbid(self, offset, size):
+        """Makes any access to these whole pages fault."""
+        self._protect(self._offset + offset, size, PROT_NONE)
+
     def _protect(self, offset, size, protection):
         if _libc.mprotect(self._base + offset, size, protection) != 0:
             raise OSError(ctypes.get_errno(), "mprotect failed")
@@ -69,6 +73,9 @@ class GuardedAllocator:
 
     def live_bytes(self):
         return sum(buffer.size for buffer in self._live.values())
+
+    def largest_buffer(self):
+        return max(self._live.values(), key=lambda buffer: buffer.size)
 
     def assert_all_released(self):
         assert not self._bad_releases, f"released, but not so allocated: {self._bad_releases} bytes"
