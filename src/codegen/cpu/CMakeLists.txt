@@ -21,5 +21,5 @@ pirc_library(
     groups/schedule_groups.cpp
     winograd/guard.cpp winograd/integer_plan.cpp winograd/integer_transforms.cpp
     winograd/patch_grid.cpp winograd/schedule_integer_winograd.cpp winograd/schedule_winograd.cpp
-    winograd/transforms.cpp
+    winograd/transforms.cpp winograd/winograd_input.cpp winograd/winograd_output.cpp
   USES codegen/cpu/loop)

@@ -286,12 +286,37 @@ class Planner {
            kernel.ops < kMaxKernelOps && isCheapFromMemory(op.result(), budget);
   }
 
+  // A linear resize blends along one axis, and then along the other. A CPU's epilogue does both,
+  // since the rows of the small image stay in cache, and the half-resized ones may not.
+  bool isBlendForEpilogue(const Operation& op, const std::vector<Read>& reads) const {
+    const auto gathersVectors = [](const Value* value) {
+      const Operation* gather = definedBy(value, prim::kGather);
+      return gather != nullptr &&
+             !contains(prim::indexedAxes(*gather), gather->operand(0)->type.axisOrder().back());
+    };
+    const auto isWeighted = [&](const Value* value) {
+      return prim::scalarOpOf(value->definingOp()) == ScalarOp::Mul &&
+             std::ranges::any_of(value->definingOp()->operands(), gathersVectors);
+    };
+    const auto isGatheredInEpilogue = [&](const Read& read) {
+      return read.kernel == reads[0].kernel && inEpilogue_.contains(read.kernel) &&
+             read.kind == Read::Kind::Repeated && read.via->is(prim::kGather);
+    };
+    if (fusion_ != Fusion::ForCpu || reads.size() != 2 ||
+        !std::ranges::all_of(reads, isGatheredInEpilogue)) {
+      return false;
+    }
+    return isWeighted(op.result()) || (prim::scalarOpOf(&op) == ScalarOp::Add &&
+                                       std::ranges::all_of(op.operands(), isWeighted));
+  }
+
   bool canJoin(const Operation& op, const std::vector<Read>& reads) {
     if (inEpilogue_.contains(&op) || formulas_.contains(op.result()) || op.is(prim::kBroadcast)) {
       return true;
     }
     if (inComposite_.contains(&op) && isElementwise(op)) return true;
     if (reads.size() == 1 && isWorthRecomputing(op, reads[0])) return true;
+    if (isBlendForEpilogue(op, reads)) return true;
     const auto isSpread = [](const Read& read) {
       return read.kind != Read::Kind::Mapped && read.via != nullptr && spreadAxes(*read.via);
     };

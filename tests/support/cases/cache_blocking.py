@@ -87,7 +87,9 @@ cases.add("run_across_cropped_rows", lambda x: pointwise(x[:, :, :, :3], 20), "N
 
 
 def plus_resized(x, coarse):
-    return pointwise(x, 70) + F.interpolate(coarse, size=paddle.shape(x)[2:], mode="bilinear")
+    return pointwise(x, 70) + F.interpolate(
+        pointwise(coarse, 70), size=paddle.shape(x)[2:], mode="bilinear"
+    )
 
 
 def out_of_windows(x):
@@ -95,7 +97,8 @@ def out_of_windows(x):
     return y.reshape([-1, 14 * 21, 70]) * 2
 
 
-cases.add("blocks_share_a_resize", plus_resized, "N,12,H,W", "N,70,5,6")
+cases.add("blocks_share_a_resize", plus_resized, "N,12,H,W", "N,8,5,6")
+cases.add("chain_then_resize", lambda x, c: pointwise(plus_resized(x, c), 9), "N,12,H,W", "N,8,5,6")
 cases.add("blocks_share_divisions", out_of_windows, "12,49,24")
 
 # ---- Chains
