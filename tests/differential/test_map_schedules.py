@@ -9,6 +9,7 @@ import pytest
 from harness import tool
 from harness.guarded_run import run_guarded
 from harness.ir_text import text_program, with_prefix
+from harness.toolchain import arm_emulator, arm_runner
 
 CONFIGURATIONS = [each for each in tool.CONFIGURATIONS if each not in ("O0", "unplanned")]
 # Less than a vector, whole vectors, and more than a task.
@@ -184,3 +185,19 @@ def test_windows_that_overlap(tmp_path, configuration):
     cases = [case(*kind, width) for kind in kinds for width in (3, 17)]
     random = np.random.default_rng(0)
     run_cases(tmp_path, configuration, cases, lambda shape: random.normal(size=shape))
+
+
+def test_short_rows_on_arm(tmp_path):
+    text = text_program(
+        sliced("pair", "x", 0, 2),
+        "%a = pd_op.softmax(%pair)",
+        "%b = pd_op.softmax(%x)",
+        "%c = pd_op.max(%x) {axis = [1], keepdim = true}",
+        "%all = prim.concat(%a, %b, %c) {axis = 1}",
+        "%y = pd_op.transpose(%all) {perm = [1, 0]}",
+        inputs="%x: float32[N, 7]",
+        outputs="%y",
+    )
+    x = np.random.default_rng(0).normal(size=(ROWS[-1], 7)).astype("f")
+    _, y = arm_runner(tmp_path, text)(x, emulator=arm_emulator("cortex-a53"))
+    np.testing.assert_allclose(y.T, np.c_[softmax(x[:, :2]), softmax(x), x.max(1)], 1e-5)

@@ -149,7 +149,7 @@ loop::Refs BodyEmitter::accumulate(const ScalarNode& reduction, const Point& poi
 }
 
 loop::Refs BodyEmitter::termsOf(const ScalarNode& reduction, const Points& points) {
-  const loop::Refs terms = evaluateAll(reduction.operands[0], points);
+  loop::Refs terms = evaluateAll(reduction.operands[0], points);
   for (size_t i = 0; i < terms.size() && reduction.termDestination; ++i) {
     emitStore(terms[i], *reduction.termDestination, points[i]);
   }

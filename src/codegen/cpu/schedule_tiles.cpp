@@ -25,14 +25,16 @@ class TileCost {
   TileCost(const ScalarBody& body, const MapTiling& tiling) : body_(body), tiling_(tiling) {}
 
   double perElement() const {
-    constexpr double kLoop = 6;
+    // An index from data is loaded and clamped lane by lane.
+    constexpr double kLoop = 6, kForEachIndex = 3;
     double total =
         kLoop / vectors() + run() * ofAccess(body_.destination, body_.nodes[body_.result].dtype);
     for (const ScalarNode& node : body_.nodes) total += copiesOf(node) * ofNode(node);
     for (const int index : body_.indirect | std::views::values) {
       const ScalarNode& node = body_.nodes[index];
-      if (contains(node.indices, tiling_.vectorized.index))
-        total += copiesOf(node) * 3 * tiling_.lanes;
+      if (contains(node.indices, tiling_.vectorized.index)) {
+        total += copiesOf(node) * kForEachIndex * tiling_.lanes;
+      }
     }
     return total / run() * vectors() / length();
   }
@@ -50,8 +52,9 @@ class TileCost {
     for (const ScalarNode& reduction : body_.nodes) {
       if (!reduction.isReduction() || !contains(node.indices, reduction.loops[0].index)) continue;
       isHoisted = false;
-      if (!isHorizontal(reduction))
+      if (!isHorizontal(reduction)) {
         copies *= static_cast<double>(*reduction.loops[0].end.constant());
+      }
     }
     return isHoisted ? copies / vectors() : copies;
   }

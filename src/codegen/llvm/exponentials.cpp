@@ -90,6 +90,15 @@ Real powerOfSize(Real size, Real y) {
   return (fraction * shifted.withBits(ir.CreateShl(shifted.bits(), 52))).narrowed();
 }
 
+// x p(x^2) / q(x^2), which takes far fewer instructions than the forms with an exponential. Beyond
+// `limit` it grows with x, so the clamp gives exactly 1. A leading coefficient of 1 turns a
+// multiply-add into an addition.
+Real sigmoidal(Real x, double limit, llvm::ArrayRef<double> p, llvm::ArrayRef<double> q) {
+  const Real square = atMost(x * x, limit * limit);
+  const Real above = x * polynomial(square, p);
+  return atMost(atLeast(above / polynomial(square, q), -1), 1);
+}
+
 }  // namespace
 
 Real exp(Real x) {
@@ -130,15 +139,10 @@ Real pow(Real x, Real y) {
   return select(isOne, 1, select(isWhole, ofWhole, ofFraction));
 }
 
-// A rational function is more than twice as fast as the forms with an exponential. Beyond the fit
-// it grows with x, so the clamp gives exactly 1. A leading 1 turns a multiply-add into an addition.
 Real erf(Real x) {
-  const Real square = atMost(x * x, 3.85 * 3.85);
-  const Real above = polynomial(
-      square, {0.0544324431, 7.37572938, 94.8567913, 1354.95415, 4851.27701, 29133.1225});
-  const Real below =
-      polynomial(square, {1, 29.5754535, 381.72706, 2920.83864, 12905.5068, 25818.5589});
-  return atMost(atLeast(x * above / below, -1), 1);
+  return sigmoidal(x, 3.85,
+                   {0.0544324431, 7.37572938, 94.8567913, 1354.95415, 4851.27701, 29133.1225},
+                   {1, 29.5754535, 381.72706, 2920.83864, 12905.5068, 25818.5589});
 }
 
 Real sinh(Real x) {
@@ -152,15 +156,9 @@ Real cosh(Real x) {
   return half + 0.25 / half;
 }
 
-// By the addition theorem, with tanh(n ln 2 / 2) = (2^n - 1) / (2^n + 1).
 Real tanh(Real x) {
-  const Real size = atMost(abs(x), 10);
-  const Real shifted = mulAdd(size, 2 / ln2, kRounder + 127);
-  const Real rest =
-      oddSeries(mulAdd(shifted - (kRounder + 127), -ln2 / 2, size), {0.131075948, -0.333312154});
-  const Real scale = x.withBits(x.ir.CreateShl(shifted.bits(), kMantissaBits));
-  const Real below = scale - 1, above = scale + 1;
-  return copySign(mulAdd(rest, above, below) / mulAdd(rest, below, above), x);
+  return sigmoidal(x, 8.25, {0.0177143626, 25.8640003, 4253.95996, 160685.797, 1196339.62},
+                   {1, 404.944763, 31230.6621, 559465.625, 1196339.62});
 }
 
 Real asinh(Real x) {
