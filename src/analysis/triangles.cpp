@@ -28,6 +28,7 @@ class TriangleEvaluator {
     }
     if (const std::optional<Element> before = element.beforeMap()) return sidesOf(*before);
     const Operation* op = element.tensor->definingOp();
+    if (op != nullptr && op->is(prim::kConcat)) return sidesOfConcat(*op, element.index);
     const std::optional<ScalarOp> scalarOp = prim::scalarOpOf(op);
     if (!scalarOp || scalarOp == ScalarOp::Checked) return std::nullopt;
     if (scalarOp == ScalarOp::Less || scalarOp == ScalarOp::LessEqual) {
@@ -47,6 +48,20 @@ class TriangleEvaluator {
   }
 
  private:
+  // The columns of a cache, which all rows see, before a triangle for the new tokens.
+  std::optional<Sides> sidesOfConcat(const Operation& concat, Dims index) {
+    DimExpr& column = index[prim::axisOf(concat)];
+    if (concat.operands().size() != 2 || column != index_.back()) return std::nullopt;
+    const std::optional<Sides> cached = sidesOf({concat.operand(0), index});
+    const DimExpr width = concat.operand(0)->type.shape[prim::axisOf(concat)];
+    column = column - width;
+    const std::optional<Sides> rest = sidesOf({concat.operand(1), index});
+    const bool continues = cached && rest && !cached->diagonal && rest->diagonal &&
+                           cached->elements.reals()[0] == rest->elements.reals()[0] &&
+                           (*rest->diagonal - width).range().min >= -1;
+    return continues ? rest : std::nullopt;
+  }
+
   std::optional<Sides> compare(const Operation& op, const Dims& index) {
     const std::optional<DimExpr> left = formulaOf({op.operand(0), index});
     const std::optional<DimExpr> right = formulaOf({op.operand(1), index});
@@ -115,6 +130,19 @@ class TriangleEvaluator {
 }  // namespace
 
 std::optional<Triangle> asTriangle(const Value* tensor) {
+  // Where only the run knows whether one column is broadcast, all rows must see that column.
+  const Operation* broadcast = tensor->definingOp();
+  if (broadcast != nullptr && broadcast->is(prim::kBroadcast)) {
+    const Dims& from = broadcast->operand(0)->type.shape;
+    const Dims& to = tensor->type.shape;
+    if (from.size() >= 2 && from[from.size() - 2] == to[to.size() - 2]) {
+      std::optional<Triangle> source = asTriangle(broadcast->operand(0));
+      if (source && (from.back() == to.back() || source->diagonal.range().min >= 0)) {
+        source->diagonal = source->diagonal + to.back() - from.back();
+        return source;
+      }
+    }
+  }
   const Dims index = symbolicIndex(tensor->type.shape);
   const auto sides = TriangleEvaluator(index).sidesOf({tensor, index});
   if (!sides || !sides->diagonal) return std::nullopt;

@@ -18,22 +18,26 @@ from harness.weight_files import perturbed, retrain
 
 CASES = family("attention").by_name
 FIRST_PASSES = "decompose,cse,fold-constants,simplify,cse,dce,recognize-attention"
+# Its kernel takes deeper heads, but no windows of only nine tokens.
+OTHERWISE_ON_A_CPU = ("near_too_deep", "swin")
 
 
+@pytest.mark.parametrize("target", [tool.CUDA, []], ids=["cuda", "cpu"])
 @pytest.mark.parametrize("format", FORMATS)
-def test_it_is_recognized_and_its_near_misses_are_not(exporter, format):
+def test_it_is_recognized_and_its_near_misses_are_not(exporter, format, target):
     cases = [case for case in CASES.values() if format in case.formats]
     batch = exporter.export(cases, format)
     outputs = [each["name"] for each in tool.shapes(batch.path)["outputs"]]
     wrong = {}
     for case, indices in batch.output_ranges().items():
         chosen = ",".join(outputs[i] for i in indices)
-        text = tool.pirc(
-            "opt", batch.path, *tool.CUDA, "--passes", FIRST_PASSES, "--outputs", chosen
-        )
+        text = tool.pirc("opt", batch.path, *target, "--passes", FIRST_PASSES, "--outputs", chosen)
         found = re.findall(r"prim\.attention\(.*causal = (\w+)", text)
         causal = str(case.name.endswith("_causal")).lower()
-        if found != ([] if case.name.startswith("near_") else [causal]):
+        is_fused = not case.name.startswith("near_")
+        if not target and case.name in OTHERWISE_ON_A_CPU:
+            is_fused = not is_fused
+        if found != [causal] * is_fused:
             wrong[case.name] = found
     assert wrong == {}
 

@@ -15,6 +15,7 @@ from harness.toolchain import text_file
 
 SCHEDULES = [name for name in tool.CONFIGURATIONS if name not in ("O0", "unplanned")]
 DECOMPOSED = "decomposed"
+UNFUSED = ("--disable-pass", "keep-composites", "--disable-pass", "recognize-attention")
 SCALE = np.array(0.3, np.float32)
 
 
@@ -67,7 +68,7 @@ def compiled(folder, configuration, text, flags=()):
     """Checks that the CPU's optimised configurations keep the op whole, and that no others do."""
     is_kept = configuration in SCHEDULES
     if configuration == DECOMPOSED:
-        configuration, flags = "native", [*flags, "--disable-pass", "keep-composites"]
+        configuration, flags = "native", [*flags, *UNFUSED]
     if configuration not in tool.GPU_CONFIGURATIONS:
         flags = [*flags, "--dump-ir", folder / configuration]
     library = tool.compile_library(text_file(folder / "m.pir", text), folder, configuration, flags)
@@ -274,10 +275,26 @@ def test_a_long_sequence_is_as_accurate_as_a_short_one(tmp_path, slope, configur
         np.testing.assert_allclose(y, np.broadcast_to(expected, y.shape), 5e-6)
 
 
-def test_the_workspace_grows_linearly_with_the_length(tmp_path):
+SPELLED = [
+    "%queries = pd_op.transpose(%q) {perm = [0, 2, 1, 3]}",
+    "%keys = pd_op.transpose(%x) {perm = [0, 2, 1, 3]}",
+    "%products = pd_op.matmul(%queries, %keys) {transpose_y = true}",
+    "%fill = pd_op.full_like(%products) {value = -10000.0}",
+    "%mask = pd_op.triu(%fill) {diagonal = 1}",
+    "%scores = pd_op.add(%products, %mask)",
+    "%weights = pd_op.softmax(%scores)",
+    "%heads = pd_op.matmul(%weights, %keys)",
+    "%mixed = pd_op.transpose(%heads) {perm = [0, 2, 1, 3]}",
+]
+
+
+@pytest.mark.parametrize(
+    "ops", [["%mixed = pd_op.flash_attn(%q, %x, %x) {causal = true}"], SPELLED], ids=len
+)
+def test_the_workspace_grows_linearly_with_the_length(tmp_path, ops):
     text = text_program(
         "%q = pd_op.tanh(%x)",
-        "%mixed = pd_op.flash_attn(%q, %x, %x) {causal = true}",
+        *ops,
         "%y = pd_op.add(%mixed, %x)",
         inputs="%x: float32[1, N, 2, 8]",
         outputs="%y",

@@ -1,5 +1,5 @@
-"""Attention as models spell it. A GPU makes one kernel of each, but of none whose name starts with
-`near_`. In the cases whose name ends in `_causal`, that kernel can skip the hidden keys."""
+"""Attention as models spell it. Each becomes one kernel, but none whose name starts with `near_`.
+In the cases whose name ends in `_causal`, that kernel can skip the hidden keys."""
 
 import math
 
@@ -226,6 +226,32 @@ def positions(q, k):
 def compared_ranges_causal(q, k, v):
     queries, keys = positions(q, k)
     return mix(products(q, k) + (keys > queries).astype("float32") * -1e9, v)
+
+
+def over_a_cache(q, k, cache, mask):
+    keys = paddle.concat([cache, k], 2).unsqueeze(2).expand([-1, -1, 3, -1, -1]).flatten(1, 2)
+    return mix(products(q, keys) + mask, keys)
+
+
+@cases.case("1,6,M,8", "1,2,M,8", "1,2,P,8")
+def joined_mask_causal(q, k, cache):
+    new, cached = paddle.shape(q)[2], paddle.shape(cache)[2]
+    parts = [paddle.zeros([new, cached]), paddle.triu(paddle.full([new, new], -1e9), 1)]
+    return over_a_cache(q, k, cache, paddle.concat(parts, 1))
+
+
+@cases.case("1,6,M,8", "1,2,M,8", "1,2,P,8")
+def joined_mask_that_hides_the_cache(q, k, cache):
+    new, cached = paddle.shape(q)[2], paddle.shape(cache)[2]
+    parts = [paddle.full([new, cached], -1e9), paddle.triu(paddle.full([new, new], -1e9), 1)]
+    return over_a_cache(q, k, cache, paddle.concat(parts, 1))
+
+
+@cases.case("1,6,M,8", "1,2,M,8", "1,2,P,8", "1,2,P,8")
+def mask_of_another_layer_causal(q, k, cache, other_cache):
+    new, cached = paddle.shape(q)[2], paddle.shape(other_cache)[2]
+    hides = paddle.arange(cached + new) > (paddle.arange(new) + cached).unsqueeze(1)
+    return over_a_cache(q, k, cache, hides.astype("float32") * -1e9)
 
 
 @cases.case("1,1,130,4")

@@ -270,7 +270,7 @@ class ManyRows {
   Refs multiply(const AttentionTile& tile, DimExpr depth,
                 const std::function<Ref(DimExpr word, int64_t firstRow)>& left,
                 const std::function<Ref(DimExpr word, int column)>& right) {
-    constexpr int kUnroll = 4;
+    constexpr int kUnroll = 2;
     const TileSums sums(builder_, lanes_, tile.columns * tile.vectors);
     builder_.forStrips(0, wordsFor(depth), 1, kUnroll, [&](const auto& steps) {
       for (const Strip& step : steps) {
