@@ -24,6 +24,7 @@ import shape_speed
 import start_up
 import timing
 import trial
+import workspace
 from decoder import comparison
 from engines import Engine, Pirc
 from harness import environment
@@ -42,7 +43,7 @@ from interleaving import (
 )
 from narrow_peers import NOTHING_SET, TITLES
 from peers import PEERS, PeerSettings
-from workloads import RECIPES, SUITES, Exported, OfModel, Workload, kind_of, prepare
+from workloads import RECIPES, SUITES, Built, Exported, OfModel, Workload, kind_of, prepare
 
 PIRC, PEAK = "pirc", "peak"
 DETECTOR = "ppocr-v3-det"
@@ -249,9 +250,12 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
     peak = build_peak_meter(scratch, cpu)
     rows: dict[str, list[report.Row]] = {}
     compilations = {}
+    workspaces = []
     for name in arguments.workloads:
         workload, compiled, peer_settings = compile_workload(name, cpu, arguments.keep or scratch)
         compilations[name] = compiled
+        if isinstance(recipe := RECIPES[name], Built) and recipe.is_transformer:
+            workspaces += workspace.rows(workload, compiled.library)
         pirc = Pirc(compiled.library)
         settings = {peer.title: peer.engines(peer_settings) for peer in peers}
         if name in SUITES["second"]:  # a trial in each run would take longer than the rounds
@@ -274,6 +278,8 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
         name: each.library for name, each in compilations.items() if name in maps.PROGRAMS
     }:
         print("## rooflines", maps.roofline_table(small), "", sep="\n\n")
+    if workspaces:
+        print("## workspace", workspace.table(workspaces), "", sep="\n\n")
     print("## compiling", report.compile_table(compilations), sep="\n\n")
 
 

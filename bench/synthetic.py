@@ -4,7 +4,7 @@ import paddle
 import paddle.nn.functional as F
 
 from harness.building import conv_weight, linear_weight, weight
-from harness.layers import Tensor
+from harness.layers import Tensor, encoder
 
 
 def matmul(x: Tensor) -> Tensor:
@@ -13,6 +13,10 @@ def matmul(x: Tensor) -> Tensor:
 
 def convolution(x: Tensor) -> Tensor:
     return F.conv2d(x, conv_weight(x.shape[1], x.shape[1], 3, 3), padding=1)
+
+
+def encoder_layer(x: Tensor) -> Tensor:
+    return encoder(x, layers=1)
 
 
 def pyramid_chain(x: Tensor, blocks: int) -> Tensor:

@@ -93,6 +93,9 @@ RECIPES: dict[str, OfModel | Built | Exported] = {
         synthetic.convolution, (1, 256, 56, 56), compile_flags=("--disable-pass", "use-winograd")
     ),
     "encoder": Built(layers.encoder, (1, 128, 768), dynamic_axes=(0, 1), is_transformer=True),
+    "long-encoder": Built(
+        synthetic.encoder_layer, (1, 4096, 384), dynamic_axes=(0, 1), is_transformer=True
+    ),
     "ppocr-v4-det": OfModel("ppocr-v4-det", (1, 3, 640, 640)),
     "ppocr-v4-rec": OfModel("ppocr-v4-rec", (1, 3, 48, 320), samples.line_to_read),
     "ppocr-v5-mobile-det": OfModel("ppocr-v5-mobile-det", (1, 3, 640, 640)),

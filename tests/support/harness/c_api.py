@@ -190,6 +190,15 @@ class Context:
         )
         return [(t.shape[: t.rank], DTYPE_NAMES[t.dtype]) for t in outputs]
 
+    def workspace_bytes(self, inputs: ctypes.Array[Tensor]) -> int:
+        outputs, size = self._blank_outputs(), c_uint64()
+        self._check(
+            self._api.pirc_infer_shapes(
+                self._handle, inputs, len(inputs), outputs, len(outputs), ctypes.byref(size)
+            )
+        )
+        return size.value
+
     def empty_outputs(self, inputs: ctypes.Array[Tensor]) -> list[Array | None]:
         """Arrays like those that a run on `inputs` would give; None where data decides a size."""
         types = self.output_types(inputs)
