@@ -16,8 +16,9 @@ PINS = Path(__file__).with_name("requirements.txt")
 
 def write_gguf(source: Path, folder: Path) -> Path:
     """In float32, and without the tokenizer."""
-    import checkpoint
     import gguf
+
+    import checkpoint
 
     config, path = checkpoint.read_config(source), folder / "model.gguf"
     writer = gguf.GGUFWriter(path, "llama")

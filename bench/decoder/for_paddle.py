@@ -33,9 +33,9 @@ def export_network(_sample: list[Path], source: Path, cache_type: str, folder: P
 
 
 def predict(source: Path, exported: Path, text: Path, folder: Path) -> Reference:
-    import checkpoint
     import tokenizers
 
+    import checkpoint
     from harness.saved_program import reference_outputs
 
     ids = (

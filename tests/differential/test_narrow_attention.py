@@ -39,7 +39,7 @@ def test_a_narrow_cache_is_read_where_it_lies(tmp_path, dtype, heads_first):
         order = [0, 1, 2, 3] if heads_first else [0, 2, 1, 3]
         ops += [
             f"%{name}1 = pd_op.transpose(%{name}) {{perm = {order}}}",
-            f"%{name}2 = prim.slice(%{name}1) {{axis = 2, start = 0, size = C - 5, step = 1}}",
+            f"%{name}2 = prim.slice(%{name}1) {{axis = 2, start = 0, size = <C - 5>, step = 1}}",
             f"%{name}3 = pd_op.repeat_interleave(%{name}2) {{repeats = 3, axis = 1}}",
             f"%{name}4 = pd_op.cast(%{name}3) {{dtype = float32}}",
         ]

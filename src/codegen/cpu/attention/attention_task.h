@@ -15,6 +15,8 @@ struct AttentionTensor : CompositeTensor {
 
   DType dtype;             // in memory
   DimExpr length, stride;  // of the last axis
+
+  bool hasAdjacentRows() const { return strideAlong(2) == length; }
 };
 
 struct AttentionMask {

@@ -19,6 +19,19 @@ DimExpr rowsInPiece(const prim::Attention& op, const AttentionBlocking& blocking
   return min(tiles * blocking.wideRows(), blocking.rowsInTask);
 }
 
+// The batch, key head and piece of the keys for a task of few rows. Where the heads of a token lie
+// together, they follow each other, since the hardware prefetches them all for the first.
+Dims splitTask(const CompositeKernel& kernel, const KeySplit& split, const Dims& index) {
+  if (split.pieces == 1) return {index[0], index[1], 0};
+  const prim::Attention op(kernel.composite());
+  const AttentionTensor key(kernel, op.key, {op.batch, op.keyHeads, op.keys, op.depth});
+  if (key.hasAdjacentRows()) return index;
+  loop::Builder& builder = kernel.builder;
+  const DimExpr number = builder.name(index[1] * split.pieces + index[2]);
+  const DimExpr heads = max(op.keyHeads, 1);
+  return {index[0], builder.name(mod(number, heads)), builder.name(floorDiv(number, heads))};
+}
+
 loop::Address partialsOf(const CompositeKernel& kernel, const KeySplit& split, const Dims& task) {
   const DimExpr head = task[0] * prim::Attention(kernel.composite()).keyHeads + task[1];
   return kernel.builder.address(kernel.partials(), DType::Float32,
@@ -46,9 +59,9 @@ DimExpr scheduleAttention(const CompositeKernel& kernel) {
   const DimExpr pieces = ceilDiv(rows, piece) * split.pieces;
   return builder.forTasks({op.batch, op.keyHeads, pieces}, [&](const Dims& index) {
     const auto few = [&] {
-      attendFewRows(AttentionTask(kernel, {index[0], index[1], 0, rows}), kernel.core.unit, split,
-                    split.pieces == 1 ? 0 : index[2],
-                    [&] { return partialsOf(kernel, split, index); });
+      const Dims task = splitTask(kernel, split, index);
+      attendFewRows(AttentionTask(kernel, {task[0], task[1], 0, rows}), kernel.core.unit, split,
+                    task[2], [&] { return partialsOf(kernel, split, task); });
     };
     builder.when(split.applies(), few, [&] {
       const DimExpr firstRow = builder.name(index[2] * piece);
