@@ -7,6 +7,7 @@ import os
 import statistics
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,9 +17,10 @@ import cache
 import report
 from decoder import for_llama_cpp, for_paddle, for_pirc, running
 from harness import environment
+from harness.compare import Array
 from harness.compilation import Compilation
 from harness.worker import Worker
-from interleaving import CPUS, DisagreementError, held_to, interleave
+from interleaving import DisagreementError, held_to, interleave
 
 CHECKPOINT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXT = Path("/usr/share/common-licenses/GPL-3")
@@ -94,11 +96,15 @@ class Files:
 
 
 def quality_rows(contest: Contest, reference: for_paddle.Reference) -> list[list[str]]:
+    def score(name: str) -> running.Scores:
+        arguments = contest.engines[name], reference.passages, reference.predictions, 1
+        return cache.made(running.score, *arguments, python=python_for(name))
+
+    with ThreadPoolExecutor() as pool:
+        scored = dict(zip(contest.titles, pool.map(score, contest.titles), strict=True))
     rows = []
     for name, title in contest.titles.items():
-        engine = contest.engines[name]
-        arguments = engine, reference.passages, reference.predictions, len(CPUS)
-        scores = cache.made(running.score, *arguments, python=python_for(name))
+        engine, scores = contest.engines[name], scored[name]
         divergence = scores.divergences.mean()
         if contest.weights == "fp32" and not divergence < MOST_DIVERGENCE:
             raise DisagreementError(f"{title} disagrees with Paddle, by {divergence:.2g} nats")
@@ -117,7 +123,7 @@ def quality_rows(contest: Contest, reference: for_paddle.Reference) -> list[list
 
 
 def speed_rows(
-    contest: Contest, tokens: running.Array, threads: int, rounds: dict[Task, int]
+    contest: Contest, tokens: Array, threads: int, rounds: dict[Task, int]
 ) -> dict[Task, list[str]]:
     def sample(worker: Worker, task: Task, _round: int) -> float:
         seconds = worker.call(task.time)

@@ -109,7 +109,7 @@ def read_config(folder: Path) -> Config:
 
 def _frequencies(fields: Json, head_width: int) -> list[float]:
     rope = fields.get("rope_parameters") or fields.get("rope_scaling") or {}
-    theta = rope.get("rope_theta", fields.get("rope_theta", 10000))
+    theta: Any = rope.get("rope_theta", fields.get("rope_theta", 10000))
     frequencies = float(theta) ** (-np.arange(0, head_width, 2) / head_width)
     match rope.get("rope_type", rope.get("type", "default")):
         case "default":
@@ -132,7 +132,7 @@ def read_weights(folder: Path) -> dict[str, Floats]:
     import safetensors
 
     index = read_json(folder / "model.safetensors.index.json", is_optional=True)
-    weights = {}
+    weights: dict[str, Floats] = {}
     for shard in sorted(set(index.get("weight_map", {}).values())) or ["model.safetensors"]:
         try:
             tensors = safetensors.deserialize((folder / shard).read_bytes())

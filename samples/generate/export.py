@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import jinja2.sandbox
 
@@ -54,7 +54,7 @@ def chat_template(folder: Path) -> Json | None:
 
 
 def stop_tokens(folder: Path) -> list[int]:
-    tokens = set()
+    tokens: set[Any] = set()
     for name in ("config.json", "generation_config.json"):
         given = checkpoint.read_json(folder / name, is_optional=True).get("eos_token_id")
         tokens.update(given if isinstance(given, list) else [given])

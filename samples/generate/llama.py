@@ -12,7 +12,6 @@ from paddle.nn import functional
 from checkpoint import CheckpointError, Config, Floats
 
 Tensor = Any
-Layer: Any = nn.Layer
 
 
 class Weights:
@@ -34,7 +33,7 @@ class Weights:
         return parameter
 
 
-class Linear(Layer):
+class Linear(nn.Layer):
     def __init__(self, weights: Weights, name: str, inputs: int, outputs: int) -> None:
         super().__init__()
         self.weight = weights.take(f"{name}.weight", outputs, inputs, transposed=True)
@@ -45,7 +44,7 @@ class Linear(Layer):
         return functional.linear(x, self.weight, self.bias)
 
 
-class RmsNorm(Layer):
+class RmsNorm(nn.Layer):
     def __init__(self, weights: Weights, name: str, config: Config) -> None:
         super().__init__()
         self.weight = weights.take(f"{name}.weight", config.width)
@@ -60,7 +59,7 @@ def rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return x * cos + paddle.concat([-second, first], axis=-1) * sin
 
 
-class Attention(Layer):
+class Attention(nn.Layer):
     def __init__(self, weights: Weights, name: str, config: Config) -> None:
         super().__init__()
         self.heads, self.key_heads = config.heads, config.key_heads
@@ -95,7 +94,7 @@ class Attention(Layer):
         return self.output(mixed.transpose([0, 2, 1, 3]).flatten(2)), keys, values
 
 
-class FeedForward(Layer):
+class FeedForward(nn.Layer):
     def __init__(self, weights: Weights, name: str, config: Config) -> None:
         super().__init__()
         self.gate = Linear(weights, f"{name}.gate_proj", config.width, config.feed_forward_width)
@@ -106,7 +105,7 @@ class FeedForward(Layer):
         return self.down(functional.silu(self.gate(x)) * self.up(x))
 
 
-class Block(Layer):
+class Block(nn.Layer):
     def __init__(self, weights: Weights, name: str, config: Config) -> None:
         super().__init__()
         self.attention_norm = RmsNorm(weights, f"{name}.input_layernorm", config)
@@ -115,7 +114,7 @@ class Block(Layer):
         self.feed_forward = FeedForward(weights, f"{name}.mlp", config)
 
 
-class Decoder(Layer):
+class Decoder(nn.Layer):
     def __init__(self, config: Config, tensors: dict[str, Floats]) -> None:
         super().__init__()
         self.config = config

@@ -21,7 +21,7 @@ SPACE = "\u2581"
 def convert(folder: Path) -> tuple[bytes, Json]:
     tokenizer = read_json(folder / "tokenizer.json")
     try:
-        settings = _steps_before_bpe(tokenizer) | {
+        settings: Json = _steps_before_bpe(tokenizer) | {
             "added_tokens": [_added_token(each) for each in tokenizer["added_tokens"]],
             "first_tokens": _first_tokens(tokenizer["post_processor"]),
             "keeps_whole_words": tokenizer["model"].get("ignore_merges", False),
