@@ -29,7 +29,7 @@ def outputs_and_flops(
             return program.run(inputs), None
         ops = [op for op in program.ops if "conv2d" in op.type or op.type in PRODUCTS]
         names = [name for op in ops for name in (op.input("Input", "X", 0), op.result)]
-        outputs, values = program.run(inputs), program.run(inputs, names)
+        outputs, values = program.run(inputs), program.run(inputs, names) if names else []
     multiplications = 0
     for op, operand, result in zip(ops, values[::2], values[1::2], strict=True):
         if op.type in PRODUCTS:
