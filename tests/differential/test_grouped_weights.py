@@ -245,3 +245,29 @@ def test_merged_products(tmp_path, bits):
     [results] = run_guarded(library, [[x]])
     for y, matrix in zip(results, matrices.values(), strict=True):
         np.testing.assert_allclose(y, (x @ matrix.values.T).max(1, keepdims=True), rtol=1e-4)
+
+
+@pytest.mark.parametrize("form", ["float32", "4"])
+def test_a_tied_embedding_before_and_within_a_loop(tmp_path, form):
+    rows, depth = 1001, 250
+    matrix = Matrix(4, rows, depth)
+    layer = "%rows = pd_op.embedding(@ids, @w)\n%y = pd_op.matmul(%rows, @w) {transpose_y = true}"
+    before, within = (with_prefix(name, layer).replace("@", "%") for name in ("before", "within"))
+    text = text_program(
+        f"%w = {constant(matrix.values, 'float32')}" if form == "float32" else matrix.ops,
+        before,
+        "%last = pd_op.while(%go, %before.y) region block(%total: none) {",
+        within.replace("%ids", "%later"),
+        "%sum = pd_op.add(%total, %within.y)\n%again = pd_op.logical_not(%go)",
+        "cf.yield(%again, %sum) }",
+        inputs="%ids: int64[T], %later: int64[T], %go: bool[]",
+        outputs="%last",
+    )
+    path = text_file(tmp_path / "m.pir", text)
+    library = compile_model(path, tmp_path / "m.so", "--name", tool.MODEL_NAME, *NATIVE)
+    ids = np.array([[0, 15, 16], [1000, 517, 15]])
+    [[y]] = run_guarded(library, [[*ids, np.array(True)]])
+    x = matrix.values[ids]
+    assert (np.abs(y - x.sum(0) @ matrix.values.T) <= sum(map(matrix.rounding_error, x))).all()
+    once = rows * depth * (4 if form == "float32" else 4.5 / 8)
+    assert compile_model(path, tmp_path / "m.o", *NATIVE).stat().st_size < 1.1 * once + 60_000
