@@ -64,6 +64,23 @@ PackedLayout layoutFor(const Operation& op, const Target& target) {
                              floorDiv(right[0], ConvGeometry::of(op).groups));
 }
 
+// The op before which to rearrange `weights` for their user. From within a branch or a loop, that
+// is beside a constant itself, where `cse` finds what other blocks have made of it.
+Operation& placeToRearrange(const Value* weights, Operation& user) {
+  Operation* constant = weights->definingOp();
+  if (!isWeightMatrix(weights) || &constant->block() == &user.block()) return user;
+  const std::vector<Operation*> ops = constant->block().snapshot();
+  return **std::next(std::ranges::find(ops, constant));
+}
+
+Value* transposeBesideWeights(Program& program, Operation& op) {
+  if (!op.is(kTranspose)) return nullptr;
+  Operation& place = placeToRearrange(op.operand(0), op);
+  if (&place == &op) return nullptr;
+  Builder builder(program, place);
+  return transpose(builder(op.operand(0)), permutationOf(op)).value();
+}
+
 // The matmul whose right factor the value is, or null.
 const Operation* matmulBy(const Value* matrix) {
   const auto found = std::ranges::find_if(matrix->users(), [&](const Operation* user) {
@@ -79,14 +96,10 @@ Value* gatherFromTranspose(Program& program, Operation& op) {
            matmulBy(user->result()) != nullptr;
   };
   if (std::ranges::none_of(op.operand(0)->users(), isTied)) return nullptr;
-  // Beside the table, where `cse` finds it for a matmul in any block.
-  Operation& table = *op.operand(0)->definingOp();
-  const std::vector<Operation*> ops = table.block().snapshot();
-  Builder atTable(program, **std::next(std::ranges::find(ops, &table)));
-  Value* columns = transpose(atTable(table.result()), {1, 0}).value();
   Builder builder(program, op);
+  const Tensor columns = transpose(builder(op.operand(0)), {1, 0});
   const Tensor indices = reshape(builder(op.operand(1)), {op.result()->type.shape[0]});
-  return transpose(gather(builder(columns), indices, 1), {1, 0}).value();
+  return transpose(gather(columns, indices, 1), {1, 0}).value();
 }
 
 // The gather packs the matrix as the matmul will, and `cse` keeps one of the two.
@@ -98,14 +111,17 @@ Value* gatherFromPanels(Program& program, const Target& target, Operation& op) {
   if (layout.interleave != 1) return nullptr;
   Builder builder(program, op);
   const Tensor columns = clampedIndices(op, builder);
-  const Tensor panels = packPanels(builder(op.operand(0)), 0, layout);
+  Builder packer(program, placeToRearrange(op.operand(0), op));
+  const Tensor panels = builder(packPanels(packer(op.operand(0)), 0, layout).value());
   return transpose(dropAxes(gatherColumns(panels, columns, 2), {2}), {1, 0}).value();
 }
 
 Value* pack(Program& program, const Target& target, Operation& op) {
   if (!op.is(kMatmul) && !op.is(kConv)) return nullptr;
   Builder builder(program, op);
-  const Factors factors = factorsOf(op, builder);
+  Builder packer(program, placeToRearrange(op.operand(1), op));
+  Factors factors = factorsOf(op, builder);
+  factors.right = packer(op.operand(1));
   const PackedLayout layout = layoutFor(op, target);
   if (op.is(kMatmul)) return packMatmul(factors, layout).value();
   return packConv(factors, ConvGeometry::of(op), layout).value();
@@ -149,7 +165,8 @@ Tensor interleaveRows(Tensor panels, const PackedLayout& layout) {
 }
 
 void tieEmbeddings(Program& program) {
-  rewriteEverywhere(program, {std::bind_front(gatherFromTranspose, std::ref(program))});
+  rewriteEverywhere(program, {std::bind_front(gatherFromTranspose, std::ref(program)),
+                              std::bind_front(transposeBesideWeights, std::ref(program))});
 }
 
 void packWeights(Program& program, const Target& target) {

@@ -88,6 +88,7 @@ void packGroups(Program& program, const Target& target);
 
 // Where a matmul reads the transpose of a table, as with a tied embedding, lets the gathers read
 // that too. `packWeights` then makes them read the packed matrix, which is so stored only once.
+// Transposes of weights leave branches and loops, so that all blocks share them.
 //   gather(w, i), matmul(x, transpose(w))  ->  transpose(gather(transpose(w), i)), the same
 void tieEmbeddings(Program& program);
 
