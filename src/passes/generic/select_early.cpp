@@ -5,6 +5,7 @@
 #include "ops/blocks.h"
 #include "ops/contractions.h"
 #include "ops/prim.h"
+#include "ops/prim/attention.h"
 #include "passes/generic/axes.h"
 #include "passes/generic/passes.h"
 #include "support/text.h"
@@ -23,6 +24,17 @@ struct Part {
 };
 
 bool isAnyMatmul(const Operation& op) { return isContraction(op) && !isConvolution(op); }
+
+bool treatsQueriesAlike(const Operation& op) {
+  const auto isShared = [](const Value* mask) {
+    return mask == nullptr || mask->type.rank() < 2 || mask->type.shape.end()[-2] == 1;
+  };
+  const Attention attention(op);
+  return !attention.causal &&
+         std::ranges::all_of(attention.masks, [&](const Attention::Mask& mask) {
+           return isShared(mask.condition) && isShared(mask.values);
+         });
+}
 
 // Those along which a slice or a gather picks, or picks differently from place to place.
 Ints selectedAxes(const Operation& op) {
@@ -83,6 +95,9 @@ class Selection {
     if (op.is(kReduce) && std::ranges::none_of(reducedAxes(op), isSelected)) return all();
     if (isAnyMatmul(op) && !isSelected(rank - 1) &&
         (axes == Ints{rank - 2} || (op.is(kMatmul) && op.operand(1)->type.rank() == 2))) {
+      return {{op.operand(0), axes}};
+    }
+    if (op.is(kAttention) && axes == Ints{2} && treatsQueriesAlike(op)) {
       return {{op.operand(0), axes}};
     }
     if (op.is(kBroadcast) && op.operand(0)->type.rank() == rank &&

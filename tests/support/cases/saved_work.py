@@ -39,6 +39,16 @@ def first_query(x):
     return block(mixed.transpose([0, 2, 1, 3]).reshape([0, 0, 12]))[:, 0]
 
 
+def first_of_attention(x, mask):
+    query, key = (linear(x, 12, 12).reshape([0, 0, 3, 4]).transpose([0, 2, 1, 3]) for _ in "qk")
+    mixed = F.softmax(paddle.matmul(query, key, transpose_y=True) + mask) @ key
+    return block(mixed.transpose([0, 2, 1, 3]).reshape([0, 0, 12]))[:, 0]
+
+
+cases.add("first_query_with_padding", first_of_attention, "N,20,12", "N,1,1,20")
+cases.add("first_query_with_its_own_mask", first_of_attention, "N,20,12", "N,1,20,20")
+
+
 @cases.case("9,12")
 def row_of_a_symmetric_sum(x):
     y = linear(x, 12, 9)
