@@ -169,21 +169,22 @@ BODIES = {
     ),
     "by as much as the data says": (
         """%seen = pd_op.sum(%past)
-        %first = pd_op.slice(%x) {axes = [0, 2], starts = [0, 0], ends = [1, 1], decrease_axis = [0, 2]}
+        %first = pd_op.max(%x) {axis = [0, 2]}
         %kept = pd_op.greater_than(%first, %seen)
         %where = pd_op.nonzero(%kept)
         %rows = pd_op.flatten(%where) {start_axis = 0, stop_axis = 1}
         %some = pd_op.index_select(%x, %rows) {axis = 1}
         %next = prim.concat(%past, %some) {axis = 1}
         %y = pd_op.abs(%past)""",
-        lambda past, x: (abs(past), joined(past, x[:, x[0, :, 0] > past.sum()])),
+        lambda past, x: (abs(past), joined(past, x[:, x.max((0, 2)) > past.sum()])),
     ),
     "in a loop, and in a branch of that": (
         """%zero = pd_op.full() {shape = [], value = 0.0, dtype = int64}
         %one = pd_op.full() {shape = [], value = 1.0, dtype = int64}
         %three = pd_op.full() {shape = [], value = 3.0, dtype = int64}
         %go = pd_op.less_than(%zero, %three)
-        %n, %next = pd_op.while(%go, %zero, %past) region block(%k: int64[], %now: float32[2, ?, 5]) {
+        %n, %next = pd_op.while(%go, %zero, %past)
+        region block(%k: int64[], %now: float32[2, ?, 5]) {
           %skips = pd_op.equal(%k, %one)
           %after = pd_op.if(%skips) region block() {
             cf.yield(%now)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness import c_api
+from harness.case import seeded
 from harness.environment import PIRC
 from harness.failures import failure
 from harness.ir_text import text_program
@@ -169,3 +170,31 @@ def test_pairs_that_cannot_be_are_refused(tmp_path, flags, status, message):
     program = text_file(tmp_path / "m.pir", STEP)
     command = [PIRC, "compile", program, "-o", tmp_path / "m.o", "--state", *flags]
     assert message in refusal(*command, status=status)
+
+
+def test_a_program_that_quantize_wrote_takes_pairs(library_for, tmp_path):
+    weights = seeded("weights").standard_normal((64, 64), np.float32)
+    literal = f'dense<float32[64, 64]>"{weights.tobytes().hex()}"'
+    text = text_program(
+        f"%w = prim.constant() {{learned = true, value = {literal}}}",
+        "%key = pd_op.matmul(%x, %w)",
+        "%keys = prim.concat(%past, %key) {axis = 1}",
+        "%y = pd_op.abs(%keys)",
+        inputs="%x: float32[N, T, 64], %past: float32[B, P, 64]",
+        outputs="%y, %keys",
+    )
+    narrow = tmp_path / "int8.pir"
+    run(
+        PIRC,
+        "quantize",
+        text_file(tmp_path / "m.pir", text),
+        "--weights-only",
+        "int8",
+        "-o",
+        narrow,
+    )
+    x = seeded("x").standard_normal((2, 3, 64), np.float32)
+    with c_api.Context(library_for(narrow, "--state", "y1=past"), 1) as context:
+        context.run_on([x[:, :2].copy()])
+        (y,) = context.run_on([x[:, 2:].copy()])
+    assert 0 < np.linalg.norm(y - abs(x @ weights)) / np.linalg.norm(y) < 0.01
