@@ -5,7 +5,6 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <cstring>
 
 #include "support/arithmetic.h"
 #include "support/parallel.h"
@@ -18,7 +17,7 @@ namespace {
 constexpr int64_t kLanes = 32;
 using Lanes = std::array<float, kLanes>;
 // One group of each of `kLanes` rows.
-using Tile = std::array<Lanes, kGroupSize>;
+using Tile = std::vector<Lanes>;
 
 // ---- Reading the weights
 
@@ -30,14 +29,15 @@ std::vector<float> everyValueOf(DType half) {
 }
 
 template <typename Stored, typename Widen>
-Tile gatherTile(const WeightRows& rows, int64_t firstRow, int64_t first, Widen widen) {
+Tile gatherTile(const WeightRows& rows, int64_t firstRow, int64_t first, int64_t size,
+                Widen widen) {
   const int64_t rowStride = rows.isTransposed ? 1 : rows.depth();
   const int64_t stride = rows.isTransposed ? rows.count() : 1;
   const int64_t lanes = std::min(kLanes, rows.count() - firstRow);
-  const int64_t length = std::min(kGroupSize, rows.depth() - first);
+  const int64_t length = std::min(size, rows.depth() - first);
   const Stored* corner = reinterpret_cast<const Stored*>(rows.stored.bytes().data()) +
                          firstRow * rowStride + first * stride;
-  Tile tile = {};
+  Tile tile(size);
   for (int64_t k = 0; k < length; ++k) {
     for (int64_t i = 0; i < lanes; ++i) tile[k][i] = widen(corner[i * rowStride + k * stride]);
   }
@@ -45,13 +45,15 @@ Tile gatherTile(const WeightRows& rows, int64_t firstRow, int64_t first, Widen w
 }
 
 // With zeros past the ends.
-Tile tileAt(const WeightRows& rows, int64_t firstRow, int64_t first) {
+Tile tileAt(const WeightRows& rows, int64_t firstRow, int64_t first, int64_t size) {
   const DType dtype = rows.stored.dtype();
-  if (dtype == DType::Float32) return gatherTile<float>(rows, firstRow, first, std::identity());
+  if (dtype == DType::Float32)
+    return gatherTile<float>(rows, firstRow, first, size, std::identity());
   static const auto kFloat16 = everyValueOf(DType::Float16);
   static const auto kBFloat16 = everyValueOf(DType::BFloat16);
   const float* values = (dtype == DType::Float16 ? kFloat16 : kBFloat16).data();
-  return gatherTile<uint16_t>(rows, firstRow, first, [=](uint16_t bits) { return values[bits]; });
+  return gatherTile<uint16_t>(rows, firstRow, first, size,
+                              [=](uint16_t bits) { return values[bits]; });
 }
 
 // ---- The levels. `kPeakLevels` are the levels that the search tries for a group's greatest
@@ -71,7 +73,7 @@ struct EightBits {
   }
 
   static void encode(const Tile& levels, int64_t lane, char* codes) {
-    for (int64_t k = 0; k < kGroupSize; ++k) {
+    for (size_t k = 0; k < levels.size(); ++k) {
       codes[k] = static_cast<char>(static_cast<int8_t>(levels[k][lane]));
     }
   }
@@ -107,11 +109,10 @@ class FourBits {
   }
 
   void encode(const Tile& levels, int64_t lane, char* codes) const {
-    const auto codeAt = [&](int64_t k) {
-      return codes_[static_cast<int>(slotOf(levels[k][lane]))];
-    };
-    for (int64_t k = 0; k < kGroupSize / 2; ++k) {
-      codes[k] = static_cast<char>(codeAt(k) | codeAt(k + kGroupSize / 2) << 4);
+    const auto codeAt = [&](size_t k) { return codes_[static_cast<int>(slotOf(levels[k][lane]))]; };
+    const size_t half = levels.size() / 2;
+    for (size_t k = 0; k < half; ++k) {
+      codes[k] = static_cast<char>(codeAt(k) | codeAt(k + half) << 4);
     }
   }
 
@@ -125,6 +126,12 @@ class FourBits {
 };
 
 // ---- The scales
+
+// At 8 bits the error is slight anyway, and half as many scales make a decoder 3% faster.
+int64_t groupSizeFor(int bits, int64_t depth) {
+  const bool padsNoMore = piecesOf(depth, kSmallestGroup) % 2 == 0;
+  return bits == 8 && padsNoMore ? 2 * kSmallestGroup : kSmallestGroup;
+}
 
 // Float16 has more digits, and bfloat16 any range.
 DType scaleTypeFor(std::span<const float> peaks, float greatestLevel) {
@@ -170,7 +177,7 @@ Lanes bestScales(Tile tile, const Levels& levels, const float* importance, DType
   for (const float peakLevel : Levels::kPeakLevels) {
     // Sums of products of the levels and of the residuals.
     Lanes levelLevel = {}, levelResidual = {}, residualResidual = {};
-    for (int64_t k = 0; k < kGroupSize; ++k) {
+    for (size_t k = 0; k < tile.size(); ++k) {
       Lanes exact = tile[k];
       for (float& value : exact) value *= peakLevel;
       const Lanes rounded = levels.nearest(exact);
@@ -201,10 +208,11 @@ Lanes bestScales(Tile tile, const Levels& levels, const float* importance, DType
 template <typename Levels>
 RoundedGroups roundTo(const Levels& levels, int bits, const WeightRows& rows,
                       std::span<const float> givenImportance) {
-  const int64_t count = rows.count(), groups = piecesOf(rows.depth(), kGroupSize);
-  const int64_t groupBytes = kGroupSize * bits / 8;
+  const int64_t size = groupSizeFor(bits, rows.depth());
+  const int64_t count = rows.count(), groups = piecesOf(rows.depth(), size);
+  const int64_t groupBytes = size * bits / 8;
   const DType scaleType = scaleTypeFor(rowPeaks(rows), Levels::kGreatest);
-  std::vector<float> importance(groups * kGroupSize, 1);
+  std::vector<float> importance(groups * size, 1);
   std::ranges::copy(givenImportance, importance.begin());
 
   std::string codes(count * groups * groupBytes, '\0');
@@ -214,8 +222,8 @@ RoundedGroups roundTo(const Levels& levels, int bits, const WeightRows& rows,
     const int64_t lanes = std::min(kLanes, count - firstRow);
     std::array<double, kLanes> errorSums = {}, weightSums = {};
     for (int64_t group = 0; group < groups; ++group) {
-      Tile tile = tileAt(rows, firstRow, group * kGroupSize);
-      const Lanes best = bestScales(tile, levels, &importance[group * kGroupSize], scaleType);
+      Tile tile = tileAt(rows, firstRow, group * size, size);
+      const Lanes best = bestScales(tile, levels, &importance[group * size], scaleType);
       Lanes divisors = best;
       std::ranges::replace(divisors, 0, HUGE_VALF);
       for (Lanes& weights : tile) {
@@ -252,8 +260,8 @@ std::vector<float> rowPeaks(const WeightRows& rows) {
   for (int64_t firstRow = 0; firstRow < rows.count(); firstRow += kLanes) {
     // Magnitudes are in the order of their bits, with NaN above all others.
     std::array<int32_t, kLanes> bits = {};
-    for (int64_t first = 0; first < rows.depth(); first += kGroupSize) {
-      for (const Lanes& weights : tileAt(rows, firstRow, first)) {
+    for (int64_t first = 0; first < rows.depth(); first += kSmallestGroup) {
+      for (const Lanes& weights : tileAt(rows, firstRow, first, kSmallestGroup)) {
         for (int64_t i = 0; i < kLanes; ++i) {
           bits[i] = std::max(bits[i], std::bit_cast<int32_t>(std::abs(weights[i])));
         }

@@ -7,7 +7,7 @@
 
 namespace pirc::quantizer {
 
-inline constexpr int64_t kGroupSize = 32;
+inline constexpr int64_t kSmallestGroup = 32;
 
 // A row has the weights of one output channel, or of one entry of a table.
 struct WeightRows {

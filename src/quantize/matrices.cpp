@@ -120,7 +120,7 @@ class Surveyor {
     if (isFloat64(matrix.constant) || std::ranges::any_of(matrix.readers, isFloat64)) {
       return "in float64";
     }
-    if (rows.count() < kFewestRows || rows.depth() < kGroupSize) return "too small to gain";
+    if (rows.count() < kFewestRows || rows.depth() < kSmallestGroup) return "too small to gain";
 
     const std::vector<float> peaks = rowPeaks(rows);
     const auto isNotFinite = [](float peak) { return !std::isfinite(peak); };

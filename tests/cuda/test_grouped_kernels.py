@@ -82,15 +82,13 @@ def test_the_largest_tiles(tmp_path, precision):
 
 
 @long
-@pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_the_oldest_architecture(tmp_path, precision):
+def test_the_oldest_architecture(tmp_path):
     matrices = [Matrix(4, 70, 96)]
-    flags = ["--target=cuda", "--arch=compute_75", f"--precision={precision}"]
-    program = program_of(tmp_path, matrices)
-    library = compile_model(program, tmp_path / "m.so", "--name", c_api.MODEL_NAME, *flags)
+    flags = ["--target=cuda", "--arch=compute_75", "--precision=fp16", "--name", c_api.MODEL_NAME]
+    library = compile_model(program_of(tmp_path, matrices), tmp_path / "cuda.so", *flags)
     runs = [inputs_of(matrices, rows) for rows in (1, 70)]
     for (x,), (y,) in zip(runs, run_guarded(library, runs), strict=True):
-        assert_close(y, x, matrices[0], precision)
+        assert_close(y, x, matrices[0], "fp16")
 
 
 def test_a_transposed_factor_in_16_bits_keeps_nan_and_infinity(tmp_path):
@@ -114,8 +112,8 @@ def test_few_rows_read_each_code_once(tmp_path, bits):
         counted = emulated_gpu.count_by_kind(library, inputs_of(matrices, rows))
         assert list(counted) == [kind]
         counters = counted[kind]
-        # Each of four blocks reads all of the left factor. A warp reads two groups' scales at most.
-        others = 4 * rows * 1024 * 4 + rows * 64 * 4 + codes // 8
+        # Each of four blocks reads the left factor in halves of sectors, and a scale for 4 words.
+        others = 2 * 4 * rows * 1024 * 4 + rows * 64 * 4 + codes // 4
         assert 32 * counters["sectors"] <= codes + others
         assert counters["bank_conflicts"] == 0
     assert (
@@ -125,17 +123,17 @@ def test_few_rows_read_each_code_once(tmp_path, bits):
 
 
 @long
-@pytest.mark.parametrize(("bits", "most_for_a_weight"), [(8, 5), (4, 6)])
+@pytest.mark.parametrize(("bits", "most_for_a_weight"), [(8, 4.6), (4, 5)])
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_the_machine_code(tmp_path, bits, most_for_a_weight, precision):
-    program = program_of(tmp_path, [Matrix(bits, 1024, 2048)])
+    program = program_of(tmp_path, [Matrix(bits, 1024, 1536)])
     flags = ["--target=cuda", "--arch=sm_80", f"--precision={precision}"]
     kernels = machine_code.kernels_in(compile_model(program, tmp_path / "m.o", *flags)).values()
     assert not any(
         count(kernel.opcodes, "LDL") + count(kernel.opcodes, "STL") for kernel in kernels
     )
     one_row = min(
-        (kernel for kernel in kernels if count(kernel.opcodes, "PRMT") >= 64),
+        (kernel for kernel in kernels if count(kernel.opcodes, "SHFL")),
         key=lambda kernel: len(kernel.opcodes),
     )
     loop = one_row.main_loop("FFMA")

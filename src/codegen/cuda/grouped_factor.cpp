@@ -11,7 +11,7 @@ std::string codesType(const prim::GroupFormat& format) {
   const auto wordOfLevels = [&](int64_t word) {
     uint32_t bits = 0;
     for (int byte = 0; byte < 4; ++byte) {
-      bits |= static_cast<uint32_t>(format.levels[4 * word + byte] + 128) << 8 * byte;
+      bits |= static_cast<uint32_t>(format.levels[4 * word + byte] + 64) << 8 * byte;
     }
     return fmt::format("{:#x}", bits);
   };

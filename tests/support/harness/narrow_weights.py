@@ -9,13 +9,16 @@ GROUP = 32
 
 
 def lossless(random, rows, depth):
-    """Each group is a power of two times some levels of 4 bits, among them the greatest."""
+    """Each group is a power of two times some levels of 4 bits, among them the greatest.
+
+    Neighbours differ by at most 4, so 8 bits hold two groups together.
+    """
     groups = -(-depth // GROUP)
     levels = random.choice([-26, -12, -3, 0, 6, 13, 22], (rows, groups, GROUP))
     levels[:, :, 0] = -32
     typical = np.round(np.log2(depth**-0.5 / 16))
     scales = 2 ** (typical + random.integers(-1, 2, (rows, groups, 1)))
-    signs = random.choice([-1, 1], scales.shape)
+    signs = random.choice([-1, 1], (rows, 1, 1))
     return (levels * scales * signs).reshape(rows, -1)[:, :depth].astype(np.float32)
 
 

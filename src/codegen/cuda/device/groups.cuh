@@ -6,34 +6,40 @@
 
 // ---- From codes to weights
 
-// Conversions from integers are slow, so a byte that holds a level plus 128 is moved into a float.
-constexpr float kLevelBias = 32768 + 128;
-__device__ __forceinline__ float biasedLevel(uint32_t bytes, int byte) {
-  return bitCast<float>(__byte_perm(bytes, bitCast<uint32_t>(32768.0f), 0x7404 | byte << 4));
+// Blocks have one dimension, so this adds 0. The assembler would otherwise copy a constant into a
+// register again for each permutation that takes it.
+__device__ __forceinline__ uint32_t inRegister(uint32_t constant) { return constant + threadIdx.y; }
+
+// Conversions from integers are slow, so an unsigned byte is moved into the mantissa of this float.
+constexpr float kByteCarrier = 32768;
+__device__ __forceinline__ float carriedByte(uint32_t bytes, int byte) {
+  return bitCast<float>(
+      __byte_perm(bytes, inRegister(bitCast<uint32_t>(kByteCarrier)), 0x7404 | byte << 4));
 }
 
 // A word holds four neighbours along the depth, for each of the `kRuns` equal parts of a group.
+// `biased` gives one's level plus `kBias`.
 struct ByteCodes {
   static constexpr int kRuns = 1;
+  static constexpr float kBias = kByteCarrier + 128;
 
   __device__ __forceinline__ static float biased(uint32_t word, int, int k) {
-    return biasedLevel(word ^ 0x80808080, k);
+    return carriedByte(word ^ 0x80808080, k);
   }
 };
 
-// The four words hold the 16 levels, each plus 128.
+// The four words hold the 16 levels, each plus 64.
 template <uint32_t A, uint32_t B, uint32_t C, uint32_t D>
 struct NibbleCodes {
   static constexpr int kRuns = 2;
+  static constexpr float kBias = kByteCarrier + 64;
 
-  // A permutation chooses among eight bytes, so three of them look up four codes.
+  // A permutation looks up four codes among eight levels, and gives 0 for the other eight.
   __device__ __forceinline__ static float biased(uint32_t word, int run, int k) {
-    const int shift = k / 2 * 16;
-    const uint32_t inHalf = (word & 0x77777777) >> shift;
-    const uint32_t whichHalf = (word >> 1 & 0x44444444 | 0x32103210) >> shift;
+    const uint32_t codes = word >> k / 2 * 16;
     const uint32_t levels =
-        permuteBytes(permuteBytes(A, B, inHalf), permuteBytes(C, D, inHalf), whichHalf);
-    return biasedLevel(levels, k % 2 * 2 + run);
+        permuteBytes(inRegister(A), B, codes) | permuteBytes(inRegister(C), D, codes ^ 0x8888);
+    return carriedByte(levels, k % 2 * 2 + run);
   }
 };
 
@@ -56,8 +62,8 @@ struct GroupedFactor {
       for (int lane = 0; lane < Lanes; ++lane) {
         const float level = Codes::biased(codes[lane], run, k), scale = widen(stored[lane]);
         // The bias times a float16 is exact, so one instruction does both steps.
-        result[lane] = kIsSame<Scale, Half> ? multiplyAdd(level, scale, -kLevelBias * scale)
-                                            : (level - kLevelBias) * scale;
+        result[lane] = kIsSame<Scale, Half> ? multiplyAdd(level, scale, -Codes::kBias * scale)
+                                            : (level - Codes::kBias) * scale;
       }
       return result;
     }
@@ -69,11 +75,13 @@ struct GroupedFactor {
     return {codes + 4 * (first * kWordsInGroup + lane), scales + first + lane};
   }
 
+  // `further` is a constant number of words, which stay within the group.
   template <int Lanes>
-  __device__ __forceinline__ Packet<Lanes> wordsAt(unsigned word) const {
-    return {
-        read(reinterpret_cast<const Vec<uint32_t, Lanes>*>(codes + word * (4 * Panel))),
-        read(reinterpret_cast<const Packed<Scale, Lanes>*>(scales + word / kWordsInGroup * Panel))};
+  __device__ __forceinline__ Packet<Lanes> wordsAt(unsigned word, int further = 0) const {
+    const uint8_t* first = codes + word * (4 * Panel);
+    const Scale* scale = scales + word / kWordsInGroup * Panel;
+    return {read(reinterpret_cast<const Vec<uint32_t, Lanes>*>(first + further * 4 * Panel)),
+            read(reinterpret_cast<const Packed<Scale, Lanes>*>(scale))};
   }
 
   // The word that holds a depth, and the depth at which a run of a word starts.
@@ -145,8 +153,8 @@ struct RightLoader<Matrix, Threads, Lanes, GroupedFactor<Codes, Scale, Size, Gro
 
 // ---- Few rows
 
-// A block takes all rows by one panel, so each code is read and decoded once. Its threads share out
-// the panel 16 bytes at a time, in the order of memory.
+// A block takes all rows by one panel, so each code is read and decoded once. A thread takes four
+// columns, and a few neighbouring words of a group at a time, which share their scales.
 template <int Rows, int Columns, int Threads>
 struct GroupedRowSums {
   using Sum = float;
@@ -173,7 +181,7 @@ struct GroupedRowSums {
     }
 
     Vec<float, 4> sums[Rows] = {};
-    const auto multiply = [&](const Held& words, int run, int k) {
+    const auto multiply = [&](const Held& words, int run, int k, int further) {
       Vec<float, 4> weights[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) weights[i] = words.weights(run, i);
@@ -182,8 +190,8 @@ struct GroupedRowSums {
         if (row > 0 && row >= corner.rows) break;
 #pragma unroll
         for (int first = 0; first < 4; first += LeftLanes) {
-          const auto factors = kHasWholeGroups || k + first < end
-                                   ? load<LeftLanes>(left(rows[row], k + first).address)
+          const auto factors = kHasWholeGroups || k + further + first < end
+                                   ? load<LeftLanes>(left(rows[row], k + further + first).address)
                                    : Vec<float, LeftLanes>();
 #pragma unroll
           for (int i = 0; i < 4 * LeftLanes; ++i) {
@@ -196,22 +204,16 @@ struct GroupedRowSums {
 
     const int stop = Right::wordsBefore(end);
 #pragma unroll 1
-    for (int word = Right::wordsBefore(begin) + threadIdx.x / kAcross; word < stop;
+    for (int word = Right::wordsBefore(begin) + threadIdx.x / kAcross * kInFlight; word < stop;
          word += kInFlight * kMembers) {
-      Held words[kInFlight];
       // All loads are on their way before the first is needed.
+      Held words[kInFlight];
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        const int next = word + i * kMembers;
-        words[i] = next < stop ? columns.template wordsAt<4>(next) : Held();
-      }
+      for (int i = 0; i < kInFlight; ++i) words[i] = columns.template wordsAt<4>(word, i);
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        if (word + i * kMembers >= stop) break;
-#pragma unroll
-        for (int run = 0; run < Right::kRuns; ++run) {
-          multiply(words[i], run, Right::depthOf(word + i * kMembers, run));
-        }
+      for (int i = 0; i < kInFlight * Right::kRuns; ++i) {
+        const int next = i / Right::kRuns, run = i % Right::kRuns;
+        multiply(words[next], run, Right::depthOf(word, run), 4 * next);
       }
     }
     addMembers(sums, corner.rows);

@@ -45,7 +45,7 @@ __device__ __forceinline__ T& shared() {
   return object;
 }
 
-// As `__byte_perm`, but without masking the four selectors, which must be below 8.
+// As `__byte_perm`, but a selector from 8 on fills its byte with the sign of the one that it names.
 __device__ __forceinline__ uint32_t permuteBytes(uint32_t low, uint32_t high, uint32_t selectors) {
   uint32_t bytes;
   asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(selectors));
