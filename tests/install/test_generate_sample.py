@@ -89,7 +89,7 @@ def tiny(prefix, tmp_path_factory):
 
 def test_its_greedy_tokens_are_paddles(tiny, paddles):
     lengths = []
-    for text in ("a", TEXTS[1], LICENCE[:1750]):
+    for text in ("c", TEXTS[1], LICENCE[:1750]):
         prompt, answer = tiny.ids(text, "--raw", *GREEDY, "--max-tokens", 40)
         assert answer == tiny.in_paddle(paddles, prompt, 40)
         logits = checkpoints.logits_in_numpy(WEIGHTS, prompt + answer)
