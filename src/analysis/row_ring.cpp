@@ -10,7 +10,7 @@ RowRing::RowRing(const Operation& depthwise) {
   const prim::ConvGeometry geometry = prim::ConvGeometry::of(depthwise);
   const auto spanOf = [&](size_t axis) {
     const int64_t taps = depthwise.operand(1)->type.shape[axis].constant().value_or(1);
-    return (taps - 1) * geometry.dilations[axis] + 1;
+    return std::max<int64_t>(taps - 1, 0) * geometry.dilations[axis] + 1;
   };
   rows = spanOf(0);
   columns = spanOf(1);

@@ -70,6 +70,9 @@ def test_an_epilogue_and_values_that_are_not_finite(tmp_path):
         "%y = pd_op.tanh(%sums)",
         inputs="%x: float32[N, 44, H, W]",
     )
+    # Only the sums across the lanes need shuffles.
+    (listing,) = (tmp_path / "ir").glob("*.loops")
+    assert "= shuffle" in listing.read_text().split("conv 5x5")[1].split("\nstep ")[0]
     (y,), _ = run_divided(library, [x], [3, 16])
     with np.errstate(invalid="ignore"):
         expected = np.tanh(convolved(x.astype(np.float64), w, groups=1))
