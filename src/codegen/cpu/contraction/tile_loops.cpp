@@ -76,8 +76,8 @@ void TileLoops::forTiles(const TileRange& tiles, const TileBody& body) {
     const DimExpr count = ceilDiv(length, pixels);
     const DimExpr whole = max(count - floorDiv(count * pixels - length, saved), 0);
     cover(tiles.firstTile, min(tiles.endTile, whole), pixels, 0);
-    if (whole != count)
-      cover(max(tiles.firstTile, whole), tiles.endTile, shortPixels, whole * saved);
+    if (whole == count) return;
+    cover(max(tiles.firstTile, whole), tiles.endTile, shortPixels, whole * saved);
   };
   if (pixels == 1) return byTiles();
   const Condition fillsTile = atLeast(length, pixels);

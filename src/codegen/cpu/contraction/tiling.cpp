@@ -89,9 +89,9 @@ DimExpr Tiling::tilesInChunk() const {
 // Large weights usually meet few pixels. A tile needs eight sums to keep up the pace.
 int Tiling::shortTilePixels() const {
   constexpr int kFewestSums = 8;
-  constexpr int64_t kLongRun = 600;
+  constexpr int64_t kManyPixels = 600;
   const int fewer = tile.pixels - tile.pixels / 3;
-  const bool pays = weightsExceedCache && run.length.range().min < kLongRun;
+  const bool pays = weightsExceedCache && run.length.range().min < kManyPixels;
   return pays && fewer * tile.vectors >= kFewestSums ? fewer : tile.pixels;
 }
 
