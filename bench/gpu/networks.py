@@ -27,7 +27,7 @@ def weight_values(number: int, shape: tuple[int, ...]) -> Array:
 def narrow_weight_values(number: int, shape: tuple[int, ...]) -> Array:
     """The same for matrices that 4 bits hold exactly, so the peers compute the same network."""
     order = np.random.default_rng(number).permutation(251) % 4
-    levels = np.resize(np.float32([-26, -6, 13, 22])[order], shape)
+    levels = np.resize(np.array([-26, -6, 13, 22], np.float32)[order], shape)
     levels[::32] = -32  # the greatest level, in each group
     return np.asarray(levels * 2.0 ** round(math.log2(shape[0] ** -0.5 / 20)), np.float32)
 

@@ -61,7 +61,7 @@ Tile tileAt(const WeightRows& rows, int64_t firstRow, int64_t first, int64_t siz
 
 struct EightBits {
   static constexpr float kGreatest = 128;
-  // Each rounds the group in another way, and the luckiest has a quarter less error than the mean.
+  // Each rounds the group in another way, and one of them happens to suit it.
   static constexpr std::array kPeakLevels = {-128.0F, -127.3F, -126.6F, -125.9F, -125.2F, -124.5F,
                                              -123.8F, -123.1F, -122.4F, -121.7F, -121.0F, -120.3F};
 

@@ -29,22 +29,9 @@ bool convertsFloats(const Operation& op) {
   return prim::scalarOpOf(&op) == ScalarOp::Cast && isFloat(op.result()->type.dtype);
 }
 
-// Whether it multiplies another activation element by element, as sines and cosines of positions
-// do. A constant or a mask of whole rows is none.
-bool scalesActivations(const Value* rows) {
-  return std::ranges::any_of(rows->users(), [&](const Operation* user) {
-    if (user->find<IndexMap>() != nullptr || user->is(prim::kConcat) || convertsFloats(*user)) {
-      return scalesActivations(user->result());
-    }
-    if (prim::scalarOpOf(user) != ScalarOp::Mul) return false;
-    const Value* other = user->operand(user->operand(0) == rows ? 1 : 0);
-    return other != rows && definedBy(other, prim::kBroadcast) == nullptr &&
-           definedBy(other, prim::kConstant) == nullptr;
-  });
-}
-
-// Whether floats carry the value to the left factor of a matmul or to a convolution.
-bool reachesLayer(const Value* start) {
+// Whether some op that uses the value, or a result of the ops that `passesOn`, is a `match`.
+bool flowsTo(const Value* start, bool (*passesOn)(const Operation&),
+             bool (*match)(const Operation& user, const Value* operand)) {
   std::unordered_set<const Value*> seen;
   std::vector<const Value*> waiting = {start};
   while (!waiting.empty()) {
@@ -52,13 +39,34 @@ bool reachesLayer(const Value* start) {
     waiting.pop_back();
     if (!isFloat(value->type.dtype) || !seen.insert(value).second) continue;
     for (const Operation* user : value->users()) {
-      // What a branch or an iteration passes on is taken to go further.
-      if (prim::isContraction(*user) || isComposite(*user) || isControlFlow(*user)) return true;
-      if (user->is(kYieldOp)) return true;
-      waiting.insert(waiting.end(), user->results().begin(), user->results().end());
+      if (match(*user, value)) return true;
+      if (passesOn(*user)) std::ranges::copy(user->results(), std::back_inserter(waiting));
     }
   }
   return false;
+}
+
+// Whether it multiplies another activation element by element, as sines and cosines of positions
+// do. A constant or a mask of whole rows is none.
+bool scalesActivations(const Value* rows) {
+  const auto moves = [](const Operation& op) {
+    return op.find<IndexMap>() != nullptr || op.is(prim::kConcat) || convertsFloats(op);
+  };
+  return flowsTo(rows, moves, [](const Operation& user, const Value* factor) {
+    if (prim::scalarOpOf(&user) != ScalarOp::Mul) return false;
+    const Value* other = user.operand(user.operand(0) == factor ? 1 : 0);
+    return other != factor && definedBy(other, prim::kBroadcast) == nullptr &&
+           definedBy(other, prim::kConstant) == nullptr;
+  });
+}
+
+// What a branch or an iteration passes on is taken to reach one.
+bool reachesLayer(const Value* product) {
+  const auto anyOp = [](const Operation&) { return true; };
+  return flowsTo(product, anyOp, [](const Operation& user, const Value*) {
+    return prim::isContraction(user) || isComposite(user) || isControlFlow(user) ||
+           user.is(kYieldOp);
+  });
 }
 
 class Surveyor {

@@ -16,6 +16,7 @@ from harness.saved_program import reference_outputs
 from harness.small_decoder import VOCABULARY, save_small_decoder
 from harness.toolchain import text_file
 
+LONG_ON_GPU = [pytest.mark.long, pytest.mark.cuda]
 either_width = pytest.mark.parametrize("bits", [8, 4])
 
 
@@ -47,9 +48,9 @@ def rounded_by_peak(w, bits):
         (8, "json", "native", 1e-3),
         (4, "legacy", "native", 0.05),
         (4, "json", "O0", 1e-5),
-        (4, "json", "cuda_planned", 1e-5),
-        pytest.param(8, "legacy", "cuda", 1e-5, marks=pytest.mark.long),
-        pytest.param(4, "json", "cuda_fp16", 0.01, marks=pytest.mark.long),
+        pytest.param(4, "json", "cuda_planned", 1e-5, marks=pytest.mark.cuda),
+        pytest.param(8, "legacy", "cuda", 1e-5, marks=LONG_ON_GPU),
+        pytest.param(4, "json", "cuda_fp16", 0.01, marks=LONG_ON_GPU),
     ],
 )
 def test_a_decoder_with_a_loop_and_a_branch(
