@@ -17,8 +17,11 @@ class InnerProductCosts {
   double acrossChannels(const InnerProductPlan& plan) const {
     const LaneProduct& product = plan.product;
     const int lanes = unit_.lanesFor(contraction_.types.accumulator, plan.channels);
-    return static_cast<double>(plan.taps * piecesOf(plan.depth, product.depth) *
-                               piecesOf(plan.channels, lanes) * product.steps);
+    // With one instruction for each input, the loads set the pace.
+    constexpr double kLoadTime = 1.3;
+    const auto instructions = static_cast<double>(piecesOf(plan.channels, lanes) * product.steps);
+    return static_cast<double>(plan.taps * piecesOf(plan.depth, product.depth)) *
+           std::max(instructions, kLoadTime);
   }
 
   double acrossDepth(const InnerProductPlan& plan) const {
