@@ -1,6 +1,7 @@
 pirc_library(
   SOURCES
-    abi_layout.cpp header.cpp host.cpp locals.cpp run.cpp size_emitter.cpp
+    abi_layout.cpp header.cpp host.cpp launches.cpp locals.cpp run.cpp run_frame.cpp
+    size_emitter.cpp
   USES plan codegen/llvm)
 set_source_files_properties(host.cpp PROPERTIES
   COMPILE_DEFINITIONS PIRC_VERSION="${PROJECT_VERSION}")
