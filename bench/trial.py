@@ -1,6 +1,7 @@
 """Chooses a peer's fastest setting, once for each kind of CPU."""
 
 import contextlib
+import inspect
 import re
 import sys
 import textwrap
@@ -96,7 +97,9 @@ def only_fastest(engines: dict[str, Engine], workload: Workload) -> dict[str, En
                 return reason_for(error)
 
     def outcome_of(engine: Engine) -> float | str:
-        key = engine, workload.inputs, workload.expected, machine.description()
+        # The engine's own code, since its module also imports what only pirc needs.
+        setting = inspect.getsource(type(engine)), vars(engine)
+        key = setting, workload.inputs, workload.expected, machine.description()
         return cache.remembered("float-trial", key, lambda _: try_out(engine))
 
     if len(engines) < 2:
