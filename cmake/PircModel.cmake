@@ -46,6 +46,14 @@ function(pirc_add_model target)
     _pirc_append_flag(--triple ${triple})
   endif()
 
+  # The depfile names the model's files only after a first build.
+  list(GET flags 0 model)
+  get_source_file_property(is_generated "${model}" GENERATED)
+  set(inputs pirc::pirc)
+  if(is_generated)
+    list(APPEND inputs "${model}")
+  endif()
+
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}.pirc")
   set(stem "${folder}/${ARG_NAME}")
   set(outputs "${stem}.o" "${stem}.h")
@@ -57,7 +65,7 @@ function(pirc_add_model target)
     COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}"
     COMMAND pirc::pirc compile ${flags} ${ARG_OPTIONS}
             --name "${ARG_NAME}" -o "${stem}.o" --depfile "${stem}.d"
-    DEPENDS pirc::pirc
+    DEPENDS ${inputs}
     DEPFILE "${stem}.d"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMENT "Compiling model ${target}"

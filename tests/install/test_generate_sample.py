@@ -6,7 +6,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import huggingface_hub
 import numpy as np
 import pytest
 from tokenizers import Tokenizer
@@ -177,6 +176,19 @@ def test_the_export_refuses_what_it_does_not_implement(tiny, tmp_path, changes, 
 
 
 @pytest.mark.long
+def test_the_build_quantises_the_weights(tiny):
+    in_float32 = tiny.program.stat().st_size
+    try:
+        prompt, answer = tiny.build("int8").ids("Hello", *GREEDY, "--max-tokens", 40)
+        assert tiny.program.stat().st_size < in_float32
+    finally:
+        tiny.build()
+    logits = checkpoints.logits_in_numpy(WEIGHTS, prompt + answer)[len(prompt) - 1 : -1]
+    assert len(answer) > 4
+    assert np.all(logits[range(len(answer)), answer] > logits.max(-1) - logits.std() / 4)
+
+
+@pytest.mark.long
 def test_it_has_the_other_kinds_of_tokenizer(prefix, tmp_path):
     for make in (
         checkpoints.with_a_pattern,
@@ -187,7 +199,12 @@ def test_it_has_the_other_kinds_of_tokenizer(prefix, tmp_path):
 
 
 @pytest.mark.long
-def test_smollm2_answers_as_in_paddle_and_sensibly_with_narrow_weights(prefix, paddles, tmp_path):
+def test_smollm2_answers_as_in_paddle_and_sensibly_with_narrow_weights(
+    prefix, paddles, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    import huggingface_hub
+
     name, wanted = "HuggingFaceTB/SmolLM2-135M-Instruct", ["*.json", "*.safetensors"]
     checkpoint = Path(huggingface_hub.snapshot_download(name, allow_patterns=wanted))
     sample = Sample(prefix, checkpoint, tmp_path).export().build()
