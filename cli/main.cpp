@@ -434,8 +434,9 @@ void addQuantize(CLI::App& app, QuantizeRequest& request, Action& chosen) {
   command.does(chosen, [&request, samples] {
     const ReportFormat shown = request.json ? ReportFormat::Json : ReportFormat::Text;
     const ReportFormat format = request.quiet ? ReportFormat::None : shown;
-    if (request.weightBits)
+    if (request.weightBits) {
       return quantizeWeightsCommand(request.options, *request.weightBits, format);
+    }
     if (samples->count() == 0) {
       throw UsageError("--samples is required, unless --weights-only is given");
     }

@@ -108,8 +108,9 @@ class Assigner {
 
   // An argument of a loop, or a result of a loop or a branch, that gets its value from `source`.
   const View& addPassedOn(const Value* value, const Value* source) {
-    if (definedBy(source, kCloseCacheOp) == nullptr)
+    if (definedBy(source, kCloseCacheOp) == nullptr) {
       return addBuffer(value, Buffer::Kind::Borrowed);
+    }
     return result_.views[value] = View(viewOf(source));
   }
 

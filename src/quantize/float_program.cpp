@@ -22,8 +22,9 @@ void checkNotQuantized(const Program& program) {
     // An op that only widens stored weights, as a table's, leaves the layers to quantise.
     const std::string_view name = op.info().shortName();
     if (!name.starts_with("quantize") && !name.starts_with("fake_") &&
-        !op.is(prim::kDequantizeGroups))
+        !op.is(prim::kDequantizeGroups)) {
       return;
+    }
     fail("{}: the model is quantised already; compile it as it is", program.describe(op));
   });
 }

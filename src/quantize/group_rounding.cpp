@@ -47,8 +47,9 @@ Tile gatherTile(const WeightRows& rows, int64_t firstRow, int64_t first, int64_t
 // With zeros past the ends.
 Tile tileAt(const WeightRows& rows, int64_t firstRow, int64_t first, int64_t size) {
   const DType dtype = rows.stored.dtype();
-  if (dtype == DType::Float32)
+  if (dtype == DType::Float32) {
     return gatherTile<float>(rows, firstRow, first, size, std::identity());
+  }
   static const auto kFloat16 = everyValueOf(DType::Float16);
   static const auto kBFloat16 = everyValueOf(DType::BFloat16);
   const float* values = (dtype == DType::Float16 ? kFloat16 : kBFloat16).data();

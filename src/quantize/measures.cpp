@@ -160,7 +160,7 @@ std::vector<Measure> appendMeasures(Program& program) {
   };
   for (size_t i = 0; i < program.outputs().size(); ++i) {
     Value* output = program.outputs()[i];
-    const std::string name = program.outputName(i);
+    const std::string& name = program.outputName(i);
     const bool isSelection =
         dependence.isSelection(output) || dependence.describesSelection(output, program.outputs());
     if (!isSelection) measures.push_back({name, i});

@@ -201,6 +201,26 @@ def test_an_embedding_is_stored_once_and_as_narrow_as_it_is(tmp_path, form, is_t
     assert compile_model(path, tmp_path / "m.o", *NATIVE).stat().st_size < 1.1 * once + 30_000
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_a_tied_embedding_of_16_bit_floats_is_stored_once(tmp_path, dtype):
+    # Whole numbers that both types hold, and an odd depth, which pairs of factors do not fill.
+    table = seeded("16 bits").integers(-1, 2, (1001, 251))
+    text = text_program(
+        f"%w = {constant(table, dtype)}",
+        "%rows = pd_op.embedding(%ids, %w)",
+        "%products = pd_op.matmul(%rows, %w) {transpose_y = true}",
+        '%y = pd_op.cast(%products) {dtype = "float32"}',
+        inputs="%ids: int64[T]",
+        outputs="%y",
+    )
+    path = text_file(tmp_path / "m.pir", text)
+    library = compile_model(path, tmp_path / "m.so", "--name", tool.MODEL_NAME, *NATIVE)
+    ids = np.array([0, 15, 16, 1000, 517])
+    [[y]] = run_guarded(library, [[ids]])
+    np.testing.assert_array_equal(y, table[ids] @ table.T)
+    assert compile_model(path, tmp_path / "m.o", *NATIVE).stat().st_size < 2.2 * table.size + 30_000
+
+
 def test_one_object_on_each_kind_of_arm_core(tmp_path):
     products = Products({name: MATRICES[name] for name in ("odd_bytes", "long_nibbles")})
     runner = arm_runner(tmp_path, products.text)

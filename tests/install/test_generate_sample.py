@@ -198,6 +198,40 @@ def test_it_has_the_other_kinds_of_tokenizer(prefix, tmp_path):
         tiny_sample(prefix, tmp_path, make()).export().build().check_tokenizer()
 
 
+def as_in_llama3(frequency, factor=8, context=64, low=1, high=4):
+    wavelength = 2 * np.pi / frequency
+    if wavelength < context / high:
+        return frequency
+    if wavelength > context / low:
+        return frequency / factor
+    smooth = (context / wavelength - low) / (high - low)
+    return (1 - smooth) * frequency / factor + smooth * frequency
+
+
+@pytest.mark.long
+def test_it_has_the_other_kinds_of_network(prefix, tmp_path):
+    biases = {
+        name.replace(".weight", ".bias"): matrix[:, 0] * 3
+        for name, matrix in WEIGHTS.items()
+        if name.endswith(("q_proj.weight", "k_proj.weight", "v_proj.weight"))
+    }
+    llama3 = {"rope_type": "llama3", "factor": 8, "original_max_position_embeddings": 64}
+    llama3 |= {"low_freq_factor": 1, "high_freq_factor": 4}
+    linear = {"type": "linear", "factor": 4}
+    for changes, weights, scaled in [
+        ({"model_type": "qwen2", "rope_scaling": linear}, WEIGHTS | biases, lambda each: each / 4),
+        ({"rope_scaling": llama3}, WEIGHTS, as_in_llama3),
+        ({"model_type": "mistral", "sliding_window": 300}, WEIGHTS, lambda each: each),
+    ]:
+        tokenizer = checkpoints.with_digits_apart()
+        source = checkpoints.write(tmp_path / "in", tokenizer, weights, eos_token_id=2, **changes)
+        sample = Sample(prefix, source, tmp_path).export().build()
+        prompt, answer = sample.ids(LICENCE[:400], "--raw", *GREEDY, "--max-tokens", 20)
+        logits = checkpoints.logits_in_numpy(weights, prompt + answer, scaled)
+        assert len(answer) > 8 and answer == logits[len(prompt) - 1 : -1].argmax(-1).tolist()
+    assert "the model's context of 300" in refusal(sample.program, "--raw", "7" * 300)
+
+
 @pytest.mark.long
 def test_smollm2_answers_as_in_paddle_and_sensibly_with_narrow_weights(
     prefix, paddles, tmp_path, monkeypatch

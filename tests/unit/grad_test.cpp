@@ -42,7 +42,8 @@ TEST_CASE_FIXTURE(Differentiable, "grad: every primitive that can carry a gradie
       "barrier", "join", "receive", "receive_shape", "ring_devices", "ring_members", "ring_place",
       "send",
       // Passes make them, after differentiation.
-      "depthwise_conv", "packed_conv", "packed_matmul", "winograd_conv"};
+      "depthwise_conv", "grouped_matmul", "packed_conv", "packed_matmul", "unread",
+      "winograd_conv"};
   for (const OpInfo* info : registry.ops()) {
     // A composite has the gradient of its decomposition.
     if (info->dialect() != "prim" || info->find<Decomposition>() != nullptr) continue;

@@ -59,13 +59,26 @@ std::string sourceOf(const Operation& kernel) {
   return join(places, ", ");
 }
 
+// At most all of it, and less if only gathers read it, as they do an embedding table.
+DimExpr elementsRead(const Value* argument) {
+  DimExpr gathered = 0;
+  for (const Operation* reader : argument->users()) {
+    if (!reader->is(prim::kGather) || reader->operand(0) != argument) return argument->type.count();
+    gathered = gathered + reader->result()->type.count();
+  }
+  return min(gathered, argument->type.count());
+}
+
 // Of an operand or a result. In a cache's store, that is only what is read or appended.
 DimExpr elementsMoved(const Operation& kernel, const Value* value) {
-  if (!kernel.is(kKernelOp) || !isCacheStore(value)) return value->type.count();
+  if (!kernel.is(kKernelOp)) return value->type.count();
   const Block& body = kernelBody(kernel);
-  if (value == kernel.result())
+  if (value == kernel.result()) {
+    if (!isCacheStore(value)) return value->type.count();
     return body.back().operand(0)->definingOp()->operand(1)->type.count();
+  }
   const auto position = std::ranges::find(kernel.operands(), value) - kernel.operands().begin();
+  if (!isCacheStore(value)) return elementsRead(body.arguments()[position]);
   DimExpr most = 0;
   for (const Operation* reader : body.arguments()[position]->users()) {
     if (reader->is(prim::kSlice)) most = max(most, reader->result()->type.count());

@@ -55,8 +55,9 @@ class RunEmitter {
     for (const Operation& op : block) {
       if (op.info().has(Trait::Terminator)) return;
       claimBefore(op);
-      if (const auto step = steps_.find(&op); step != steps_.end())
+      if (const auto step = steps_.find(&op); step != steps_.end()) {
         launches_.launchStep(step->second);
+      }
       if (op.is(prim::kSize)) readSize(op);
       if (op.is(kReadStateOp)) readState(op);
       if (op.is(kWriteStateOp)) writeState(op);

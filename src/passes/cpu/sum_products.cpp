@@ -15,8 +15,9 @@ Value* asReduction(Program& program, Operation& op) {
   }
   // After such a function, as before a contraction, no earlier result counts as needed exactly.
   const std::optional<ScalarOp> function = scalarOpOf(op.operand(0)->definingOp());
-  if (!function || infoOf(*function).unary == nullptr || infoOf(*function).cost <= 1)
+  if (!function || infoOf(*function).unary == nullptr || infoOf(*function).cost <= 1) {
     return nullptr;
+  }
   Builder builder(program, op);
   const Tensor terms = builder(op.operand(0)) * moveAxis(builder(op.operand(1)), -1, -2);
   return reduce(terms, ScalarOp::Add, {terms.rank() - 1}).value();

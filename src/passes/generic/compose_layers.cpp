@@ -37,7 +37,7 @@ struct WeightMatrix {
   // Another matrix with as many rows, in the form that the layer stores.
   Literal like(std::span<const double> elements) const {
     const int64_t width = std::ssize(elements) / rows;
-    const Literal matrix = Literal::ofReals(DType::Float32, {rows, width}, elements);
+    Literal matrix = Literal::ofReals(DType::Float32, {rows, width}, elements);
     if (!isFilter) return matrix;
     Ints shape = constantValue(*stored).shape();
     shape[0] = width;

@@ -299,8 +299,9 @@ class StorageNarrower {
       if (constant == nullptr) continue;
       const bool hasBytes = prim::GroupFormat::of(op).bits() == 8;
       const double level = hasBytes ? 128 : prim::GroupFormat::kLargestLevel;
-      for (const double scale : prim::constantValue(*constant).reals())
+      for (const double scale : prim::constantValue(*constant).reals()) {
         checkFits(level * scale, op);
+      }
     }
   }
 

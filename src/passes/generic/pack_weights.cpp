@@ -108,12 +108,14 @@ Value* gatherFromPanels(Program& program, const Target& target, Operation& op) {
   const Operation* product = matmulBy(op.operand(0));
   if (product == nullptr) return nullptr;
   const PackedLayout layout = layoutFor(*product, target);
-  if (layout.interleave != 1) return nullptr;
   Builder builder(program, op);
   const Tensor columns = clampedIndices(op, builder);
   Builder packer(program, placeToRearrange(op.operand(0), op));
   const Tensor panels = builder(packPanels(packer(op.operand(0)), 0, layout).value());
-  return transpose(dropAxes(gatherColumns(panels, columns, 2), {2}), {1, 0}).value();
+  const Tensor byLane = withLastAxes(panels, 1, {layout.panelWidth, layout.interleave});
+  const Tensor rows =
+      withLastAxes(gatherColumns(byLane, columns, 2), 3, {panels.dim(1) * layout.interleave});
+  return transpose(slice(rows, 1, 0, op.operand(0)->type.shape[0]), {1, 0}).value();
 }
 
 Value* pack(Program& program, const Target& target, Operation& op) {

@@ -104,8 +104,9 @@ bool repeatsHeads(Tensor x, int64_t size) {
   Element element = {x.value(),
                      symbolicIndex({x.dim(0), floorDiv(x.dim(1), size), x.dim(2), x.dim(3)})};
   element.index[1] = element.index[1] * size + inRun;
-  while (std::optional<Element> before = element.beforeMapOrWidening())
+  while (std::optional<Element> before = element.beforeMapOrWidening()) {
     element = std::move(*before);
+  }
   return std::ranges::none_of(element.index, [&](DimExpr i) { return i.dependsOn(inRun); });
 }
 

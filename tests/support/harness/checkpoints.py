@@ -134,20 +134,19 @@ def write(folder, tokenizer, weights, **changes):
     return folder
 
 
-def logits_in_numpy(weights, tokens):
+def logits_in_numpy(weights, tokens, scaled=lambda frequency: frequency):
     """After each of the tokens, in float64, with the rotation as a product of complex numbers."""
     heads, count = CONFIG["num_attention_heads"], len(tokens)
     half = CONFIG["hidden_size"] // heads // 2
-    rotation = np.exp(
-        1j * np.outer(range(count), CONFIG["rope_theta"] ** -(np.arange(half) / half))
-    )
+    frequencies = [scaled(CONFIG["rope_theta"] ** -(index / half)) for index in range(half)]
+    rotation = np.exp(1j * np.outer(range(count), frequencies))
 
     def norm(x, name):
         mean_square = np.mean(x * x, -1, keepdims=True) + CONFIG["rms_norm_eps"]
         return x / np.sqrt(mean_square) * weights[f"{name}.weight"]
 
     def linear(x, name):
-        return x @ weights[f"{name}.weight"].T
+        return x @ weights[f"{name}.weight"].T + weights.get(f"{name}.bias", 0)
 
     def by_head(x):
         x = x.reshape(count, -1, 2 * half).swapaxes(0, 1)

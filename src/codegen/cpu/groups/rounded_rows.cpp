@@ -22,8 +22,9 @@ int64_t wordsInGroup(const GroupMultiplier& multiplier) {
 // `count` elements are left, which may be fewer than the lanes, or none.
 Ref loadOrZeros(loop::Builder& builder, Address first, DimExpr stride, int lanes, int64_t count) {
   if (count <= 0) return builder.zero({DType::Float32, lanes});
-  if (stride == 1)
+  if (stride == 1) {
     return builder.load(first, DType::Float32, lanes, std::min<int64_t>(count, lanes));
+  }
   return builder.pack(mapTo(sequence(0, lanes), [&](int64_t lane) {
     if (lane >= count) return builder.real(DType::Float32, 0);
     return builder.load(builder.advance(first, DType::Float32, lane * stride), DType::Float32);
