@@ -22,8 +22,9 @@ target_include_directories(pirc_runtime PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/incl
 target_link_libraries(pirc_runtime INTERFACE ${os_libraries})
 # Protected: a user's shared library calls its own runtime, whatever else the process has loaded.
 target_compile_options(pirc_runtime PRIVATE -O2 -Wall -Wextra -Wshadow -fvisibility=protected)
-# Their time goes into the calls of NVIDIA's libraries, so they are built for size.
+# Their time goes into calls of the system or of NVIDIA's libraries, so they are built for size.
 set_source_files_properties(
+  core/caches.c core/describe.c core/lifetime.c core/process.c parts/print.c
   cuda/cuda_blas.c cuda/cuda_device.c cuda/cuda_dnn.c cuda/cuda_loading.c
   PROPERTIES COMPILE_OPTIONS -Os)
 if(CMAKE_C_LIBRARY_ARCHITECTURE MATCHES aarch64)

@@ -202,7 +202,8 @@ def test_sums_stay_float32_under_a_16_bit_result(tmp_path):
         inputs="%x: float32[N, 256]",
         outputs="%y",
     )
-    library, steps = compile_with_libraries(tmp_path, text, "--precision", "bf16")
+    flags = ["--precision", "bf16", "--disable-pass", "compose-layers"]
+    library, steps = compile_with_libraries(tmp_path, text, *flags)
     assert steps == ["elementwise", "cublaslt_linear", "cublaslt_linear"]
     ((y,),) = run_guarded(library, [[np.ones((1, 256), "float32")]])
     assert (y == 0.75).all()

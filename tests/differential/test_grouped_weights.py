@@ -209,7 +209,7 @@ def test_a_tied_embedding_of_16_bit_floats_is_stored_once(tmp_path, dtype):
         f"%w = {constant(table, dtype)}",
         "%rows = pd_op.embedding(%ids, %w)",
         "%products = pd_op.matmul(%rows, %w) {transpose_y = true}",
-        '%y = pd_op.cast(%products) {dtype = "float32"}',
+        "%y = pd_op.cast(%products) {dtype = float32}",
         inputs="%ids: int64[T]",
         outputs="%y",
     )

@@ -112,9 +112,11 @@ Value* gatherFromPanels(Program& program, const Target& target, Operation& op) {
   const Tensor columns = clampedIndices(op, builder);
   Builder packer(program, placeToRearrange(op.operand(0), op));
   const Tensor panels = builder(packPanels(packer(op.operand(0)), 0, layout).value());
-  const Tensor byLane = withLastAxes(panels, 1, {layout.panelWidth, layout.interleave});
+  // A column's interleaved steps lie side by side, as if they were neighbouring columns.
+  const Tensor steps = alongAxis(iota(builder, layout.interleave), 2, 3);
+  const Tensor places = alongAxis(columns, 0, 3) * static_cast<double>(layout.interleave) + steps;
   const Tensor rows =
-      withLastAxes(gatherColumns(byLane, columns, 2), 3, {panels.dim(1) * layout.interleave});
+      withLastAxes(gatherColumns(panels, places, 2), 2, {panels.dim(1) * layout.interleave});
   return transpose(slice(rows, 1, 0, op.operand(0)->type.shape[0]), {1, 0}).value();
 }
 
@@ -147,7 +149,7 @@ Tensor clampedIndices(const Operation& gather, Builder& builder) {
 
 Tensor gatherColumns(Tensor panels, Tensor columns, int64_t laneAxis) {
   const auto width = static_cast<double>(*panels.dim(laneAxis).constant());
-  columns = alongAxis(columns, 0, panels.rank());
+  if (columns.rank() == 1) columns = alongAxis(columns, 0, panels.rank());
   const Tensor panel = floorDivide(columns, width);
   return gather(panels, {panel, columns - panel * width}, {0, laneAxis});
 }
